@@ -1,0 +1,86 @@
+"""Small files that hold nothing but a table of numbers: matrices and label lists."""
+
+import csv
+import math
+import re
+from pathlib import Path
+
+import numpy as np
+
+from cll_jax.errors import InputError
+
+
+def read_numbers(path: Path, *, square: bool = False) -> np.ndarray:
+    """Reads an .npy file, or delimited text with an optional title, header and row names.
+
+    An empty cell is NaN. With `square`, a header and row names that count 0, 1, 2 … are dropped
+    too.
+    """
+    try:
+        if path.suffix.lower() == ".npy":
+            return np.load(path, allow_pickle=False)
+        raw = path.read_bytes()
+    except (OSError, ValueError, EOFError) as error:
+        raise InputError(f"Cannot read {path}: {getattr(error, 'strerror', error)}.") from error
+    # Only names can be outside ASCII, and they are not used.
+    wide = raw[:2] in (b"\xff\xfe", b"\xfe\xff")
+    text = raw.decode("utf-16" if wide else "utf-8-sig", errors="replace").rstrip("\x1a")
+    if "\0" in text:
+        raise InputError(f"{path} is not a text file; save the table as CSV.")
+    rows = _split([line for line in text.splitlines() if not line.startswith("#")])
+    while rows and _is_heading(rows[0]):
+        del rows[0]
+    if not rows:
+        raise InputError(f"{path} holds no table of numbers.")
+    if all(_number(row[0]) is None for row in rows):
+        rows = [row[1:] for row in rows]
+    table = np.full((len(rows), max(map(len, rows))), np.nan)
+    for index, row in enumerate(rows):
+        for column, cell in enumerate(row):
+            if (value := _number(cell)) is None:
+                raise InputError(f"{path} has {cell!r} in row {index}, where a number should be.")
+            table[index, column] = value
+    table = table[:, ~np.isnan(table).all(0)]
+    return _without_counters(table) if square else table
+
+
+def _split(lines: list[str]) -> list[list[str]]:
+    lines = [line for line in lines if line.strip(' \t,;|\xa0"')]
+    sample = "".join(lines[1:][-20:] or lines)
+    # A comma comes last, since beside another delimiter it is a decimal mark.
+    delimiter = next((mark for mark in "\t;|," if mark in sample), None)
+    if delimiter is None:
+        return [[cell.strip('"') for cell in line.split()] for line in lines]
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+    return [[cell.strip() for cell in row] for row in reader]
+
+
+def _is_heading(row: list[str]) -> bool:
+    values = [_number(cell) for cell in row if cell]
+    return all(value is None for value in values)
+
+
+def _number(cell: str) -> float | None:
+    if not cell:
+        return math.nan
+    text = cell.replace(",", ".").replace("−", "-").lstrip("'")
+    try:
+        if fraction := re.fullmatch(r"(\d+)\s*/\s*(\d+)", text):
+            return int(fraction[1]) / int(fraction[2])
+        return float(text[:-1]) / 100 if text.endswith("%") else float(text)
+    except (ValueError, ZeroDivisionError):
+        return None
+
+
+def _without_counters(table: np.ndarray) -> np.ndarray:
+    def counts(values: np.ndarray) -> bool:
+        return len(values) > 1 and values[0] in (0, 1) and bool((np.diff(values) == 1).all())
+
+    rows, columns = table.shape
+    if rows == columns and np.isnan(table[0, 0]) and counts(table[0, 1:]):
+        return table[1:, 1:]
+    if rows == columns + 1 and counts(table[0]):
+        return table[1:]
+    if columns == rows + 1 and counts(table[:, 0]):
+        return table[:, 1:]
+    return table

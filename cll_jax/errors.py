@@ -1,0 +1,24 @@
+"""The one exception for bad input, and helpers that word it."""
+
+import difflib
+from collections.abc import Iterable
+from typing import Any
+
+import jax
+
+
+class InputError(ValueError):
+    """Something the user gave cannot be used. The message names the cause."""
+
+
+def unknown_name(kind: str, name: object, choices: Iterable[str]) -> InputError:
+    """An error that lists the valid names and suggests the nearest one."""
+    choices = list(choices)
+    nearest = difflib.get_close_matches(str(name).lower(), choices, n=1)
+    hint = f" Did you mean {nearest[0]!r}?" if nearest else ""
+    return InputError(f"Unknown {kind} {name!r}.{hint} Choose from: {', '.join(choices)}.")
+
+
+def is_concrete(value: Any) -> bool:
+    """Whether the value can be checked on the host, which it cannot under jit, vmap or grad."""
+    return not any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(value))

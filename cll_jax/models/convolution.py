@@ -1,0 +1,137 @@
+"""A convolution whose gradient stays fast on a CPU.
+
+Inside a compiled loop, XLA's CPU gradient of a convolution is about twelve times slower than
+outside. Here the input's gradient is a plain forward convolution and the kernel's is a matrix
+product over a few images at a time, so that the patches stay in the cache.
+"""
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+
+Strides = tuple[int, int]
+Padding = tuple[tuple[int, int], ...]
+
+_CHANNELS_LAST = lax.ConvDimensionNumbers((0, 3, 1, 2), (3, 2, 0, 1), (0, 3, 1, 2))
+_POSITIONS_PER_PRODUCT = 1024
+
+
+def conv_general_dilated(
+    images: jax.Array,
+    kernel: jax.Array,
+    strides: Sequence[int],
+    padding: Any,
+    **options: Any,
+) -> jax.Array:
+    """`lax.conv_general_dilated` as Flax calls it, with the fast gradient where that applies."""
+    dilations = (*(options.get("lhs_dilation") or ()), *(options.get("rhs_dilation") or ()))
+    if (
+        jax.default_backend() != "cpu"
+        or options.get("dimension_numbers") != _CHANNELS_LAST
+        or options.get("feature_group_count", 1) != 1
+        or any(dilation != 1 for dilation in dilations)
+    ):
+        return lax.conv_general_dilated(images, kernel, strides, padding, **options)
+    if isinstance(padding, str):
+        padding = lax.padtype_to_pads(images.shape[1:3], kernel.shape[:2], strides, padding)
+    pads = tuple((int(low), int(high)) for low, high in padding)
+    return convolve(images, kernel, (strides[0], strides[1]), pads)
+
+
+def _xla_convolve(
+    images: jax.Array, kernel: jax.Array, strides: Strides, padding: Padding
+) -> jax.Array:
+    return lax.conv_general_dilated(
+        images, kernel, strides, padding, dimension_numbers=_CHANNELS_LAST
+    )
+
+
+@functools.partial(jax.custom_vjp, nondiff_argnums=(2, 3))
+def convolve(images: jax.Array, kernel: jax.Array, strides: Strides, padding: Padding) -> jax.Array:
+    """Convolves [n, height, width, in] images with a [rows, columns, in, out] kernel."""
+    return _xla_convolve(images, kernel, strides, padding)
+
+
+def _forward(
+    images: jax.Array, kernel: jax.Array, strides: Strides, padding: Padding
+) -> tuple[jax.Array, tuple[jax.Array, jax.Array]]:
+    return _xla_convolve(images, kernel, strides, padding), (images, kernel)
+
+
+def _backward(
+    strides: Strides, padding: Padding, saved: tuple[jax.Array, jax.Array], cotangent: jax.Array
+) -> tuple[jax.Array, jax.Array]:
+    images, kernel = saved
+    return (
+        _images_gradient(images, kernel, cotangent, strides, padding),
+        _kernel_gradient(images, kernel, cotangent, strides, padding),
+    )
+
+
+convolve.defvjp(_forward, _backward)
+
+
+def _images_gradient(
+    images: jax.Array, kernel: jax.Array, cotangent: jax.Array, strides: Strides, padding: Padding
+) -> jax.Array:
+    gaps = [(0, 0, 0), (0, 0, strides[0] - 1), (0, 0, strides[1] - 1), (0, 0, 0)]
+    spread = lax.pad(cotangent, jnp.zeros((), cotangent.dtype), gaps)
+    pads = tuple(
+        (kernel.shape[axis] - 1 - low, images.shape[axis + 1] - spread.shape[axis + 1] + low)
+        for axis, (low, _) in enumerate(padding)
+    )
+    return _xla_convolve(spread, kernel[::-1, ::-1].swapaxes(2, 3), (1, 1), pads)
+
+
+def _kernel_gradient(
+    images: jax.Array, kernel: jax.Array, cotangent: jax.Array, strides: Strides, padding: Padding
+) -> jax.Array:
+    count, height, width, _ = cotangent.shape
+    rows, columns, channels_in, channels_out = kernel.shape
+    # Shifting the cotangent by rows and the images by columns copies 3 + 3 values where full
+    # patches copy 9. That pays unless the images have far fewer channels than the cotangent.
+    shift_both = strides == (1, 1) and 2 * channels_in >= channels_out
+
+    def product(images: jax.Array, cotangent: jax.Array) -> jax.Array:
+        if shift_both:
+            padded = jnp.pad(images, ((0, 0), (0, 0), padding[1], (0, 0)))
+            left = [padded[:, :, j : j + width] for j in range(columns)]
+            padded = jnp.pad(cotangent, ((0, 0), (rows - 1, rows - 1), (0, 0), (0, 0)))
+            top = rows - 1 + padding[0][0]
+            right = [padded[:, top - i : top - i + images.shape[1]] for i in range(rows)]
+            blocks = _side_by_side(left).T @ _side_by_side(right)
+            return blocks.reshape(columns, channels_in, rows, channels_out).transpose(2, 0, 1, 3)
+        padded = jnp.pad(images, ((0, 0), *padding, (0, 0)))
+        patches = window_views(padded, (rows, columns), strides)
+        return (_side_by_side(patches).T @ _side_by_side([cotangent])).reshape(kernel.shape)
+
+    limit = max(1, _POSITIONS_PER_PRODUCT // (height * width))
+    group = max(size for size in range(1, limit + 1) if count % size == 0)
+    groups = [array.reshape(-1, group, *array.shape[1:]) for array in (images, cotangent)]
+    return lax.scan(
+        lambda total, pair: (total + product(*pair), None), jnp.zeros_like(kernel), groups
+    )[0]
+
+
+def window_views(images: jax.Array, window: tuple[int, int], strides: Strides) -> list[jax.Array]:
+    """For each offset in a sliding window, row by row, the values that all windows have there."""
+    count, height, width, channels = images.shape
+    return [
+        lax.slice(
+            images,
+            (0, i, j, 0),
+            (count, height - window[0] + i + 1, width - window[1] + j + 1, channels),
+            (1, *strides, 1),
+        )
+        for i in range(window[0])
+        for j in range(window[1])
+    ]
+
+
+def _side_by_side(arrays: list[jax.Array]) -> jax.Array:
+    joined = jnp.concatenate(arrays, axis=-1)
+    return joined.reshape(-1, joined.shape[-1])

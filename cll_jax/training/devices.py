@@ -1,0 +1,152 @@
+"""Runs on devices. The only module that calls `jax.pmap`."""
+
+import contextlib
+import dataclasses
+import functools
+import os
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import numpy as np
+import psutil
+from jax.experimental import multihost_utils
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+
+AXIS = "devices"
+# XLA's CPU devices use a host array in place only if it is aligned to this many bytes.
+_ALIGNMENT = 64
+
+
+def use_all_cores() -> None:
+    """Makes each CPU core a JAX device, so that sweeps and batches spread over them.
+
+    Call it before any other JAX operation. The command line does; importing the library does not.
+    A device count that the user has already set is kept.
+    """
+    flags = os.environ.get("XLA_FLAGS", "")
+    chosen = jax.config.values["jax_num_cpu_devices"] >= 0
+    if not chosen and "xla_force_host_platform_device_count" not in flags:
+        jax.config.update("jax_num_cpu_devices", available_cores())
+
+
+def available_cores() -> int:
+    """The cores that this process may use, within its affinity and its container's quota."""
+    import joblib
+
+    return joblib.cpu_count()
+
+
+def device_memory() -> int:
+    """The bytes that one device may use. It is the same on every call, so plans repeat."""
+    device = jax.local_devices()[0]
+    if limit := (device.memory_stats() or {}).get("bytes_limit"):
+        return int(0.8 * limit)
+    total = psutil.virtual_memory().total
+    with contextlib.suppress(OSError, ValueError), open("/sys/fs/cgroup/memory.max") as quota:
+        total = min(total, int(quota.read()))
+    return total // 2
+
+
+@dataclasses.dataclass(frozen=True)
+class Layout:
+    """How a stack of runs sits on devices.
+
+    Attributes:
+        devices: of every process, in order of process.
+        split_batch: every device holds every run and takes a part of each batch. Otherwise the
+            runs are dealt out, with copies of the last filling any gap.
+        vectorised: a device's runs go through vmap; otherwise in turn, inside the program.
+    """
+
+    devices: tuple[Any, ...]
+    split_batch: bool = False
+    vectorised: bool = False
+
+    @property
+    def batch_axis(self) -> str | None:
+        return AXIS if self.split_batch else None
+
+    @property
+    def local_devices(self) -> list[Any]:
+        return [device for device in self.devices if device.process_index == jax.process_index()]
+
+    def parallel(self, function: Callable[[Any, Any, Any], Any]) -> Callable[[Any, Any, Any], Any]:
+        """Compiles `function(carry, own, shared)`, written for one run, for the whole stack.
+
+        `carry` and `own` come from `place_runs`, and `shared` from `place_shared`. The buffers of
+        `carry` are donated to the result.
+        """
+
+        def on_device(carry: Any, own: Any, shared: Any) -> Any:
+            def one_run(run: tuple[Any, Any]) -> Any:
+                return function(*run, shared)
+
+            if self.vectorised:
+                return jax.vmap(one_run)((carry, own))
+            return jax.lax.map(one_run, (carry, own))
+
+        return jax.pmap(on_device, AXIS, devices=self.devices, donate_argnums=0)
+
+    def place_runs(self, tree: Any) -> Any:
+        """Moves host arrays with a leading axis of runs to the devices, as fresh buffers."""
+
+        def place(leaf: np.ndarray) -> jax.Array:
+            if self.split_batch:
+                return self._assemble([leaf.copy() for _ in self.local_devices])
+            each = -(-len(leaf) // len(self.devices))
+            starts = [self.devices.index(device) * each for device in self.local_devices]
+            runs = [np.arange(start, start + each) for start in starts]
+            return self._assemble([leaf.take(own, axis=0, mode="clip") for own in runs])
+
+        return jax.tree.map(place, tree)
+
+    def place_shared(self, tree: Any) -> Any:
+        """Gives every device the same arrays. CPU devices share one copy."""
+
+        def place(leaf: Any) -> jax.Array:
+            return self._assemble([_aligned(as_device_type(leaf))] * len(self.local_devices))
+
+        return jax.tree.map(place, tree)
+
+    def fetch_runs(self, tree: Any, count: int) -> Any:
+        """The inverse of `place_runs` for `count` runs; every process gets them all."""
+        tree = jax.tree.map(np.array, tree)
+        if self.split_batch:
+            return jax.tree.map(lambda leaf: leaf[0], tree)
+        if jax.process_count() > 1:
+            tree = multihost_utils.process_allgather(tree, tiled=True)
+        return jax.tree.map(lambda leaf: np.concatenate(leaf)[:count], tree)
+
+    def _assemble(self, parts: list[np.ndarray]) -> jax.Array:
+        devices = self.local_devices
+        shards = [jax.device_put(part[None], on) for part, on in zip(parts, devices, strict=True)]
+        shape = (len(parts), *parts[0].shape)
+        return jax.make_array_from_single_device_arrays(shape, _sharding(tuple(devices)), shards)
+
+
+def as_device_type(value: Any) -> np.ndarray:
+    """A host array of the type that it has on a device, whether or not 64-bit mode is on."""
+    value = np.asarray(value)
+    narrow = {"float64": np.float32, "int64": np.int32}.get(value.dtype.name, value.dtype)
+    return value.astype(narrow, copy=False)
+
+
+def stack(trees: list[Any]) -> Any:
+    """Stacks like trees on the host, along a new leading axis of runs."""
+    return jax.tree.map(lambda *leaves: np.stack([as_device_type(leaf) for leaf in leaves]), *trees)
+
+
+@functools.cache
+def _sharding(devices: tuple[Any, ...]) -> NamedSharding:
+    return NamedSharding(Mesh(np.array(devices), (AXIS,)), PartitionSpec(AXIS))
+
+
+def _aligned(array: np.ndarray) -> np.ndarray:
+    if array.ndim == 0 or (array.flags.c_contiguous and array.ctypes.data % _ALIGNMENT == 0):
+        return array
+    raw = np.empty(array.nbytes + _ALIGNMENT, np.uint8)
+    start = -raw.ctypes.data % _ALIGNMENT
+    copy = raw[start : start + array.nbytes].view(array.dtype).reshape(array.shape)
+    copy[...] = array
+    return copy

@@ -1,0 +1,155 @@
+"""From lists of settings to checked runs. Whatever can be refused is, before anything trains."""
+
+import dataclasses
+import itertools
+import logging
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from cll_jax.digests import digest
+from cll_jax.errors import InputError
+from cll_jax.methods import registry
+from cll_jax.models import MODELS, build_model
+from cll_jax.models.adapter import Network
+from cll_jax.plugins import source_digest
+from cll_jax.training.protocols import training_defaults
+from cll_jax.training.settings import OPTIONS, Settings
+from cll_jax.training.simulation import Simulation, validation_size
+from cll_jax.training.step import Program
+
+_log = logging.getLogger("cll_jax")
+MAX_RUNS = 100_000
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class RunSpec:
+    """One run, ready to train.
+
+    `described` is its settings as plain data. `id` also covers the contents of its data, of its
+    files and of the user's own functions.
+    """
+
+    settings: Settings
+    program: Program
+    described: dict[str, Any]
+    id: str
+
+
+def check_names(options: Mapping[str, list[Any]]) -> None:
+    """Refuses unknown names at once, before a data set is downloaded or read."""
+    for method in options.get("method", ()):
+        registry.get_method(method)
+    for loss in options.get("loss", ()):
+        registry.get_loss(loss)
+    for model in options.get("model", ()):
+        build_model(model, 2)
+
+
+def expand(options: Mapping[str, list[Any]], simulation: Simulation) -> list[RunSpec]:
+    """Every combination of the options, less repeats and pairs that make no sense."""
+    names = [name for name in OPTIONS if name in options]
+    count = np.prod([len(options[name]) for name in names], dtype=float)
+    if count > MAX_RUNS:
+        raise InputError(f"These lists multiply to {count:,.0f} runs; the limit is {MAX_RUNS:,}.")
+    dataset = simulation.dataset
+    protocol = options.get("protocol", [None])[0]
+    defaults = training_defaults(protocol, dataset.name, dataset.x_train.shape)
+    specs: dict[str, RunSpec] = {}
+    skipped: dict[str, None] = {}
+    for values in itertools.product(*(options[name] for name in names)):
+        settings = Settings(**defaults | dict(zip(names, values, strict=True)))
+        method = registry.get_method(settings.method)
+        if method.default_loss is not None:
+            loss = registry.get_loss(settings.loss or method.default_loss)
+            if reason := registry.unusable_loss(method, loss):
+                skipped[reason] = None
+                continue
+        elif settings.loss is not None and len(options.get("method", ())) == 1:
+            raise InputError(f"Method {method.name} takes no loss, so leave the loss out.")
+        spec = _specify(_completed(settings), simulation)
+        specs.setdefault(spec.id, spec)
+    if not specs:
+        raise InputError(next(iter(skipped)))
+    for reason in skipped:
+        _log.warning("Skipped: %s", reason)
+    return list(specs.values())
+
+
+def _completed(settings: Settings) -> Settings:
+    """Fills the defaults that depend on other settings, and blanks the settings with no effect."""
+    method = registry.get_method(settings.method)
+    loss = method.default_loss and (settings.loss or method.default_loss)
+    loss_name = loss and registry.name_of(loss)
+    changes: dict[str, Any] = {"loss": loss}
+    if settings.assume is None:
+        changes["assume"] = "perturbed" if _is(settings.transition, "perturbed") else "uniform"
+    if not method.ascends:
+        changes |= {"beta": None, "gamma": None}
+    if loss_name != "gce":
+        changes["gce_q"] = None
+    if loss_name != "sl":
+        changes |= {"sl_alpha": None, "sl_a": None}
+    if settings.noise != "asymmetric":
+        changes["noise_pairs"] = None
+    if settings.labels_file is not None:
+        if settings.noise_rate or not _is(settings.transition, "uniform"):
+            raise InputError("Labels from a file are not drawn: leave out transition and noise.")
+        if _is(settings.assume, "true"):
+            raise InputError("Labels from a file have no true matrix to assume.")
+        changes["transition"] = None
+    return dataclasses.replace(settings, **changes)
+
+
+def _specify(settings: Settings, simulation: Simulation) -> RunSpec:
+    dataset = simulation.dataset
+    rows, size = len(dataset.y_train), dataset.num_classes
+    if settings.labels_file is not None:
+        labelling = simulation.labels(settings)
+    elif settings.labels_per_example >= size:
+        raise InputError(f"With {size} classes, labels_per_example is at most {size - 1}.")
+    else:
+        labelling = simulation.transition(settings)
+    told = simulation.assumptions(settings)
+    method = registry.get_method(settings.method)
+    loss = None if settings.loss is None else registry.get_loss(settings.loss)
+    registry.check_loss_assumptions(loss, told)
+    if method.views and (dataset.x_train.ndim != 4 or dataset.x_train.dtype != np.uint8):
+        raise InputError(f"Method {method.name} augments its inputs, so it needs uint8 images.")
+    module = build_model(settings.model, size)
+    batch_size = min(settings.batch_size, rows - validation_size(settings, rows))
+    settings = dataclasses.replace(settings, batch_size=batch_size, dataset=dataset.name)
+    described = {name: _plain(name, getattr(settings, name)) for name in OPTIONS}
+    definitions = [registry.user_definition(k, getattr(settings, k)) for k in ("loss", "method")]
+    if type(module) not in MODELS.values():
+        definitions.append(type(module))
+    identity = digest(
+        # Without the unset ones, so that a new optional setting leaves stored runs valid.
+        {name: value for name, value in described.items() if value is not None},
+        dataset.fingerprint,
+        # Rounded, as the last bits of a product differ between machines.
+        [np.round(array.astype(float), 5) for array in (labelling, told.t_hat)],
+        [source_digest(definition) for definition in definitions if definition],
+    )
+    program = Program(Network(module), method, loss, settings.optimizer, batch_size)
+    return RunSpec(settings, program, described, identity)
+
+
+def _is(value: Any, name: str) -> bool:
+    return isinstance(value, str) and value == name
+
+
+def _plain(name: str, value: Any) -> Any:
+    if value is None or isinstance(value, str | int | float):
+        return value
+    if name in ("transition", "assume"):
+        return f"matrix {digest(np.asarray(value, np.float32))[:6]}"
+    if isinstance(value, tuple):
+        return np.asarray(value).tolist()
+    if name == "model" and not isinstance(value, type) and dataclasses.is_dataclass(value):
+        fields = [f.name for f in dataclasses.fields(value) if f.name not in ("parent", "name")]
+        items = [getattr(value, field) for field in fields]
+        shown = [registry.name_of(item) if callable(item) else repr(item) for item in items]
+        return f"{type(value).__name__}({', '.join(shown)})"
+    return registry.name_of(value)

@@ -1,0 +1,72 @@
+"""Each paper's way of training, and defaults for data that no paper used."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+PAPER_DATASETS = ("mnist", "fashion_mnist", "kmnist", "cifar10")
+_PAPER_ROWS = 60_000
+
+# From the share of epochs done to a factor on the learning rate.
+SCHEDULES: dict[str, Callable[[np.ndarray], np.ndarray]] = {
+    "constant": np.ones_like,
+    "halve_each_quarter": lambda done: 0.5 ** np.floor(4 * done),
+    "tenth_at_half_and_three_quarters": lambda done: 0.1 ** np.digitize(done, [0.5, 0.75]),
+    "cosine": lambda done: (1 + np.cos(np.pi * done)) / 2,
+}
+
+_ISHIGURO = {
+    "optimizer": "adam",
+    "learning_rate": 1e-4,
+    "schedule": "constant",
+    "epochs": 300,
+    "batch_size": 256,
+    "weight_decay": 0.0,
+    "validation_share": 0.1,
+}
+PROTOCOLS: dict[str, dict[str, Any]] = {
+    "ishiguro": _ISHIGURO,
+    "exclusion": _ISHIGURO
+    | {
+        "model": "exclusion_net",
+        "optimizer": "sgd",
+        "learning_rate": 0.1,
+        "schedule": "halve_each_quarter",
+        "epochs": 200,
+        "batch_size": 64,
+    },
+    "pocr": _ISHIGURO
+    | {
+        "model": "preact_resnet18",
+        "optimizer": "momentum",
+        "learning_rate": 0.1,
+        "schedule": "tenth_at_half_and_three_quarters",
+        "epochs": 200,
+        "batch_size": 64,
+        "weight_decay": 1e-4,
+    },
+}
+
+
+def training_defaults(protocol: str | None, dataset: str, shape: tuple[int, ...]) -> dict[str, Any]:
+    """The defaults for training inputs of `shape`. They never depend on the method.
+
+    Without a protocol, other data gets Ishiguro's with rate × steps kept near the paper's: a
+    higher rate for fewer rows, and fewer epochs for more.
+    """
+    rows, *example = shape
+    name = dataset.removeprefix("tfds:")
+    colour = len(example) == 3 and example[2] > 1 and min(example[:2]) >= 8
+    defaults = {"model": "cnn" if colour else "mlp", "sl_alpha": 0.1 if name == "cifar10" else 0.01}
+    if protocol is not None or name in PAPER_DATASETS:
+        protocol = protocol or "ishiguro"
+        return defaults | PROTOCOLS[protocol] | {"protocol": protocol}
+    rate = float(f"{np.clip(1e-4 * _PAPER_ROWS / rows, 1e-4, 3e-3):.0e}")
+    epochs = int(np.clip(300 * _PAPER_ROWS // rows, 10, 300))
+    return defaults | _ISHIGURO | {"learning_rate": rate, "epochs": epochs}
+
+
+def learning_rates(schedule: str, first: float, epochs: int) -> np.ndarray:
+    """The [epochs] rates. A schedule keeps its shape when the run is shortened."""
+    return first * SCHEDULES[schedule](np.arange(epochs) / epochs)

@@ -1,0 +1,118 @@
+"""What a sweep returns."""
+
+import dataclasses
+import functools
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any
+
+import jax
+import numpy as np
+
+from cll_jax.errors import InputError
+from cll_jax.training import step
+from cll_jax.training.grid import RunSpec
+from cll_jax.training.simulation import Simulation
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from matplotlib.figure import Figure
+
+
+class Run:
+    """One finished run.
+
+    Every entry of its record in results.json is an item and an attribute, as in `run["seed"]` or
+    `run.test_accuracy`.
+    """
+
+    def __init__(
+        self,
+        record: dict[str, Any],
+        spec: RunSpec,
+        simulation: Simulation,
+        load_state: Callable[[], step.State],
+    ) -> None:
+        self.record = record
+        self._spec, self._simulation, self._load_state = spec, simulation, load_state
+
+    def __getitem__(self, name: str) -> Any:
+        return self.record[name]
+
+    def __getattr__(self, name: str) -> Any:
+        try:
+            return vars(self)["record"][name]
+        except KeyError:
+            raise AttributeError(f"A run has no {name!r}.") from None
+
+    def __repr__(self) -> str:
+        names = ("method", "loss", "noise", "noise_rate", "seed", "test_accuracy")
+        return f"Run({', '.join(f'{name}={self[name]!r}' for name in names)})"
+
+    @functools.cached_property
+    def _state(self) -> step.State:
+        return self._load_state()
+
+    @property
+    def params(self) -> Any:
+        """The network's parameters after the last epoch."""
+        return self._state.params["model"]
+
+    @property
+    def variables(self) -> dict[str, Any]:
+        """The parameters with the other collections, as Flax's `apply` takes them."""
+        return {"params": self.params, **self._state.collections}
+
+    @property
+    def labels(self) -> np.ndarray:
+        """The [n, K] counts of the labels that the run was given, held-out rows included."""
+        return self._simulation.labels(self._spec.settings)
+
+    def predict(self, x: Any) -> np.ndarray:
+        """The [n] predicted classes of examples stored as the data set's are."""
+        dataset, program = self._simulation.dataset, self._spec.program
+        if self["diverged"]:
+            raise InputError("This run diverged, so it has no predictions.")
+        x = np.reshape(x, (len(x), *dataset.x_train.shape[1:]))
+        told = self._simulation.assumptions(self._spec.settings)
+        batches = np.split(x, range(program.batch_size, len(x), program.batch_size))
+        return np.concatenate(
+            [
+                _predict(program, self._state, told, step.Inputs(batch, *dataset.scaling))
+                for batch in batches
+            ]
+        )
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _predict(program: step.Program, state: step.State, told: Any, inputs: step.Inputs) -> jax.Array:
+    x = step.scale_inputs(inputs, inputs.x)
+    logits = program.network.predict(state.params["model"], state.collections, x)
+    return step.decode(program, told, state.params["method"], logits)
+
+
+@dataclasses.dataclass(frozen=True)
+class Results:
+    """The runs of a sweep, in the order of its lists."""
+
+    runs: Sequence[Run]
+
+    def __len__(self) -> int:
+        return len(self.runs)
+
+    def __iter__(self) -> Iterator[Run]:
+        return iter(self.runs)
+
+    def __getitem__(self, index: int) -> Run:
+        return self.runs[index]
+
+    def to_frame(self) -> "pd.DataFrame":
+        """One row a run, with its settings and figures; histories stay with the runs."""
+        import pandas as pd
+
+        return pd.DataFrame([run.record for run in self.runs]).drop(columns="history")
+
+    def plot(self, x: str = "epoch") -> "Figure":
+        """Test accuracy against "epoch" or "noise_rate", with a band of one deviation."""
+        from cll_jax.report.plots import accuracy_plot
+
+        return accuracy_plot([run.record for run in self.runs], x)

@@ -1,0 +1,236 @@
+"""One run as pure functions: its start, its training steps and its logits.
+
+`Program` holds what changes the compiled code. Everything else is an array, so that runs stack.
+"""
+
+import dataclasses
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import optax
+from jax import lax
+
+from cll_jax.ascent import ascent_objective, gradient_ascent, should_ascend
+from cll_jax.methods import Assumptions, Context, Loss, Method
+from cll_jax.metrics import hit_rate
+from cll_jax.models.adapter import Network, own_rows
+
+OPTIMIZERS = {
+    "adam": optax.adam,
+    "sgd": optax.sgd,
+    "momentum": lambda rate: optax.sgd(rate, momentum=0.9),
+}
+
+
+@dataclasses.dataclass(frozen=True)
+class Program:
+    """What runs must have in common to be compiled together."""
+
+    network: Network
+    method: Method
+    loss: Loss | None
+    optimizer: str
+    batch_size: int
+
+
+class Task(NamedTuple):
+    """What one run learns from."""
+
+    key: Any  # raw key data, for the initialisation, dropout and augmentation
+    labels: Any  # [n, K] counts
+    weights: Any  # [n]
+    assumptions: Assumptions
+    beta: Any = 0.0
+    gamma: Any = 1.0
+    weight_decay: Any = 0.0
+
+
+class State(NamedTuple):
+    """What one run carries from step to step."""
+
+    params: Any  # {"model": ..., "method": ...}
+    collections: Any  # batch statistics and the like
+    optimizer: Any
+    step: Any
+
+
+class Totals(NamedTuple):
+    """Sums over the steps of an epoch."""
+
+    loss: Any
+    ascents: Any
+
+
+class Epoch(NamedTuple):
+    """One run's orders for an epoch."""
+
+    rows: Any  # [steps, batch]
+    learning_rate: Any
+    progress: Any
+
+
+class Inputs(NamedTuple):
+    """Examples as they are stored; the network sees (x − shift)·scale."""
+
+    x: Any
+    shift: Any = 0.0
+    scale: Any = 1.0
+
+
+class Span(NamedTuple):
+    """The batches that one call works through. Traced, so any span uses the same program."""
+
+    start: Any
+    stop: Any
+
+
+def init_state(program: Program, task: Task, example: jax.Array) -> State:
+    """The state before the first step; `example` is a batch of one scaled input."""
+    model, collections = program.network.init(jax.random.fold_in(task.key, 0), example)
+    params = {"model": model, "method": program.method.init(task.assumptions)}
+    return State(params, collections, _optimizer(program, task, 0.0).init(params), jnp.int32(0))
+
+
+def train_step(
+    program: Program,
+    state: State,
+    task: Task,
+    epoch: Epoch,
+    rows: jax.Array,
+    x: jax.Array,
+    axis_name: str | None = None,
+) -> tuple[State, Totals]:
+    """One update on the batch `rows`, whose scaled inputs are `x`, with one backward pass.
+
+    With `axis_name`, `x` is this device's part. The logits are gathered before the objective, so
+    its per-class sums and counts, and any sign test on them, are those of the whole batch.
+    """
+    method = program.method
+    step_key = jax.random.fold_in(jax.random.fold_in(task.key, 1), state.step)
+    labels, weights = task.labels[rows], task.weights[rows]
+
+    def objective(params: Any) -> tuple[jax.Array, tuple[jax.Array, Any]]:
+        collections, outputs = state.collections, []
+        for index, view in enumerate(method.views or (None,)):
+            view_key, model_key = jax.random.split(jax.random.fold_in(step_key, index))
+            seen = x
+            if view is not None:
+                row_keys = own_rows(jax.random.split(view_key, len(rows)), axis_name)
+                seen = jax.vmap(view)(row_keys, x)
+            logits, collections = program.network.train(
+                params["model"], collections, seen, model_key, axis_name
+            )
+            outputs.append(_whole_batch(logits, axis_name))
+        context = Context(
+            task.assumptions, program.loss, params["method"], epoch.progress, tuple(outputs[1:])
+        )
+        terms = method.objective(outputs[0], labels, weights, context)
+        value = ascent_objective(terms, task.beta) if method.ascends else jnp.sum(terms)
+        return value, (terms, collections)
+
+    grads, (terms, collections) = jax.grad(objective, has_aux=True)(state.params)
+    if axis_name is not None:
+        # Every device differentiated the whole objective, which counts each part once a device.
+        grads = lax.pmean(grads, axis_name)
+    updates, optimizer = _optimizer(program, task, epoch.learning_rate).update(
+        grads, state.optimizer, state.params, class_risks=terms
+    )
+    ascended = method.ascends & should_ascend(terms, task.beta)
+    return (
+        State(optax.apply_updates(state.params, updates), collections, optimizer, state.step + 1),
+        Totals(jnp.sum(terms), ascended.astype(jnp.int32)),
+    )
+
+
+def train_span(
+    program: Program,
+    axis_name: str | None,
+    carry: tuple[State, Totals],
+    own: tuple[Task, Epoch, jax.Array | None],
+    shared: tuple[Inputs, Span],
+) -> tuple[State, Totals]:
+    """The steps of a span of an epoch, as one compiled loop."""
+    (task, epoch, streamed), (inputs, span) = own, shared
+
+    def body(index: jax.Array, carry: tuple[State, Totals]) -> tuple[State, Totals]:
+        state, totals = carry
+        x = _scaled_batch(inputs, epoch.rows, streamed, span, index, axis_name)
+        state, added = train_step(program, state, task, epoch, epoch.rows[index], x, axis_name)
+        return state, jax.tree.map(jnp.add, totals, added)
+
+    return lax.fori_loop(span.start, span.stop, body, carry)
+
+
+def predict_span(
+    program: Program,
+    axis_name: str | None,
+    logits: jax.Array,
+    own: tuple[State, jax.Array, jax.Array | None],
+    shared: tuple[Inputs, Span],
+) -> jax.Array:
+    """Fills a span of the [batches, batch, K] `logits`, in evaluation mode."""
+    (state, rows, streamed), (inputs, span) = own, shared
+
+    def body(index: jax.Array, logits: jax.Array) -> jax.Array:
+        x = _scaled_batch(inputs, rows, streamed, span, index, axis_name)
+        part = program.network.predict(state.params["model"], state.collections, x)
+        return logits.at[index].set(_whole_batch(part, axis_name))
+
+    return lax.fori_loop(span.start, span.stop, body, logits)
+
+
+def decode(program: Program, assumptions: Assumptions, params: Any, logits: jax.Array) -> jax.Array:
+    """The [n] predicted classes; `params` are the method's own."""
+    return jnp.argmax(program.method.decode(logits, Context(assumptions, program.loss, params)), -1)
+
+
+def validate(
+    program: Program,
+    assumptions: Assumptions,
+    params: Any,
+    logits: jax.Array,
+    labels: jax.Array,
+    weights: jax.Array,
+) -> tuple[jax.Array, jax.Array]:
+    """The method's own loss over all the held-out rows, and the hit rate of their labels."""
+    context = Context(assumptions, program.loss, params)
+    loss = jnp.sum(program.method.objective(logits, labels, weights, context))
+    predictions = decode(program, assumptions, params, logits)
+    # A true label rules out every other class.
+    ruled_out = labels == 0 if program.method.supervised else labels
+    return loss, hit_rate(predictions, ruled_out, logits.shape[-1], weights)
+
+
+def scale_inputs(inputs: Inputs, x: jax.Array) -> jax.Array:
+    """(x − shift)·scale in float32, for a batch of stored examples."""
+    shift, scale = (jnp.broadcast_to(value, x.shape) for value in (inputs.shift, inputs.scale))
+    return (x.astype(jnp.float32) - shift) * scale
+
+
+def _scaled_batch(
+    inputs: Inputs,
+    rows: jax.Array,
+    streamed: jax.Array | None,
+    span: Span,
+    index: jax.Array,
+    axis_name: str | None,
+) -> jax.Array:
+    if streamed is None:
+        return scale_inputs(inputs, inputs.x[own_rows(rows[index], axis_name)])
+    return scale_inputs(inputs, own_rows(streamed[index - span.start], axis_name))
+
+
+def _whole_batch(part: jax.Array, axis_name: str | None) -> jax.Array:
+    part = part.astype(jnp.float32)
+    return part if axis_name is None else lax.all_gather(part, axis_name, tiled=True)
+
+
+def _optimizer(program: Program, task: Task, rate: Any) -> optax.GradientTransformationExtraArgs:
+    # Decay joins the gradient, as PyTorch's does, and after the flip, so it always shrinks.
+    optimizer = optax.chain(
+        optax.add_decayed_weights(task.weight_decay), OPTIMIZERS[program.optimizer](rate)
+    )
+    if program.method.ascends:
+        return gradient_ascent(optimizer, task.beta, task.gamma)
+    return optimizer

@@ -1,0 +1,1 @@
+"""Commands for a checkout: runs, the papers' reproductions and the benchmark."""

@@ -1,0 +1,8 @@
+"""`python -m experiments.run` is `cll-jax run`."""
+
+import sys
+
+from cll_jax.cli.main import main
+
+if __name__ == "__main__":
+    sys.exit(main(["run", *sys.argv[1:]]))
