@@ -1,0 +1,85 @@
+"""A strict set-up: four CPU devices, no implicit rank promotion, and a private cache."""
+
+import os
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import hypothesis
+import jax
+import numpy as np
+import pytest
+
+ROOT = Path(__file__).parent.parent
+# One folder for all workers and subprocesses, so that a program is compiled once.
+os.environ["CLL_JAX_CACHE"] = CACHE = os.environ.get("CLL_JAX_TEST_CACHE") or tempfile.mkdtemp()
+os.environ["CLL_JAX_TEST_CACHE"] = CACHE
+DATA = Path(os.environ.pop("CLL_JAX_TEST_DATA", ROOT.parent / "shared" / "data"))
+os.environ.pop("CLL_JAX_DATA", None)
+
+jax.config.update("jax_num_cpu_devices", 4)
+jax.config.update("jax_numpy_rank_promotion", "raise")
+hypothesis.settings.register_profile(
+    "quick", max_examples=20, deadline=None, derandomize=True, database=None
+)
+hypothesis.settings.load_profile("quick")
+
+
+@pytest.fixture
+def real_data():
+    """Finds a file of real data, or skips the test."""
+
+    def find(name):
+        if not (DATA / name).exists():
+            pytest.skip(f"{name} is not in the folder that CLL_JAX_TEST_DATA names")
+        return DATA / name
+
+    return find
+
+
+@pytest.fixture
+def cli(capsys, tmp_path, monkeypatch):
+    """Runs `cll-jax` in this process, in an empty folder; gives (status, stdout, stderr)."""
+    from cll_jax.cli.main import main
+
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments):
+        status = main([str(argument) for argument in arguments])
+        return status, *capsys.readouterr()
+
+    return run
+
+
+@pytest.fixture
+def spawn(tmp_path):
+    """Starts Python in a new process, in an empty folder; none outlives the test."""
+    started = []
+
+    def start(*arguments, env=None, launcher=()):
+        started.append(
+            subprocess.Popen(
+                [*launcher, sys.executable, *map(str, arguments)],
+                cwd=tmp_path,
+                env=os.environ | {"PYTHONPATH": str(ROOT)} | (env or {}),
+                stdout=subprocess.PIPE,
+                stderr=subprocess.PIPE,
+                text=True,
+            )
+        )
+        return started[-1]
+
+    yield start
+    for process in started:
+        process.kill()
+        process.communicate()
+
+
+@pytest.fixture(scope="session")
+def blobs():
+    """An easy problem: four well separated classes of eight numbers."""
+    rng = np.random.default_rng(0)
+    y = np.arange(800) % 4
+    x = (3 * np.eye(4, 8)[y] + 0.5 * rng.normal(size=(800, 8))).astype(np.float32)
+    return {"x_train": x[:600], "y_train": y[:600], "x_test": x[600:], "y_test": y[600:]}
