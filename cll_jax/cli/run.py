@@ -8,24 +8,19 @@ import jax
 
 from cll_jax.cli import console, runtime
 from cll_jax.cli.flags import Flags
+from cll_jax.cli.setting_flags import add_setting_flags
 from cll_jax.report.plots import accuracy_plot, save_figure
-from cll_jax.report.records import Record, describe
+from cll_jax.report.records import Record, describe, group_by
 from cll_jax.report.summary import summary_table
 from cll_jax.training import cluster
+from cll_jax.training.plan import Plan
 from cll_jax.training.settings import OPTIONS
-from cll_jax.training.store import Chunk
-from cll_jax.training.sweep import Sweep
+from cll_jax.training.sweep import Sweep, open_sweep
 
-# About ten seconds on two cores. Below it, timing the run would be a good part of the run.
+# About ten seconds on two cores. Below it, timing the work would be a good part of the work.
 _LONG_RUN_FLOPS = 1e12
-
-
-def add_setting_flags(flags: Flags, names: Sequence[str]) -> None:
-    for name in names:
-        option = OPTIONS[name]
-        star = "* " if option.metadata["sweeps"] else ""
-        default = "" if option.default is None else f" Default: {option.default}."
-        flags.add(name, f"{star}{option.metadata['help']}{default}")
+# Small steps are bound by overheads, which cost about as much as this.
+_LEAST_FLOPS_PER_EPOCH = 1e9
 
 
 def main(arguments: Sequence[str]) -> None:
@@ -34,42 +29,58 @@ def main(arguments: Sequence[str]) -> None:
         "Trains from complementary labels. A flag marked * takes a comma list, and lists multiply\n"
         "into a sweep. Training defaults are Ishiguro's on that paper's data sets.",
     )
-    add_setting_flags(flags, list(OPTIONS))
+    add_setting_flags(flags, OPTIONS)
     flags.add("out", "The folder for results; the same command resumes there. Default: in runs/.")
-    runtime.add_hardware_flags(flags)
+    runtime.add_execution_flags(flags)
     values = flags.parse(arguments)
-    with runtime.running(values) as hardware:
-        plan = Sweep({name: values[name] for name in OPTIONS}, values["data_dir"], hardware)
+    with runtime.running(values) as execution:
+        plan = Plan([{name: values[name] for name in OPTIONS}], values["data_dir"], execution)
         stem = re.sub(r"\W+", "_", Path(plan.dataset.name).stem)
         out = Path(values["out"] or f"runs/{stem}-{plan.id[:8]}").expanduser()
-        with console.progress(quiet=not cluster.is_leader()) as update:
-            results = plan.run(
-                out, update, values["checkpoint_seconds"], lambda work: _announce(plan, work)
-            )
+        with open_sweep(plan, out) as sweep:
+            announce(sweep)
+            if jax.default_backend() == "cpu" and _is_long(sweep):
+                seconds = console.duration(plan.estimate_seconds(sweep.pending))
+                say(f"This will take about {seconds}; a lower --epochs shortens it.")
+            with console.progress(quiet=not cluster.is_leader()) as update:
+                results = sweep.run(update)
     if cluster.is_leader():
         _conclude([run.record for run in results], out)
 
 
-def _announce(plan: Sweep, pending: list[Chunk]) -> None:
-    say = console.note if cluster.is_leader() else str
-    first, total = next(iter(plan.specs.values())).described, len(plan.specs)
+def say(text: str) -> None:
+    """A note that appears once, however many processes there are."""
+    if cluster.is_leader():
+        console.note(text)
+
+
+def announce(sweep: Sweep) -> None:
+    """Says what will run, on what, and what is resumed."""
+    runs = [spec.described for spec in sweep.plan.specs.values()]
     names = ("dataset", "method", "loss", "model", "epochs")
-    same = [n for n in names if all(s.described[n] == first[n] for s in plan.specs.values())]
-    devices = f"{jax.device_count()} {jax.default_backend().upper()} device(s)"
-    say(f"{total} run(s) on {devices}: {describe(first, same)}.")
-    finished = total - sum(len(chunk.ids) for chunk in pending)
-    resumed = [chunk for chunk in pending if chunk.epochs_done]
+    common = describe(runs[0], [name for name in names if len(group_by(runs, [name])) == 1])
+    devices = _counted(jax.device_count(), f"{jax.default_backend().upper()} device")
+    say(f"{_counted(len(runs), 'run')} on {devices}: {common}.")
+    finished = len(runs) - sum(len(chunk.ids) for chunk in sweep.pending)
+    resumed = [chunk for chunk in sweep.pending if chunk.epochs_done]
     if finished or resumed:
-        going_on = "".join(f", {len(c.ids)} after epoch {c.epochs_done}" for c in resumed)
-        say(f"Resuming: {finished} run(s) already finished{going_on}.")
-    if jax.default_backend() == "cpu" and sum(map(plan.flops, pending)) > _LONG_RUN_FLOPS:
-        seconds = plan.estimate_seconds(pending)
-        say(f"This will take about {console.duration(seconds)}; a lower --epochs shortens it.")
+        going_on = "".join(f", {len(c.ids)} stopped after epoch {c.epochs_done}" for c in resumed)
+        say(f"Resuming: {_counted(finished, 'run')} already finished{going_on}.")
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'' if count == 1 else 's'}"
+
+
+def _is_long(sweep: Sweep) -> bool:
+    plan = sweep.plan
+    epochs = sum(len(chunk.ids) * plan.first(chunk).settings.epochs for chunk in sweep.pending)
+    return sum(map(plan.flops, sweep.pending)) + epochs * _LEAST_FLOPS_PER_EPOCH > _LONG_RUN_FLOPS
 
 
 def _conclude(records: list[Record], out: Path) -> None:
     save_figure(accuracy_plot(records), out / "accuracy")
     console.print_table(*summary_table(records))
     if diverged := sum(record["diverged"] for record in records):
-        console.note(f"warning: {diverged} run(s) diverged. Try a lower --learning_rate.")
+        console.note(f"warning: {_counted(diverged, 'run')} diverged. Try a lower --learning_rate.")
     print(f"Results are in {out / 'results.json'}, and the curve in {out / 'accuracy.png'}.")

@@ -1,6 +1,7 @@
 """Setting up JAX for a command: cores, other machines and the compilation cache."""
 
 import contextlib
+import dataclasses
 import os
 import sys
 from collections.abc import Iterator, Mapping
@@ -14,14 +15,15 @@ from cll_jax.errors import InputError
 from cll_jax.files import cache_dir
 from cll_jax.training import cluster
 from cll_jax.training.devices import use_all_cores
-from cll_jax.training.planning import Hardware
+from cll_jax.training.planning import Execution
 
 _CACHE_BYTES = 2**30
 
 
-def add_hardware_flags(flags: Flags) -> None:
+def add_execution_flags(flags: Flags) -> None:
     flags.add("data_dir", "A folder to search before any download; also CLL_JAX_DATA.")
     flags.add("checkpoint_seconds", "The least time between checkpoints.", 30.0, float)
+    flags.add("evaluate_every", "Score every so many epochs, and all of the last tenth.", 1, int)
     flags.add("memory_gb", "The memory to plan for on each device; else measured.", kind=float)
     flags.add("split_batch", "Split each batch over the devices; else where it pays.", kind=bool)
     flags.add("coordinator", "HOST:PORT of process 0; found by itself under Slurm and Open MPI.")
@@ -47,8 +49,8 @@ def start_jax() -> None:
 
 
 @contextlib.contextmanager
-def running(values: Mapping[str, Any]) -> Iterator[Hardware]:
-    """Starts JAX as the hardware flags say, and words an interruption or a lost process."""
+def running(values: Mapping[str, Any]) -> Iterator[Execution]:
+    """Starts JAX as the execution flags say, and words an interruption or a lost process."""
     start_jax()
     if values["peer_timeout"] < 1:
         raise InputError(f"--peer_timeout must be at least 1, got {values['peer_timeout']}.")
@@ -56,7 +58,9 @@ def running(values: Mapping[str, Any]) -> Iterator[Hardware]:
     cluster.join(*(values[name] for name in names))
     resume = "The same command resumes from the last checkpoint."
     try:
-        yield Hardware(values["memory_gb"], values["split_batch"])
+        yield Execution(
+            **{field.name: values[field.name] for field in dataclasses.fields(Execution)}
+        )
     except KeyboardInterrupt:
         raise KeyboardInterrupt(resume) from None
     except (jax.errors.JaxRuntimeError, ValueError) as error:

@@ -5,9 +5,10 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
-from cll_jax.corrections import label_mean
+from cll_jax.corrections import label_mean, safe_divide
 from cll_jax.transition import check_matrix, check_shares
 
 
@@ -102,5 +103,25 @@ def mean_over_labels(per_label: Callable[[jax.Array, Context], jax.Array]) -> Ob
         logits: jax.Array, labels: jax.Array, weights: jax.Array, context: Context
     ) -> jax.Array:
         return label_mean(per_label(logits, context), labels, weights=weights)
+
+    return objective
+
+
+def mean_over_sets(per_row: Callable[[jax.Array, jax.Array, Context], jax.Array]) -> Objective:
+    """The objective that averages a [batch] loss of each row's set of labels, given as a mask.
+
+    A row that excludes no class, or every class, says nothing and is left out.
+    """
+
+    def objective(
+        logits: jax.Array, labels: jax.Array, weights: jax.Array, context: Context
+    ) -> jax.Array:
+        excluded = labels > 0
+        informative = excluded.any(-1) & ~excluded.all(-1)
+        # Those rows get a harmless set, because a NaN would survive its weight of 0.
+        harmless = (jnp.arange(labels.shape[-1]) == 0)[None]
+        losses = per_row(logits, jnp.where(informative[:, None], excluded, harmless), context)
+        weights = weights * informative
+        return safe_divide(jnp.sum(weights * losses), weights.sum())
 
     return objective

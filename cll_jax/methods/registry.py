@@ -9,14 +9,15 @@ import jax.numpy as jnp
 
 from cll_jax import losses
 from cll_jax.errors import InputError, unknown_name
-from cll_jax.methods import corrected
+from cll_jax.methods import binary, corrected, cpe, multiple, pocr, surrogate
 from cll_jax.methods.contract import Assumptions, Loss, Method, mean_over_labels
 from cll_jax.plugins import import_object
 from cll_jax.transition import check_positive_weights
 
 LossFunction = Callable[[jax.Array], jax.Array]
 
-METHODS = {method.name: method for family in (corrected,) for method in family.METHODS}
+_FAMILIES = (corrected, binary, surrogate, multiple, cpe, pocr)
+METHODS = {method.name: method for family in _FAMILIES for method in family.METHODS}
 BASE_LOSSES = {
     loss.name: loss
     for loss in (
@@ -28,7 +29,7 @@ BASE_LOSSES = {
         Loss("mse", lambda logits, told: losses.mse(logits)),
     )
 }
-LOSSES = BASE_LOSSES
+LOSSES = BASE_LOSSES | {loss.name: loss for loss in binary.LOSSES}
 
 _user_functions: dict[str, dict[str, LossFunction]] = {"loss": {}, "method": {}}
 

@@ -33,18 +33,25 @@ class _Figure(Figure):
 
 
 def accuracy_plot(
-    records: Sequence[Record], x: str = "epoch", figure_name: str = "test_accuracy"
+    records: Sequence[Record],
+    x: str = "epoch",
+    figure_name: str = "test_accuracy",
+    ignore: Sequence[str] = (),
 ) -> Figure:
-    """Test accuracy against "epoch" or "noise_rate", with a panel for each kind of labels."""
+    """Test accuracy against "epoch" or "noise_rate", with a panel for each kind of labels.
+
+    Runs that differ only in their seed, or in the settings to `ignore`, share a line.
+    """
     if x not in ("epoch", "noise_rate"):
         raise unknown_name("axis", x, ("epoch", "noise_rate"))
-    varying = varying_settings(records, ignore=("seed", x))
-    panel_names = [name for name in _PANEL_SETTINGS if name in varying]
+    panel_names = [n for n in _PANEL_SETTINGS if n != x and len(group_by(records, [n])) > 1]
     if len(group_by(records, panel_names)) > _MAX_PANELS:
         panel_names = panel_names[:-1]
     panels = group_by(records, panel_names)
-    inside = {name for panel in panels for name in varying_settings(panel)}
-    line_names = [name for name in varying if name in inside] or ["method", "loss"]
+    given = [*panel_names, x]
+    line_names = varying_settings(records, ("seed", *ignore), given) or ["method", "loss"]
+    if "method" in line_names and "loss" not in line_names:
+        line_names.insert(line_names.index("method") + 1, "loss")
     labels = list(dict.fromkeys(describe(record, line_names) for record in records))
     styles = dict(zip(labels, itertools.cycle(_STYLES)))
     figure, axes = _grid(len(panels), labels)
@@ -53,9 +60,12 @@ def accuracy_plot(
             label = describe(runs[0], line_names)
             points = _by_epoch(runs) if x == "epoch" else _by_noise(runs, figure_name)
             _draw(axis, points, label, styles[label], marked=x != "epoch" or len(points) == 1)
-        shown = dict.fromkeys(["dataset", *panel_names, *(() if panel_names else ["noise"])])
+        shown = [
+            name
+            for name in _PANEL_SETTINGS
+            if name not in (x, *line_names) and (name != "transition" or name in panel_names)
+        ]
         if x == "epoch":
-            shown |= {} if "noise_rate" in line_names else dict.fromkeys(["noise", "noise_rate"])
             axis.xaxis.set_major_locator(MaxNLocator(5, integer=True, min_n_ticks=1))
         axis.set_title(describe(panel[0], shown), fontsize=9.5, parse_math=False)
         axis.set_xlabel("Epoch" if x == "epoch" else "Noise rate η")
@@ -81,6 +91,7 @@ def _grid(count: int, labels: list[str]) -> tuple[Figure, list[Axes]]:
         axis = figure.add_subplot(rows, columns, index + 1, sharey=axes[0] if axes else None)
         axis.spines[["top", "right"]].set_visible(False)
         axis.grid(color="0.9", linewidth=0.6)
+        axis.set_axisbelow(True)
         if index % columns == 0:
             axis.set_ylabel("Test accuracy (%)")
         axes.append(axis)
@@ -108,7 +119,8 @@ def _legend(figure: Figure, axes: list[Axes], labels: list[str]) -> None:
 def _by_epoch(runs: list[Record]) -> dict[float, list[float]]:
     points: dict[float, list[float]] = {}
     for run in runs:
-        for epoch, accuracy in enumerate(run["history"]["test_accuracy"], start=1):
+        history = run["history"]
+        for epoch, accuracy in zip(history["epoch"], history["test_accuracy"], strict=True):
             points.setdefault(epoch, []).append(accuracy)
     return points
 

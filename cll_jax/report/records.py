@@ -17,8 +17,7 @@ _FIGURES = re.compile(
     r"id|seconds|history|diverged.*|test_accuracy.*|best_validation_epoch"
     r"|validation_(loss|hit_rate)|ascent_share|per_class_accuracy"
 )
-# These follow from the loss or the method where they do not apply, and are then None.
-_DEPENDENT = ("beta", "gamma", "gce_q", "sl_alpha", "sl_a", "noise_pairs")
+_NAMED_FIRST = ("dataset", "method", "loss")
 
 
 def write_results(folder: Path, records: Sequence[Record], environment: dict[str, Any]) -> None:
@@ -51,15 +50,24 @@ def read_results(source: Path) -> list[Record]:
     return list(records.values())
 
 
-def varying_settings(records: Sequence[Record], ignore: Iterable[str] = ()) -> list[str]:
-    """The names of the settings that tell these runs apart."""
+def varying_settings(
+    records: Sequence[Record], ignore: Iterable[str] = (), given: Sequence[str] = ()
+) -> list[str]:
+    """The settings that tell these runs apart, beyond those `given`.
 
-    def values(name: str) -> set[str]:
-        found = (record.get(name) for record in records)
-        return {repr(value) for value in found if value is not None or name not in _DEPENDENT}
-
-    names = [name for name in records[0] if not _FIGURES.fullmatch(name) and name not in ignore]
-    return [name for name in names if len(values(name)) > 1]
+    One that merely follows from others, as `gce_q` does from the loss, is left out.
+    """
+    skipped = {*ignore, *given}
+    found: list[str] = []
+    groups = len(group_by(records, given))
+    for name in dict.fromkeys([*_NAMED_FIRST, *records[0]]):
+        if name in skipped or _FIGURES.fullmatch(name):
+            continue
+        finer = len(group_by(records, [*given, *found, name]))
+        if finer > groups:
+            found.append(name)
+            groups = finer
+    return found
 
 
 def group_by(records: Iterable[Record], names: Sequence[str]) -> list[list[Record]]:
@@ -80,8 +88,30 @@ def describe(record: Record, names: Iterable[str]) -> str:
             continue
         if name == "loss":
             parts.append(text.upper() if len(text) <= 4 else text)
-        elif name in ("dataset", "method", "model", "noise"):
+        elif name in ("dataset", "method", "model", "transition", "noise"):
             parts.append(text)
         else:
             parts.append(f"{'η' if name == 'noise_rate' else name} = {text}")
     return ", ".join(parts)
+
+
+def selection_criterion(protocol: str | None) -> str:
+    """The validation figure whose lowest value picks an epoch or a learning rate."""
+    return "validation_hit_rate" if protocol == "exclusion" else "validation_loss"
+
+
+def choose_rates(records: Sequence[Record]) -> list[Record]:
+    """Of runs that differ only in their learning rate, the best by validation at the last epoch.
+
+    Test figures play no part. A diverged run is kept only if all its rivals diverged too.
+    """
+    chosen = []
+    for rivals in group_by(records, varying_settings(records, ignore=("learning_rate",))):
+        sound = [run for run in rivals if not run["diverged"]] or rivals[:1]
+        criterion = selection_criterion(sound[0]["protocol"])
+        if len(sound) > 1 and sound[0][criterion] is None:
+            raise InputError(
+                "These runs held out no rows, so no learning rate can be chosen. Give --all_rates."
+            )
+        chosen.append(min(sound, key=lambda run: run[criterion]))
+    return chosen

@@ -7,16 +7,16 @@ import numpy as np
 from cll_jax.report.records import Record, group_by, varying_settings
 
 _FIGURES = {
-    "test_accuracy": "test accuracy %",
-    "test_accuracy_at_best_validation": "at best validation %",
+    "test_accuracy": "accuracy %",
+    "test_accuracy_at_best_validation": "best-validation %",
     "ascent_share": "ascents %",
 }
 
 
 def summary_table(records: Sequence[Record]) -> tuple[list[str], list[list[str]], int]:
     """The header, one row for each group of seeds, and how many columns are settings."""
-    varying = varying_settings(records, ignore=("seed",))
-    names = list(dict.fromkeys(["method", "loss", "noise_rate", *varying]))
+    always = ["method", "loss", "noise", "noise_rate"]
+    names = [*always, *varying_settings(records, ("seed",), always)]
     rows = []
     for runs in group_by(records, names):
         settings = ["–" if runs[0][name] is None else str(runs[0][name]) for name in names]

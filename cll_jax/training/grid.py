@@ -82,9 +82,7 @@ def _completed(settings: Settings) -> Settings:
     method = registry.get_method(settings.method)
     loss = method.default_loss and (settings.loss or method.default_loss)
     loss_name = loss and registry.name_of(loss)
-    changes: dict[str, Any] = {"loss": loss}
-    if settings.assume is None:
-        changes["assume"] = "perturbed" if _is(settings.transition, "perturbed") else "uniform"
+    changes: dict[str, Any] = {"loss": loss, "assume": settings.assumed}
     if not method.ascends:
         changes |= {"beta": None, "gamma": None}
     if loss_name != "gce":
@@ -94,9 +92,9 @@ def _completed(settings: Settings) -> Settings:
     if settings.noise != "asymmetric":
         changes["noise_pairs"] = None
     if settings.labels_file is not None:
-        if settings.noise_rate or not _is(settings.transition, "uniform"):
+        if settings.noise_rate or not settings.is_named("transition", "uniform"):
             raise InputError("Labels from a file are not drawn: leave out transition and noise.")
-        if _is(settings.assume, "true"):
+        if settings.is_named("assume", "true"):
             raise InputError("Labels from a file have no true matrix to assume.")
         changes["transition"] = None
     return dataclasses.replace(settings, **changes)
@@ -134,10 +132,6 @@ def _specify(settings: Settings, simulation: Simulation) -> RunSpec:
     )
     program = Program(Network(module), method, loss, settings.optimizer, batch_size)
     return RunSpec(settings, program, described, identity)
-
-
-def _is(value: Any, name: str) -> bool:
-    return isinstance(value, str) and value == name
 
 
 def _plain(name: str, value: Any) -> Any:

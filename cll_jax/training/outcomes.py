@@ -6,73 +6,97 @@ from typing import Any
 import numpy as np
 
 from cll_jax.data import Dataset
+from cll_jax.report.records import selection_criterion
 from cll_jax.training.step import Totals
 from cll_jax.training.trainer import Feed, Trainer
 
-_SERIES = ("train_loss", "ascent_share", "validation_loss", "validation_hit_rate", "test_accuracy")
+_SERIES = (
+    "epoch",
+    "train_loss",
+    "ascent_share",
+    "validation_loss",
+    "validation_hit_rate",
+    "test_accuracy",
+)
+Outcome = dict[str, Any]
 
 
-def new_outcome() -> dict[str, Any]:
+def new_outcome() -> Outcome:
     history: dict[str, list[float]] = {name: [] for name in _SERIES}
-    return {"history": history, "diverged_at_epoch": None, "per_class_accuracy": None}
+    return {
+        "history": history,
+        "ascents": 0.0,
+        "diverged_at_epoch": None,
+        "per_class_accuracy": None,
+    }
 
 
-def record_epoch(
-    outcomes: list[dict[str, Any]], trainer: Trainer, means: Totals, test: Feed, dataset: Dataset
+def in_last_tenth(epoch: int, epochs: int) -> bool:
+    return epoch > epochs - math.ceil(epochs / 10)
+
+
+def record_training(outcomes: list[Outcome], epoch: int, means: Totals) -> None:
+    """Notes what every epoch tells for free: its ascents, and whether the loss is still finite."""
+    for run, outcome in _alive(outcomes):
+        outcome["ascents"] += float(means.ascents[run])
+        if not math.isfinite(means.loss[run]):
+            outcome["diverged_at_epoch"] = epoch
+
+
+def record_scores(
+    outcomes: list[Outcome], epoch: int, means: Totals, trainer: Trainer, test: Feed, data: Dataset
 ) -> None:
     """Scores the epoch just trained. The test labels are used here and nowhere else."""
     logits = trainer.logits(test)
-    correct = trainer.decode(logits) == dataset.y_test
+    correct = trainer.decode(logits) == data.y_test
     series = {"train_loss": means.loss, "test_accuracy": correct.mean(1)}
     if trainer.program.method.ascends:
         series["ascent_share"] = means.ascents
     if len(trainer.jobs[0].validation_rows):
         series["validation_loss"], series["validation_hit_rate"] = trainer.validate()
-    sizes = np.bincount(dataset.y_test, minlength=dataset.num_classes)
-    for run, outcome in enumerate(outcomes):
-        if outcome["diverged_at_epoch"] is not None:
-            continue
-        history = outcome["history"]
+    sizes = np.bincount(data.y_test, minlength=data.num_classes)
+    for run, outcome in _alive(outcomes):
         values = {name: float(f"{each[run]:.7g}") for name, each in series.items()}
         if not (np.isfinite(logits[run]).all() and all(map(math.isfinite, values.values()))):
-            outcome["diverged_at_epoch"] = len(history["train_loss"]) + 1
-            outcome["per_class_accuracy"] = None
+            outcome["diverged_at_epoch"] = epoch
             continue
-        for name, value in values.items():
-            history[name].append(value)
-        hits = np.bincount(dataset.y_test, correct[run], dataset.num_classes)
+        for name, value in (values | {"epoch": epoch}).items():
+            outcome["history"][name].append(value)
+        hits = np.bincount(data.y_test, correct[run], data.num_classes)
         outcome["per_class_accuracy"] = [
             round(float(hit / size), 6) if size else None
             for hit, size in zip(hits, sizes, strict=True)
         ]
 
 
-def summarise(outcome: dict[str, Any], protocol: str | None) -> dict[str, Any]:
+def summarise(outcome: Outcome, protocol: str | None) -> dict[str, Any]:
     """A finished run's figures. One that diverged has none but its history up to then."""
     history = outcome["history"]
     diverged = outcome["diverged_at_epoch"] is not None
     usable = {name: [] if diverged else values for name, values in history.items()}
-    accuracy = usable["test_accuracy"]
+    accuracy, epochs = usable["test_accuracy"], usable["epoch"]
+    late = sum(in_last_tenth(epoch, epochs[-1]) for epoch in epochs)
     criterion = usable[selection_criterion(protocol)]
     best = int(np.argmin(criterion)) if criterion else None
     return {
         "diverged": diverged,
         "diverged_at_epoch": outcome["diverged_at_epoch"],
         "test_accuracy": _mean(accuracy[-1:]),
-        "test_accuracy_last_tenth": _mean(accuracy[-math.ceil(len(accuracy) / 10) :]),
+        "test_accuracy_last_tenth": _mean(accuracy[-late:]),
         "test_accuracy_at_best_validation": None if best is None else accuracy[best],
-        "best_validation_epoch": None if best is None else best + 1,
+        "best_validation_epoch": None if best is None else epochs[best],
         "validation_loss": _mean(usable["validation_loss"][-1:]),
         "validation_hit_rate": _mean(usable["validation_hit_rate"][-1:]),
-        "ascent_share": _mean(usable["ascent_share"]),
-        "per_class_accuracy": outcome["per_class_accuracy"],
+        "ascent_share": round(outcome["ascents"] / epochs[-1], 6)
+        if usable["ascent_share"]
+        else None,
+        "per_class_accuracy": None if diverged else outcome["per_class_accuracy"],
         "history": history,
     }
 
 
-def selection_criterion(protocol: str | None) -> str:
-    """The validation figure whose lowest value picks an epoch or a learning rate."""
-    return "validation_hit_rate" if protocol == "exclusion" else "validation_loss"
+def _alive(outcomes: list[Outcome]) -> list[tuple[int, Outcome]]:
+    return [pair for pair in enumerate(outcomes) if pair[1]["diverged_at_epoch"] is None]
 
 
 def _mean(values: list[float]) -> float | None:

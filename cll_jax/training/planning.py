@@ -35,15 +35,19 @@ class Footprint:
 
 
 @dataclasses.dataclass(frozen=True)
-class Hardware:
-    """The user's limits on the plan; None leaves the choice to the library."""
+class Execution:
+    """How the work is carried out, which never changes what a run learns. See `sweep`."""
 
     memory_gb: float | None = None
     split_batch: bool | None = None
+    checkpoint_seconds: float = 30.0
+    evaluate_every: int = 1
 
     def __post_init__(self) -> None:
         if self.memory_gb is not None and not 0 < self.memory_gb < math.inf:
             raise InputError(f"memory_gb must be above 0, got {self.memory_gb}.")
+        if self.evaluate_every < 1:
+            raise InputError(f"evaluate_every must be at least 1, got {self.evaluate_every}.")
 
     @functools.cached_property
     def memory(self) -> int:
@@ -82,30 +86,30 @@ def footprint(program: Program, example_shape: tuple[int, ...], num_classes: int
     )
 
 
-def chunk_size(size: Footprint, task_bytes: int, hardware: Hardware) -> int:
+def chunk_size(size: Footprint, task_bytes: int, execution: Execution) -> int:
     """How many runs train at once."""
-    devices = 1 if hardware.split_batch else jax.device_count()
+    devices = 1 if execution.split_batch else jax.device_count()
     # CPU devices draw on one memory.
     sharing = jax.local_device_count() if _on_cpu() else 1
-    fitting = hardware.memory // 2 // sharing // (size.run_bytes + task_bytes)
+    fitting = execution.memory // 2 // sharing // (size.run_bytes + task_bytes)
     most = _MAX_RUNS_PER_DEVICE if _vectorises(size) else _CPU_RUNS_IN_TURN
     return devices * max(1, min(fitting, most))
 
 
-def choose_layout(size: Footprint, runs: int, batch_size: int, hardware: Hardware) -> Layout:
+def choose_layout(size: Footprint, runs: int, batch_size: int, execution: Execution) -> Layout:
     """Spreads the runs over the devices, or splits the batch of one that is worth it."""
     devices = tuple(sorted(jax.devices(), key=lambda device: (device.process_index, device.id)))
     vectorised = _vectorises(size)
     # A dense network's gradient costs as much to exchange as to compute.
     worthwhile = runs == 1 and size.convolutional
-    split = worthwhile if hardware.split_batch is None else hardware.split_batch
-    most = batch_size if hardware.split_batch else batch_size // _MIN_ROWS_PER_DEVICE
+    split = worthwhile if execution.split_batch is None else execution.split_batch
+    most = batch_size if execution.split_batch else batch_size // _MIN_ROWS_PER_DEVICE
     # Every process has to take part in every program.
     counts = [len(devices)] if jax.process_count() > 1 else range(len(devices), 1, -1)
     for count in counts:
         if split and count <= most and batch_size % count == 0:
             return Layout(devices[:count], split_batch=True, vectorised=vectorised and runs > 1)
-    if hardware.split_batch and len(devices) > 1:
+    if execution.split_batch and len(devices) > 1:
         raise InputError(f"A batch of {batch_size} cannot be split over {len(devices)} devices.")
     if jax.process_count() == 1:
         devices = devices[:runs]

@@ -1,5 +1,7 @@
 """The settings of a run: one table serves the flags, `sweep`'s keywords and results.json."""
 
+# ruff: noqa: RUF009 (`_option` only wraps `dataclasses.field`)
+
 import dataclasses
 import math
 import numbers
@@ -152,6 +154,18 @@ class Settings:
     validation_share: Any = _option(
         None, _SHARE, "The share of training rows held out with their complementary labels."
     )
+
+    def is_named(self, setting: str, name: str) -> bool:
+        """Whether a setting that may also hold a matrix has this name."""
+        value = getattr(self, setting)
+        return isinstance(value, str) and value == name
+
+    @property
+    def assumed(self) -> Any:
+        """`assume`, or its default."""
+        if self.assume is not None:
+            return self.assume
+        return "perturbed" if self.is_named("transition", "perturbed") else "uniform"
 
 
 OPTIONS = {field.name: field for field in dataclasses.fields(Settings)}

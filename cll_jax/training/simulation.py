@@ -33,17 +33,11 @@ class Simulation:
         self._file_labels = functools.cache(self._read_file_labels)
 
     def transition(self, settings: Settings) -> np.ndarray:
-        """T = (the matrix before noise)·U(η), which draws the labels."""
-        size = self.dataset.num_classes
-        noise = noise_matrix(settings.noise, size, settings.noise_rate, settings.noise_pairs)
-        return self._matrix(settings.transition, settings) @ noise
+        return true_matrix(settings, self.dataset.num_classes)
 
     def assumptions(self, settings: Settings) -> Assumptions:
         """What the learner is told, with the implied label shares."""
-        if isinstance(settings.assume, str) and settings.assume == "true":
-            t_hat = self.transition(settings)
-        else:
-            t_hat = self._matrix(settings.assume, settings)
+        t_hat = assumed_matrix(settings, self.dataset.num_classes)
         told = Assumptions.of(t_hat, settings.class_shares)
         return told._replace(**_given(settings, "gce_q", "sl_alpha", "sl_a"))
 
@@ -75,9 +69,6 @@ class Simulation:
         rates = learning_rates(settings.schedule, settings.learning_rate, settings.epochs)
         return Job(settings.seed, task, kept, np.sort(held_out), rates)
 
-    def _matrix(self, source: Any, settings: Settings) -> np.ndarray:
-        return named_matrix(source, self.dataset.num_classes, seed_key(settings.seed, _MATRIX))
-
     def _read_file_labels(self, path: str, count: int) -> np.ndarray:
         dataset = self.dataset
         labels = read_labels(path, dataset.num_classes, count)
@@ -87,6 +78,26 @@ class Simulation:
                 f"but {dataset.name} has {dataset.full_train_size:,} training rows."
             )
         return labels[: len(dataset.y_train)]
+
+
+def clean_matrix(source: Any, num_classes: int | None, seed: int) -> np.ndarray:
+    """A named matrix, a file or an array, before any noise."""
+    return named_matrix(source, num_classes, seed_key(seed, _MATRIX))
+
+
+def true_matrix(settings: Settings, num_classes: int) -> np.ndarray:
+    """T = (the matrix before noise)·U(η), which draws the labels."""
+    clean = clean_matrix(settings.transition, num_classes, settings.seed)
+    return clean @ noise_matrix(
+        settings.noise, num_classes, settings.noise_rate, settings.noise_pairs
+    )
+
+
+def assumed_matrix(settings: Settings, num_classes: int) -> np.ndarray:
+    """T̂, which is T only when the user asks for an oracle."""
+    if settings.is_named("assume", "true"):
+        return true_matrix(settings, num_classes)
+    return clean_matrix(settings.assumed, num_classes, settings.seed)
 
 
 def validation_size(settings: Settings, rows: int) -> int:

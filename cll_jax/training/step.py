@@ -13,6 +13,7 @@ from jax import lax
 
 from cll_jax.ascent import ascent_objective, gradient_ascent, should_ascend
 from cll_jax.methods import Assumptions, Context, Loss, Method
+from cll_jax.methods.contract import View
 from cll_jax.metrics import hit_rate
 from cll_jax.models.adapter import Network, own_rows
 
@@ -117,7 +118,7 @@ def train_step(
             seen = x
             if view is not None:
                 row_keys = own_rows(jax.random.split(view_key, len(rows)), axis_name)
-                seen = jax.vmap(view)(row_keys, x)
+                seen = _augment(view, row_keys, x)
             logits, collections = program.network.train(
                 params["model"], collections, seen, model_key, axis_name
             )
@@ -219,6 +220,13 @@ def _scaled_batch(
     if streamed is None:
         return scale_inputs(inputs, inputs.x[own_rows(rows[index], axis_name)])
     return scale_inputs(inputs, own_rows(streamed[index - span.start], axis_name))
+
+
+def _augment(view: View, keys: jax.Array, images: jax.Array) -> jax.Array:
+    # Under vmap an image goes through every branch of a random choice; only a CPU minds.
+    if jax.default_backend() == "cpu":
+        return lax.map(lambda pair: view(*pair), (keys, images))
+    return jax.vmap(view)(keys, images)
 
 
 def _whole_batch(part: jax.Array, axis_name: str | None) -> jax.Array:

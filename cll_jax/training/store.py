@@ -11,6 +11,7 @@ import logging
 import zipfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from tokenize import TokenError
 from typing import Any
 
 import filelock
@@ -20,13 +21,14 @@ import numpy as np
 from cll_jax.digests import digest
 from cll_jax.errors import InputError
 from cll_jax.files import atomic_path, check_format, write_text
+from cll_jax.report.records import RESULTS_FORMAT, Record
 from cll_jax.training.grid import RunSpec
 from cll_jax.training.step import State
 
 _log = logging.getLogger("cll_jax")
 CHECKPOINT_FORMAT = 1
 MANIFEST_FORMAT = 1
-_DAMAGE = (OSError, EOFError, KeyError, ValueError, RuntimeError, zipfile.BadZipFile)
+_DAMAGE = (OSError, EOFError, KeyError, ValueError, RuntimeError, zipfile.BadZipFile, TokenError)
 
 
 @dataclasses.dataclass
@@ -78,19 +80,31 @@ class Store:
             leftover.unlink()
 
     def chunks(self) -> list[Chunk]:
-        """The sound checkpoints. A damaged one is set aside, and its runs start again."""
+        """The sound checkpoints. A damaged one is set aside, and its unfinished runs restart."""
         found = []
         for path in sorted((self.folder / "checkpoints").glob("[!.]*.npz")):
             try:
                 # Reading every array verifies its checksum.
                 meta = json.loads(str(_read_arrays(path)["meta"]))
             except _DAMAGE:
-                path.replace(path.with_suffix(".damaged"))
-                _log.warning("The checkpoint %s is damaged, so its runs start again.", path)
+                _set_aside(path)
                 continue
             check_format(meta, CHECKPOINT_FORMAT, path)
             found.append(Chunk(**meta["chunk"]))
         return found
+
+    def records(self) -> list[Record]:
+        """The finished runs in results.json; if that is damaged, the checkpoints restore it."""
+        path = self.folder / "results.json"
+        try:
+            stored = json.loads(path.read_bytes())
+        except FileNotFoundError:
+            return []
+        except _DAMAGE:
+            _set_aside(path)
+            return []
+        check_format(stored, RESULTS_FORMAT, path)
+        return stored["runs"]
 
     def save(self, chunk: Chunk, state: State) -> None:
         meta = json.dumps({"format": CHECKPOINT_FORMAT, "chunk": vars(chunk)})
@@ -133,6 +147,11 @@ def restore(template: State, arrays: dict[str, np.ndarray]) -> State:
         return arrays[name].astype(like.dtype, copy=False)
 
     return jax.tree_util.tree_map_with_path(leaf, template)
+
+
+def _set_aside(path: Path) -> None:
+    path.replace(path.with_suffix(".damaged"))
+    _log.warning("%s is damaged and was set aside; unfinished work in it starts again.", path)
 
 
 def _storable(leaf: np.ndarray) -> np.ndarray:

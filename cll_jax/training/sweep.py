@@ -1,34 +1,28 @@
-"""A whole grid of runs in one process, resumable."""
+"""Carrying out a plan: a whole grid of runs in one process, resumable."""
 
 import contextlib
 import functools
 import os
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
 import jax
 import numpy as np
 
-from cll_jax.data import Dataset, load_dataset
-from cll_jax.digests import digest
+from cll_jax.errors import InputError
 from cll_jax.report.records import write_results
-from cll_jax.training import cluster, grid, outcomes, planning
+from cll_jax.training import cluster, outcomes
 from cll_jax.training.environment import describe_environment
-from cll_jax.training.grid import RunSpec
+from cll_jax.training.plan import Plan
+from cll_jax.training.planning import Execution
 from cll_jax.training.results import Results, Run
-from cll_jax.training.settings import parse_options
-from cll_jax.training.simulation import Simulation
-from cll_jax.training.step import Inputs, Program, State
+from cll_jax.training.step import State
 from cll_jax.training.store import Chunk, Store, restore
-from cll_jax.training.trainer import Feed, Trainer, initial_state
-
 
 # Called with the share of the remaining work that is done, and a few words on where it stands.
 Progress = Callable[[float, str], None]
-# A forward pass as a share of a training step.
-_EVALUATION_COST = 0.4
 
 
 def sweep(
@@ -39,6 +33,7 @@ def sweep(
     memory_gb: float | None = None,
     split_batch: bool | None = None,
     checkpoint_seconds: float = 30.0,
+    evaluate_every: int = 1,
     **settings: Any,
 ) -> Results:
     """Trains every combination of the settings, which are the flags of `cll-jax run`.
@@ -55,118 +50,69 @@ def sweep(
         memory_gb: the memory to plan for on each device; by default it is measured.
         split_batch: whether each run's batch is split over the devices; by default, where it pays.
         checkpoint_seconds: the least time between two checkpoints, which follow whole epochs.
+        evaluate_every: score only every so many epochs, and each one of the last tenth.
     """
-    plan = Sweep(settings, data_dir, planning.Hardware(memory_gb, split_batch))
-    return plan.run(None if out is None else Path(out), progress, checkpoint_seconds)
+    plan = Plan(
+        [settings], data_dir, Execution(memory_gb, split_batch, checkpoint_seconds, evaluate_every)
+    )
+    with open_sweep(plan, None if out is None else Path(out).expanduser()) as opened:
+        return opened.run(progress)
+
+
+@contextlib.contextmanager
+def open_sweep(plan: Plan, out: Path | None) -> Iterator["Sweep"]:
+    """Takes the folder for the plan, and finds what it already holds."""
+    store = None if out is None else Store(out)
+    with contextlib.ExitStack() as held:
+        if store is not None:
+            cluster.on_leader(lambda: held.enter_context(store.locked()))
+        yield Sweep(plan, store)
 
 
 class Sweep:
-    """A checked grid of runs on one data set."""
+    """A plan with its finished runs and its `pending` chunks."""
 
-    def __init__(
-        self,
-        settings: Mapping[str, Any],
-        data_dir: str | os.PathLike[str] | None = None,
-        hardware: planning.Hardware | None = None,
-        dataset: Dataset | None = None,
-    ) -> None:
-        options = parse_options(settings)
-        grid.check_names(options)
-        source, size = options.get("dataset", ["digits"])[0], options.get("train_size", [None])[0]
-        self.dataset = data = (dataset or load_dataset(source, data_dir)).head(size)
-        self.simulation = Simulation(data)
-        self.specs = {spec.id: spec for spec in grid.expand(options, self.simulation)}
-        self.id = digest(list(self.specs))
-        self.hardware = hardware or planning.Hardware()
-        for program in {spec.program for spec in self.specs.values()}:
-            self._footprint(program)
-        cluster.check_agreement(self.id)
-        resident = self.hardware.keeps_resident(data.x_train.nbytes + data.x_test.nbytes)
-        self._train_feed = Feed(Inputs(data.x_train, *data.scaling), resident)
-        self._test_feed = Feed(Inputs(data.x_test, *data.scaling), resident)
+    def __init__(self, plan: Plan, store: Store | None) -> None:
+        self.plan, self._store = plan, store
+        fields, records = cluster.on_leader(self._read_store) if store else ([], [])
+        stored = [Chunk(**each) for each in fields if set(each["ids"]) <= set(plan.specs)]
+        started = {identity for chunk in stored for identity in chunk.ids}
+        # A finished run stays finished even if its checkpoint has been deleted or damaged.
+        self._runs = {
+            record["id"]: self._run(record, _lost_state)
+            for record in records
+            if record["id"] in plan.specs and record["id"] not in started
+        }
+        self.pending = [chunk for chunk in stored if not chunk.finished]
+        self.pending += plan.chunks(without=started | set(self._runs))
+        for chunk in stored:
+            if chunk.finished:
+                self._collect(chunk, None)
 
-    def run(
-        self,
-        out: Path | None = None,
-        progress: Progress | None = None,
-        checkpoint_seconds: float = 30.0,
-        before_training: Callable[[list[Chunk]], None] | None = None,
-    ) -> Results:
-        """Trains whatever `out` does not hold yet. `before_training` is shown that work."""
-        store = None if out is None else Store(out)
-        with store.locked() if store and cluster.is_leader() else contextlib.nullcontext():
-            chunks = self.chunks(store)
-            pending = [chunk for chunk in chunks if not chunk.finished]
-            if before_training is not None:
-                before_training(pending)
-            runs: dict[str, Run] = {}
-            for chunk in chunks:
-                if chunk.finished:
-                    runs |= self._runs(chunk, store, None)
-            total, done = sum(map(self.flops, pending)), 0.0
-            for chunk in pending:
-                share = self.flops(chunk) / total
-                report = _within(progress, done, share, f"{len(runs)}/{len(self.specs)} runs done")
-                state = self._train(chunk, store, report, checkpoint_seconds)
-                runs |= self._runs(chunk, store, state)
-                done += share
-                if chunk is not pending[-1]:
-                    self._publish(runs, out)
-            return self._publish(runs, out)
+    def run(self, progress: Progress | None = None) -> Results:
+        """Trains the pending chunks. results.json is rewritten as each one finishes."""
+        costs = [self.plan.flops(chunk) for chunk in self.pending]
+        total = len(self.plan.specs)
+        for index, chunk in enumerate(self.pending):
+            if index:
+                self._publish()
+            prefix = f"{len(self._runs)}/{total} runs done, " if total > len(chunk.ids) else ""
+            report = part_of(progress, costs, index, prefix)
+            self._collect(chunk, self._train(chunk, report))
+        return self._publish()
 
-    def chunks(self, store: Store | None) -> list[Chunk]:
-        """The stored chunks, then the other runs grouped by program and cut to fit the memory."""
+    def _read_store(self) -> tuple[list[dict[str, Any]], list[dict[str, Any]]]:
+        assert self._store is not None
+        self._store.claim(list(self.plan.specs.values()))
+        return [vars(chunk) for chunk in self._store.chunks()], self._store.records()
 
-        def read_store() -> list[dict[str, Any]]:
-            assert store is not None
-            store.claim(list(self.specs.values()))
-            return [vars(chunk) for chunk in store.chunks()]
-
-        stored = [Chunk(**fields) for fields in cluster.on_leader(read_store)] if store else []
-        chunks = [chunk for chunk in stored if set(chunk.ids) <= set(self.specs)]
-        started = {identity for chunk in chunks for identity in chunk.ids}
-        groups: dict[Program, list[str]] = {}
-        for spec in self.specs.values():
-            if spec.id not in started:
-                groups.setdefault(spec.program, []).append(spec.id)
-        # Labels, weights and batch orders, on the host and on the device.
-        task_bytes = 3 * len(self.dataset.y_train) * (self.dataset.num_classes + 16)
-        for program, ids in groups.items():
-            size = planning.chunk_size(self._footprint(program), task_bytes, self.hardware)
-            for start in range(0, len(ids), size):
-                own = ids[start : start + size]
-                chunks.append(Chunk(own, outcomes=[outcomes.new_outcome() for _ in own]))
-        return chunks
-
-    def flops(self, chunk: Chunk) -> float:
-        """The arithmetic that a chunk has left."""
-        per_step = max(1.0, self._footprint(self._first(chunk).program).flops)
-        return per_step * len(chunk.ids) * self._steps_left(chunk)
-
-    def estimate_seconds(self, chunks: list[Chunk]) -> float:
-        """Times a few steps of each program, which also compiles it for the run itself."""
-        measured: dict[tuple[Program, int], float] = {}
-        seconds = 0.0
-        for chunk in chunks:
-            kind = (self._first(chunk).program, len(chunk.ids))
-            if kind not in measured:
-                measured[kind] = self.trainer(chunk).probe(cluster.from_leader)
-            seconds += measured[kind] * self._steps_left(chunk)
-        return seconds
-
-    def trainer(self, chunk: Chunk, state: State | None = None) -> Trainer:
-        jobs = [self.simulation.job(self.specs[identity].settings) for identity in chunk.ids]
-        return Trainer(self._first(chunk).program, jobs, self._train_feed, self.hardware, state)
-
-    def _train(
-        self, chunk: Chunk, store: Store | None, report: Progress, checkpoint_seconds: float
-    ) -> State:
-        spec, resumed_at, state = self._first(chunk), chunk.epochs_done, None
+    def _train(self, chunk: Chunk, report: Progress) -> State:
+        plan, store, resumed_at, state = self.plan, self._store, chunk.epochs_done, None
         if store is not None and resumed_at:
             arrays = cluster.arrays_from_leader(lambda: store.arrays(chunk))
-            state = restore(self._template(spec), arrays)
-        trainer = self.trainer(chunk, state)
-        epochs, last_saved = spec.settings.epochs, time.monotonic()
+            state = restore(plan.template(chunk), arrays)
+        trainer = plan.trainer(chunk, state)
+        epochs, last_saved = plan.first(chunk).settings.epochs, time.monotonic()
 
         def report_part(part: float) -> None:
             done = (chunk.epochs_done + part - resumed_at) / (epochs - resumed_at)
@@ -174,15 +120,21 @@ class Sweep:
 
         while True:
             started = time.monotonic()
-            # The last span is reported when the epoch is scored, not when it is dispatched.
-            means = trainer.train_epoch(chunk.epochs_done, lambda part: report_part(0.9 * part))
-            outcomes.record_epoch(chunk.outcomes, trainer, means, self._test_feed, self.dataset)
+            means = trainer.train_epoch(chunk.epochs_done, report_part)
+            epoch = chunk.epochs_done + 1
+            outcomes.record_training(chunk.outcomes, epoch, means)
+            if epoch % plan.execution.evaluate_every == 0 or outcomes.in_last_tenth(epoch, epochs):
+                outcomes.record_scores(
+                    chunk.outcomes, epoch, means, trainer, plan.test_feed, plan.dataset
+                )
             report_part(1.0)
-            chunk.epochs_done += 1
+            chunk.epochs_done = epoch
             chunk.seconds += time.monotonic() - started
             all_diverged = all(outcome["diverged_at_epoch"] for outcome in chunk.outcomes)
             chunk.finished = chunk.epochs_done == epochs or all_diverged
-            due = store and cluster.from_leader(time.monotonic() - last_saved >= checkpoint_seconds)
+            due = store and cluster.from_leader(
+                time.monotonic() - last_saved >= plan.execution.checkpoint_seconds
+            )
             if not (chunk.finished or due):
                 continue
             state = trainer.state()
@@ -194,60 +146,51 @@ class Sweep:
                 return state
             last_saved = time.monotonic()
 
-    def _runs(self, chunk: Chunk, store: Store | None, state: State | None) -> dict[str, Run]:
+    def _collect(self, chunk: Chunk, state: State | None) -> None:
         # With a store, parameters are read back on demand, so a long sweep does not pile them up.
+        store = self._store
         kept = None if store else state
 
         def load_state(index: int) -> State:
             stacked = kept
             if store is not None:
-                template = self._template(self._first(chunk))._replace(optimizer=None)
+                template = self.plan.template(chunk)._replace(optimizer=None)
                 stacked = restore(template, store.arrays(chunk))
             return jax.tree.map(lambda leaf: np.array(leaf[index]), stacked)
 
-        runs = {}
         for index, (identity, outcome) in enumerate(zip(chunk.ids, chunk.outcomes, strict=True)):
-            spec = self.specs[identity]
+            spec = self.plan.specs[identity]
             record = {
                 "id": identity,
                 **spec.described,
                 "seconds": round(chunk.seconds / len(chunk.ids), 3),
                 **outcomes.summarise(outcome, spec.settings.protocol),
             }
-            runs[identity] = Run(
-                record, spec, self.simulation, functools.partial(load_state, index)
-            )
-        return runs
+            self._runs[identity] = self._run(record, functools.partial(load_state, index))
 
-    def _publish(self, runs: dict[str, Run], out: Path | None) -> Results:
-        results = Results([runs[identity] for identity in self.specs if identity in runs])
-        if out is not None:
-            records = [run.record for run in results]
-            cluster.on_leader(lambda: write_results(out, records, describe_environment()))
-        return results
+    def _run(self, record: dict[str, Any], load_state: Callable[[], State]) -> Run:
+        return Run(record, self.plan.specs[record["id"]], self.plan.simulation, load_state)
 
-    def _first(self, chunk: Chunk) -> RunSpec:
-        return self.specs[chunk.ids[0]]
-
-    def _steps_left(self, chunk: Chunk) -> float:
-        """In training steps, with the evaluation after each epoch counted in."""
-        settings = self._first(chunk).settings
-        rows, held_out = len(self.dataset.y_train), settings.validation_share
-        evaluated = held_out * rows + len(self.dataset.y_test)
-        per_epoch = ((1 - held_out) * rows + _EVALUATION_COST * evaluated) / settings.batch_size
-        return per_epoch * (settings.epochs - chunk.epochs_done)
-
-    def _footprint(self, program: Program) -> planning.Footprint:
-        return planning.footprint(program, self.dataset.x_train.shape[1:], self.dataset.num_classes)
-
-    def _template(self, spec: RunSpec) -> State:
-        task = self.simulation.job(spec.settings).task
-        return initial_state(spec.program, task, self.dataset.x_train.shape[1:])
+    def _publish(self) -> Results:
+        runs = [self._runs[identity] for identity in self.plan.specs if identity in self._runs]
+        if (store := self._store) is not None:
+            records = [run.record for run in runs]
+            cluster.on_leader(lambda: write_results(store.folder, records, describe_environment()))
+        return Results(runs)
 
 
-def _within(progress: Progress | None, start: float, share: float, prefix: str) -> Progress:
+def part_of(progress: Progress | None, costs: list[float], index: int, prefix: str) -> Progress:
+    """Reports the progress of one of several pieces of work as progress of the whole."""
+
     def report(part: float, text: str) -> None:
         if progress is not None:
-            progress(start + share * part, f"{prefix}, {text}")
+            progress((sum(costs[:index]) + part * costs[index]) / sum(costs), prefix + text)
 
     return report
+
+
+def _lost_state() -> State:
+    raise InputError(
+        "This run's checkpoint is gone, so only its figures remain. "
+        "Train it in another folder to get its parameters back."
+    )

@@ -9,12 +9,12 @@ from typing import Any
 import jax
 import numpy as np
 
-from cll_jax.training import planning, step
+from cll_jax.training import cluster, planning, step
 from cll_jax.training.devices import Layout, as_device_type, stack
-from cll_jax.training.planning import Hardware
+from cll_jax.training.planning import Execution
 from cll_jax.training.step import Epoch, Inputs, Program, Span, State, Task, Totals
 
-_PROBE_SECONDS = 0.2
+_PROBE_SECONDS = 0.8
 
 
 @dataclasses.dataclass(frozen=True)
@@ -60,16 +60,16 @@ class Trainer:
         program: Program,
         jobs: Sequence[Job],
         feed: Feed,
-        hardware: Hardware | None = None,
+        execution: Execution | None = None,
         state: State | None = None,
     ) -> None:
         self.program, self.jobs, self.feed = program, jobs, feed
-        self._hardware = hardware or Hardware()
+        self._execution = execution or Execution()
         self._tasks = stack([job.task for job in jobs])
         self._num_classes = self._tasks.assumptions.t_hat.shape[-1]
         example_shape = feed.inputs.x.shape[1:]
         size = planning.footprint(program, example_shape, self._num_classes)
-        self.layout = planning.choose_layout(size, len(jobs), program.batch_size, self._hardware)
+        self.layout = planning.choose_layout(size, len(jobs), program.batch_size, self._execution)
         self._steps_per_call = planning.steps_per_call(size, len(jobs))
         self._placed_tasks = self.layout.place_runs(self._tasks)
         if state is None:
@@ -97,13 +97,13 @@ class Trainer:
         zeros = Totals(np.zeros(len(self.jobs), np.float32), np.zeros(len(self.jobs), np.int32))
         totals = self.layout.place_runs(zeros)
         train = _compiled(step.train_span, self.program, self.layout)
-        for stop, streamed, shared in self._spans(self.feed, epochs.rows, steps):
+        for start, streamed, shared in self._spans(self.feed, epochs.rows, steps):
             # Waiting here, not after the call, lets the next span's gathering overlap this one.
             jax.block_until_ready(totals)
+            if start and on_progress is not None:
+                on_progress(start / steps)
             own = (self._placed_tasks, placed, streamed)
             self._state, totals = train((self._state, totals), own, shared)
-            if on_progress is not None:
-                on_progress(stop / steps)
         return jax.tree.map(lambda total: total / steps, self._fetch(totals))
 
     def logits(self, feed: Feed, rows: np.ndarray | None = None) -> np.ndarray:
@@ -135,21 +135,18 @@ class Trainer:
         )
         return np.asarray(losses), np.asarray(hit_rates)
 
-    def probe(self, agree: Callable[[float], float]) -> float:
-        """Compiles, then returns the seconds of one step. It trains: discard this trainer.
-
-        `agree` makes a measured time the same on every process.
-        """
+    def probe(self) -> float:
+        """Compiles, then returns the seconds of one step. It trains: discard this trainer."""
 
         def timed(steps: int) -> float:
             started = time.perf_counter()
             self.train_epoch(0, steps=steps)
-            return agree(time.perf_counter() - started)
+            return cluster.from_leader(time.perf_counter() - started)
 
         timed(1)
         first = timed(1)
-        steps = min(self.steps_per_epoch, max(2, round(4 * _PROBE_SECONDS / first)))
-        return first if steps == 1 else max(timed(steps) - first, 0) / (steps - 1)
+        steps = min(self.steps_per_epoch, max(2, round(_PROBE_SECONDS / first)))
+        return first if steps == 1 else max(timed(steps) - first, 1e-6) / (steps - 1)
 
     def _knowledge(self) -> tuple[Any, Any]:
         return self._tasks.assumptions, self._fetch(self._state.params["method"])
@@ -166,7 +163,7 @@ class Trainer:
         if not feed.resident:
             # Two spans are alive at once, each both on the host and on the device.
             length = min(
-                length, max(1, self._hardware.memory // 8 // (rows[:, 0].size * x[0].nbytes))
+                length, max(1, self._execution.memory // 8 // (rows[:, 0].size * x[0].nbytes))
             )
         for start in range(0, steps, length):
             stop = min(start + length, steps)
@@ -175,7 +172,7 @@ class Trainer:
                 wanted = rows.take(np.arange(start, start + length), axis=1, mode="clip")
                 streamed = self.layout.place_runs(as_device_type(x[wanted]))
             yield (
-                stop,
+                start,
                 streamed,
                 (feed.on(self.layout), self.layout.place_shared(Span(start, stop))),
             )

@@ -1,0 +1,101 @@
+"""A comparison as Markdown, LaTeX and CSV."""
+
+import csv
+import io
+import re
+from collections.abc import Callable
+
+import numpy as np
+
+from cll_jax.report.comparison import Cell, Comparison
+from cll_jax.report.published import CELL_SETTINGS
+from cll_jax.report.summary import percent, with_divergence
+
+_LATEX = {
+    **{character: f"\\{character}" for character in "&%$#_{}"},
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "±": r"$\pm$",
+    "η": r"$\eta$",
+    "–": "--",
+}
+
+
+def to_markdown(comparison: Comparison, caption: str) -> str:
+    def escape(text: str) -> str:
+        return re.sub(r"([\\|*<>\[\]`&])", r"\\\1", " ".join(text.split()))
+
+    header, *rows = as_grid(comparison, escape, "**{}**".format)
+    settings = len(comparison.row_settings)
+    rule = ["---"] * settings + ["---:"] * (len(header) - settings)
+    lines = [f"| {' | '.join(row)} |" for row in (header, rule, *rows)]
+    return "\n".join([*lines, "", escape(caption), ""])
+
+
+def to_latex(comparison: Comparison, caption: str) -> str:
+    """A table that needs the booktabs package."""
+
+    def escape(text: str) -> str:
+        return "".join(_LATEX.get(character, character) for character in text)
+
+    grid = as_grid(comparison, escape, r"\textbf{{{}}}".format)
+    header, *rows = (" & ".join(row) + r" \\" for row in grid)
+    settings = len(comparison.row_settings)
+    columns = "l" * settings + "r" * (len(grid[0]) - settings)
+    opening = [r"\begin{table}", r"\centering\small", rf"\caption{{{escape(caption)}}}"]
+    body = [rf"\begin{{tabular}}{{{columns}}}", r"\toprule", header, r"\midrule", *rows]
+    return "\n".join([*opening, *body, r"\bottomrule", r"\end{tabular}", r"\end{table}", ""])
+
+
+def to_csv(comparison: Comparison) -> str:
+    """One line a cell, with plain numbers."""
+    settings = list(dict.fromkeys([*CELL_SETTINGS, *comparison.row_settings, "epochs"]))
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    figures = ["trials", "diverged", "accuracy_percent", "std_percent", "bold"]
+    writer.writerow([*settings, "rates", *figures, "published_percent", "published_std_percent"])
+    for cell in comparison.cells:
+        values = [100 * run[comparison.figure] for run in cell.runs if not run["diverged"]]
+        writer.writerow(
+            [
+                *(_spreadsheet_text(cell.runs[0][name]) for name in settings),
+                " ".join(f"{run['learning_rate']:g}" for run in cell.runs),
+                len(cell.runs),
+                len(cell.runs) - len(values),
+                f"{np.mean(values):.2f}" if values else "",
+                f"{np.std(values, ddof=1):.2f}" if len(values) > 1 else "",
+                cell.bold,
+                *((cell.published.mean, cell.published.deviation) if cell.published else ("", "")),
+            ]
+        )
+    return text.getvalue()
+
+
+def as_grid(
+    comparison: Comparison, escape: Callable[[str], str], embolden: Callable[[str], str]
+) -> list[list[str]]:
+    """The header and the rows; a published figure follows ours in brackets."""
+
+    def show(cell: Cell | None) -> str:
+        if cell is None:
+            return ""
+        text = escape(with_divergence(percent(cell.runs, comparison.figure), cell.runs))
+        text = embolden(text) if cell.bold else text
+        if cell.published is None:
+            return text
+        return text + escape(f" ({cell.published.mean:.2f} ± {cell.published.deviation:.2f})")
+
+    cells = {(cell.row, cell.column): cell for cell in comparison.cells}
+    rows, columns = (list(dict.fromkeys(keys)) for keys in zip(*cells, strict=True))
+    return [
+        [escape(name) for name in (*comparison.row_settings, *columns)],
+        *([*map(escape, row), *(show(cells.get((row, at))) for at in columns)] for row in rows),
+    ]
+
+
+def _spreadsheet_text(value: object) -> object:
+    is_formula = isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@"))
+    return f"'{value}" if is_formula else value
