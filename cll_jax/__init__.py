@@ -26,6 +26,7 @@ from cll_jax.transition import (
 )
 
 if TYPE_CHECKING:
+    from cll_jax.estimator import ComplementaryClassifier, complementary_scorer, load
     from cll_jax.methods import register_loss, register_method
     from cll_jax.training.devices import use_all_cores
     from cll_jax.training.sweep import sweep
@@ -34,6 +35,9 @@ __version__ = "0.1.0"
 
 # Loaded on first use, so that the maths does not wait for Flax, pandas or scikit-learn.
 _LAZY = {
+    "ComplementaryClassifier": "cll_jax.estimator",
+    "complementary_scorer": "cll_jax.estimator",
+    "load": "cll_jax.estimator",
     "register_loss": "cll_jax.methods",
     "register_method": "cll_jax.methods",
     "sweep": "cll_jax.training.sweep",
@@ -41,18 +45,21 @@ _LAZY = {
 }
 
 __all__ = [
+    "ComplementaryClassifier",
     "InputError",
     "ascent_objective",
     "asymmetric_noise",
     "backward_correction",
     "class_risks",
     "complementary_matrix",
+    "complementary_scorer",
     "exclusion_loss",
     "forward_correction",
     "gradient_ascent",
     "implied_label_shares",
     "inverse",
     "label_mean",
+    "load",
     "losses",
     "perturbed_matrix",
     "random_matrix",

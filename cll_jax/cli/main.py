@@ -1,6 +1,7 @@
 """`cll-jax COMMAND`: finds the command, and turns bad input into one message and status 2."""
 
 import importlib
+import io
 import os
 import sys
 from collections.abc import Callable, Sequence
@@ -11,6 +12,11 @@ from cll_jax.errors import InputError, unknown_name
 
 # Each is a module of this package with a `main(arguments)`.
 COMMANDS = {
+    "fit": "Train a classifier on a table whose labels say what a row is not.",
+    "predict": "Add a predicted class and probabilities to each row of a table.",
+    "evaluate": "Judge a classifier on rows that it was not trained on.",
+    "ask": "Write a sheet of yes/no questions about random classes.",
+    "simulate": "Swap a table's true labels for simulated complementary ones.",
     "run": "Train one run or a sweep on a data set with simulated labels.",
     "report": "Make tables and plots from the results of a sweep.",
     "check": "Say which of the papers' theorems hold for two matrices and a loss.",
@@ -18,6 +24,9 @@ COMMANDS = {
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # A class name that the terminal's encoding lacks must not end the command.
+        sys.stdout.reconfigure(errors="backslashreplace")
     return guarded(_dispatch, arguments)
 
 

@@ -1,0 +1,185 @@
+"""A fitted classifier as one file: a zip of JSON and plain arrays, described in the manual.
+
+Reading one imports and runs nothing that the file names: it can only pick built-in parts.
+"""
+
+import dataclasses
+import json
+import os
+import zipfile
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+
+import cll_jax
+from cll_jax.auto import Predictor
+from cll_jax.data.columns import Column
+from cll_jax.data.features import ArrayEncoder, Encoder, TableEncoder
+from cll_jax.data.vocabulary import class_array
+from cll_jax.errors import InputError
+from cll_jax.files import atomic_path, check_format
+from cll_jax.methods import Assumptions, registry
+from cll_jax.models import MODELS, build_model
+from cll_jax.models.adapter import Network
+from cll_jax.report.assessment import Estimate, Report, Suspect
+
+FORMAT = 1
+_DESCRIPTION = "model.json"
+_ARRAY_FIELDS = ("centre", "spread", "projection")
+_BUILT_IN = {"method": ("auto", *registry.METHODS), "loss": registry.LOSSES, "model": MODELS}
+# Stands for a user's own function or module, so that refitting a loaded model imports nothing.
+_CUSTOM = "custom"
+
+
+class Contents(NamedTuple):
+    """What a model file holds; `settings` are the estimator's parameters."""
+
+    settings: dict[str, Any]
+    classes: np.ndarray
+    encoder: Encoder
+    predictor: Predictor
+    report: Report
+
+
+def write_model(path: str | os.PathLike[str], contents: Contents) -> None:
+    """Writes atomically, and always the same bytes for the same model."""
+    settings, classes, encoder, predictor, report = contents
+    told = predictor.assumptions
+    arrays = {"transition": told.t_hat, "class_shares": told.class_shares}
+    arrays |= {"offsets": predictor.offsets, **_by_path(predictor.weights)}
+    if isinstance(encoder, TableEncoder):
+        inputs = {"kind": "table", "columns": [dataclasses.asdict(c) for c in encoder.columns]}
+    else:
+        inputs = {"kind": "array", "shape": list(encoder.input_shape)}
+        arrays |= {n: a for n in _ARRAY_FIELDS if (a := getattr(encoder, n)) is not None}
+    description = {
+        "format": FORMAT,
+        "written_by": f"cll_jax {cll_jax.__version__}",
+        "classes": classes.tolist(),
+        "settings": _built_in_only(settings),
+        "inputs": inputs,
+        "network": _describe_module(predictor.module),
+        "decoder": predictor.decoder,
+        "report": vars(report),
+    }
+    text = json.dumps(description, indent=1, default=_plain)
+    with atomic_path(Path(path).expanduser()) as temporary, zipfile.ZipFile(temporary, "w") as file:
+        file.writestr(zipfile.ZipInfo(_DESCRIPTION), text)
+        for name, array in arrays.items():
+            array = np.asarray(array)
+            # NumPy's format has no bfloat16, and float32 holds it exactly.
+            array = array.astype(np.float32) if array.dtype.kind == "V" else array
+            with file.open(zipfile.ZipInfo(f"{name}.npy"), "w", force_zip64=True) as member:
+                np.lib.format.write_array(member, array, allow_pickle=False)
+
+
+def read_model(path: str | os.PathLike[str], model: Any = None) -> Contents:
+    """Reads and checks a model file. `model` is needed only if it was the user's own module."""
+    try:
+        with zipfile.ZipFile(Path(path).expanduser()) as file:
+            description = json.loads(file.read(_DESCRIPTION))
+            check_format(description, FORMAT, path)
+            arrays = {}
+            for name in (name for name in file.namelist() if name.endswith(".npy")):
+                with file.open(name) as member:
+                    arrays[name[:-4]] = np.lib.format.read_array(member, allow_pickle=False)
+                    member.read()  # reaching the end checks the CRC
+        if description["network"]["name"] == _CUSTOM and model is None:
+            raise InputError(
+                f"{path} holds the weights of your own module, {description['network']['class']}, "
+                "but no code. Give it again: load(path, model=...), or --model=module:Class."
+            )
+        return _rebuild(description, arrays, model)
+    except InputError:
+        raise
+    except (FileNotFoundError, IsADirectoryError, PermissionError) as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from error
+    except Exception as error:  # damage can show as nearly any error of zipfile, JSON or NumPy
+        cause = f"{error} is missing" if isinstance(error, KeyError) else error
+        raise InputError(f"{path} is damaged, or is not a cll_jax model file ({cause}).") from error
+
+
+def _rebuild(description: dict[str, Any], arrays: dict[str, np.ndarray], model: Any) -> Contents:
+    classes, network = class_array(description["classes"]), description["network"]
+    size, decoder = len(classes), description["decoder"]
+    encoder = _rebuild_encoder(description["inputs"], arrays)
+    settings = _built_in_only(description["settings"])
+    if network["name"] == _CUSTOM:
+        module, settings["model"] = build_model(model, size), model
+    else:
+        module = MODELS[network["name"]](**{k: int(v) for k, v in network["fields"].items()})
+    # Checking renormalises, which could change the last digit of what was stored.
+    told = Assumptions.of(arrays["transition"], arrays["class_shares"])
+    told = told._replace(t_hat=arrays["transition"], class_shares=arrays["class_shares"])
+    if (told.t_hat.shape, arrays["offsets"].shape) != ((size, size), (size,)):
+        raise ValueError(f"its arrays are not for {size} classes")
+
+    def blank() -> dict[str, Any]:
+        example = np.zeros((1, *encoder.example_shape), np.float32)
+        params, collections = Network(module).init(jax.random.key(0), example)
+        own = None if decoder is None else registry.METHODS[decoder].init(told)
+        return {"params": params, "collections": collections, "method": own}
+
+    shapes = jax.eval_shape(blank)
+    wanted = _by_path(shapes)
+    stored = {name: array.shape for name, array in arrays.items() if name.startswith("weights/")}
+    if stored != {name: leaf.shape for name, leaf in wanted.items()}:
+        if network["name"] == _CUSTOM:
+            raise InputError(f"The model given does not fit the weights of {network['class']}.")
+        raise ValueError("its weights do not fit its network")
+    leaves = [arrays[name].astype(leaf.dtype) for name, leaf in wanted.items()]
+    weights = jax.tree.unflatten(jax.tree.structure(shapes), leaves)
+    predictor = Predictor(module, decoder, told, weights, arrays["offsets"])
+    return Contents(settings, classes, encoder, predictor, _rebuild_report(description["report"]))
+
+
+def _rebuild_encoder(inputs: dict[str, Any], arrays: dict[str, np.ndarray]) -> Encoder:
+    if inputs["kind"] == "table":
+        return TableEncoder(tuple(Column(**_with_tuples(c)) for c in inputs["columns"]))
+    shape = tuple(inputs["shape"])
+    return ArrayEncoder(shape, arrays["centre"], arrays["spread"], arrays.get("projection"))
+
+
+def _rebuild_report(stored: dict[str, Any]) -> Report:
+    fields = _with_tuples(stored)
+    for name in ("accuracy_bound", "wrong_label_bound", "known_accuracy"):
+        fields[name] = fields[name] and Estimate(*fields[name])
+    return Report(**fields | {"suspects": tuple(Suspect(*row) for row in fields["suspects"])})
+
+
+def _describe_module(module: Any) -> dict[str, Any]:
+    for name, kind in MODELS.items():
+        if type(module) is kind:
+            own = (f.name for f in dataclasses.fields(module) if f.name not in ("parent", "name"))
+            return {"name": name, "fields": {field: getattr(module, field) for field in own}}
+    return {"name": _CUSTOM, "class": type(module).__name__}
+
+
+def _built_in_only(settings: dict[str, Any]) -> dict[str, Any]:
+    kept = dict(settings)
+    for name, choices in _BUILT_IN.items():
+        value = settings.get(name)
+        if value is not None and not (isinstance(value, str) and value in choices):
+            kept[name] = _CUSTOM
+    return kept
+
+
+def _by_path(weights: Any) -> dict[str, Any]:
+    return {
+        f"weights/{jax.tree_util.keystr(path, simple=True, separator='/')}": leaf
+        for path, leaf in jax.tree.leaves_with_path(weights)
+    }
+
+
+def _with_tuples(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _with_tuples(item) for key, item in value.items()}
+    return tuple(map(_with_tuples, value)) if isinstance(value, list) else value
+
+
+def _plain(value: Any) -> Any:
+    if hasattr(value, "tolist"):
+        return value.tolist()
+    raise InputError(f"A model file cannot hold {value!r}; classes must be text or numbers.")
