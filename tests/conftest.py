@@ -20,6 +20,8 @@ os.environ.pop("CLL_JAX_DATA", None)
 
 jax.config.update("jax_num_cpu_devices", 4)
 jax.config.update("jax_numpy_rank_promotion", "raise")
+jax.config.update("jax_compilation_cache_dir", os.path.join(CACHE, "compiled"))
+jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.05)
 hypothesis.settings.register_profile(
     "quick", max_examples=20, deadline=None, derandomize=True, database=None
 )

@@ -57,8 +57,9 @@ def weak(key: jax.Array, image: jax.Array) -> jax.Array:
 
 
 def strong(key: jax.Array, image: jax.Array) -> jax.Array:
-    """`weak`, then `cutout`, then `autoaugment`."""
-    for own_key, change in zip(jax.random.split(key, 3), (weak, cutout, autoaugment), strict=True):
+    """`weak`, then `cutout`, then for colour images `autoaugment`, a policy for photographs."""
+    changes = (weak, cutout) if image.shape[-1] == 1 else (weak, cutout, autoaugment)
+    for own_key, change in zip(jax.random.split(key, len(changes)), changes, strict=True):
         image = change(own_key, image)
     return image
 

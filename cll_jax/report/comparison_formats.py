@@ -86,7 +86,8 @@ def as_grid(
         text = embolden(text) if cell.bold else text
         if cell.published is None:
             return text
-        return text + escape(f" ({cell.published.mean:.2f} ± {cell.published.deviation:.2f})")
+        published = f"({cell.published.mean:.2f} ± {cell.published.deviation:.2f})"
+        return f"{text} {escape(published)}"
 
     cells = {(cell.row, cell.column): cell for cell in comparison.cells}
     rows, columns = (list(dict.fromkeys(keys)) for keys in zip(*cells, strict=True))
