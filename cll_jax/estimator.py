@@ -2,11 +2,10 @@
 
 import numbers
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
-import pandas as pd
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.metadata_routing import UNUSED
@@ -14,12 +13,11 @@ from sklearn.utils.validation import check_is_fitted
 
 from cll_jax import auto, model_file
 from cll_jax.auto.likelihood import posterior
+from cll_jax.data.class_order import ordered_matrix, ordered_shares
 from cll_jax.data.features import TableEncoder, as_inputs, fit_encoder
 from cll_jax.data.limits import check_limit
 from cll_jax.data.marks import Marks, read_marks
-from cll_jax.data.matrices import named_matrix
-from cll_jax.data.notices import counted, listed, warn
-from cll_jax.data.vocabulary import Vocabulary
+from cll_jax.data.notices import counted, warn
 from cll_jax.errors import InputError
 from cll_jax.methods import Assumptions
 from cll_jax.report.assessment import assess
@@ -176,7 +174,7 @@ class ComplementaryClassifier(ClassifierMixin, BaseEstimator):
         self.transition_ = fitted.predictor.assumptions.t_hat
         self.n_features_in_ = fitted.encoder.num_columns
         self.columns_ = fitted.encoder.columns if isinstance(fitted.encoder, TableEncoder) else ()
-        vars(self).pop("feature_names_in_", None)
+        self.__dict__.pop("feature_names_in_", None)
         if self.columns_:
             self.feature_names_in_ = np.array([column.name for column in self.columns_], object)
         return self
@@ -189,14 +187,8 @@ class ComplementaryClassifier(ClassifierMixin, BaseEstimator):
             seed = check_random_state(seed).randint(2**31 - 1)
         seed = _parsed("seed", seed, "random_state")
         source = "uniform" if self.transition is None else self.transition
-        source = os.fspath(source) if isinstance(source, os.PathLike) else source
-        if isinstance(source, pd.DataFrame) and not isinstance(source.index, pd.RangeIndex):
-            rows, columns = (_order("transition", axis, classes) for axis in source.axes)
-            source = source.iloc[rows, columns]
-        shares = self.class_shares
-        if isinstance(shares, Mapping | pd.Series):
-            shares = pd.Series(shares).iloc[_order("class_shares", shares.keys(), classes)]
-        t_hat = named_matrix(source, len(classes), seed_key(seed, 1))
+        t_hat = ordered_matrix(source, classes, seed_key(seed, 1))
+        shares = ordered_shares(self.class_shares, classes)
         return auto.Choices(
             method=self.method,
             loss=self.loss,
@@ -243,14 +235,6 @@ def _parsed(option: str, value: Any, name: str | None = None) -> Any:
         return None if value is None else OPTIONS[option].metadata["parse"](name or option, value)
     except TypeError:
         raise InputError(f"{option} must be a list, got {value!r}.") from None
-
-
-def _order(what: str, names: Any, classes: np.ndarray) -> np.ndarray:
-    """The positions in `names` of the classes."""
-    found = [Vocabulary(classes).find(name) for name in names]
-    if len(found) != len(classes) or set(found) != set(range(len(classes))):
-        raise InputError(f"{what} names {listed(names)}, but the classes are {listed(classes)}.")
-    return np.argsort(np.array(found))
 
 
 def _warn_of_contradictions(marks: Marks) -> None:

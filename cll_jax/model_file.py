@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 import cll_jax
@@ -49,6 +50,7 @@ def write_model(path: str | os.PathLike[str], contents: Contents) -> None:
     told = predictor.assumptions
     arrays = {"transition": told.t_hat, "class_shares": told.class_shares}
     arrays |= {"offsets": predictor.offsets, **_by_path(predictor.weights)}
+    inputs: dict[str, Any]
     if isinstance(encoder, TableEncoder):
         inputs = {"kind": "table", "columns": [dataclasses.asdict(c) for c in encoder.columns]}
     else:
@@ -117,7 +119,7 @@ def _rebuild(description: dict[str, Any], arrays: dict[str, np.ndarray], model: 
         raise ValueError(f"its arrays are not for {size} classes")
 
     def blank() -> dict[str, Any]:
-        example = np.zeros((1, *encoder.example_shape), np.float32)
+        example = jnp.zeros((1, *encoder.example_shape), jnp.float32)
         params, collections = Network(module).init(jax.random.key(0), example)
         own = None if decoder is None else registry.METHODS[decoder].init(told)
         return {"params": params, "collections": collections, "method": own}
@@ -150,11 +152,11 @@ def _rebuild_report(stored: dict[str, Any]) -> Report:
 
 
 def _describe_module(module: Any) -> dict[str, Any]:
-    for name, kind in MODELS.items():
-        if type(module) is kind:
-            own = (f.name for f in dataclasses.fields(module) if f.name not in ("parent", "name"))
-            return {"name": name, "fields": {field: getattr(module, field) for field in own}}
-    return {"name": _CUSTOM, "class": type(module).__name__}
+    names: dict[Any, str] = {kind: name for name, kind in MODELS.items()}
+    if type(module) not in names:
+        return {"name": _CUSTOM, "class": type(module).__name__}
+    own = (f.name for f in dataclasses.fields(module) if f.name not in ("parent", "name"))
+    return {"name": names[type(module)], "fields": {name: getattr(module, name) for name in own}}
 
 
 def _built_in_only(settings: dict[str, Any]) -> dict[str, Any]:

@@ -109,16 +109,22 @@ def _search(
             if choices.match_shares:
                 predictors = [_matching_shares(own, crossfit.inputs, marks) for own in predictors]
             log_p = _held_out(crossfit, predictors)
-            loss = likelihood.held_out_loss(log_p, marks, told.t_hat)
-            if best is None or loss < best[0]:
+            losses = likelihood.row_losses(log_p, marks, told.t_hat)
+            if best is None or _clearly_lower(losses, best[0]):
                 text = f"forward correction, {name} model, weight decay {decay:.2g}"
-                best = loss, Learned(predictors[-1], log_p, text, count)
+                best = losses, Learned(predictors[-1], log_p, text, count)
             # The strongest decay can leave a network at zero, which says nothing of the next.
-            if loss > previous + 1e-3 / size:
+            if losses.mean() > previous + 1e-3 / size:
                 break
-            previous = loss
+            previous = losses.mean()
     assert best is not None
     return best[1]
+
+
+def _clearly_lower(losses: np.ndarray, simpler: np.ndarray) -> bool:
+    """A freer model has to gain half a standard error, or luck would often choose it."""
+    gains = simpler - losses
+    return bool(gains.mean() > 0.5 * gains.std() / math.sqrt(len(gains)))
 
 
 def _train_method(

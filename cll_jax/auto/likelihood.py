@@ -10,7 +10,7 @@ from cll_jax.data.marks import Marks
 from cll_jax.methods import Assumptions, Context, Method
 
 # Training takes this share of labels to be drawn at random, which bounds what a wrong one costs.
-ASSUMED_NOISE = 0.05
+ASSUMED_NOISE = 0.15
 _NOISE_LEVELS = (0.01, 0.05, 0.15, 0.3, 0.5, 0.7)
 # Weight decay reaches every parameter. Scaled up, the classes' offsets hardly feel it.
 OFFSET_SCALE = 2.0
@@ -35,17 +35,19 @@ def log_evidence(marks: Marks, t_hat: np.ndarray, noise: float) -> np.ndarray:
 def posterior(scores: np.ndarray, marks: Marks, t_hat: np.ndarray) -> np.ndarray:
     """P(y | x, labels) ∝ softmax(scores)_y·P(labels | y), [n, K], taking the labels as right.
 
-    Labels that leave no class possible are ignored.
+    A known class overrules the other labels, and labels that leave no class possible are ignored.
     """
     evidence = log_evidence(marks, t_hat, noise=0.0)
     evidence[np.isneginf(evidence).all(1)] = 0
+    known = marks.known >= 0
+    evidence[known] = np.where(marks.known_mask[known], 0, -np.inf)
     return softmax(scores + evidence, axis=1)
 
 
-def held_out_loss(log_p: np.ndarray, marks: Marks, t_hat: np.ndarray) -> float:
-    """−mean log P(labels | x) at the noise level that fits best, so noise favours no candidate."""
+def row_losses(log_p: np.ndarray, marks: Marks, t_hat: np.ndarray) -> np.ndarray:
+    """[n] weighted −log P(labels | x) at the noise level that fits best, so it favours no model."""
     losses = (-logsumexp(log_p + log_evidence(marks, t_hat, noise), 1) for noise in _NOISE_LEVELS)
-    return float(min(np.average(loss, weights=marks.weights) for loss in losses))
+    return min((loss * marks.weights / marks.weights.mean() for loss in losses), key=np.mean)
 
 
 def _objective(

@@ -35,7 +35,6 @@ _PARAMETERS = {
     "random_state": (int, "Decides the folds, the initialisation and the batches."),
 }
 _KIND_FLAGS = {"categories": "category", "numbers": "number"}
-_COLUMNS_SHOWN = 60
 _CELLS_SHOWN = 12
 
 
@@ -58,7 +57,7 @@ def main(arguments: Sequence[str]) -> None:
     features = _features(frame, table, labels, values)
     how = f" ({', '.join(table.notes)})" if table.notes else ""
     print(f"Read {counted(len(frame), 'row')} from {table.path}{how}.")
-    print(f"Classes: {listed(marks.classes)}", flush=True)
+    print(f"Classes: {listed(marks.classes)}\n", flush=True)
 
     runtime.start_jax()
     warnings.filterwarnings("ignore", "Left out", InputWarning)  # the table below says it
@@ -68,7 +67,8 @@ def main(arguments: Sequence[str]) -> None:
     if page:
         write_page(page, classifier.report_, table, frame, classifier.columns_)
     classifier.save(out)
-    _print_columns(classifier.columns_)
+    rows = [[tables.printable(c.name), c.kind, c.note] for c in classifier.columns_]
+    console.print_table(["column", "read as", ""], rows, text_columns=3)
     print(f"\n{tables.printable(classifier.report_)}\n")
     print(f"The model is in {out}" + (f", and the report in {page}." if page else "."))
 
@@ -130,13 +130,3 @@ def _features(
     kinds = tuple((name, kind) for flag, kind in _KIND_FLAGS.items() for name in columns(flag))
     features.attrs["style"] = dataclasses.replace(table.style, kinds=kinds)
     return features
-
-
-def _print_columns(columns: Sequence[Any]) -> None:
-    """Every column that is left out, and as many of the others as fit on a screen or two."""
-    shown = [c for i, c in enumerate(columns) if i < _COLUMNS_SHOWN or c.kind == "left out"]
-    print()
-    rows = [[tables.printable(column.name), column.kind, column.note] for column in shown]
-    console.print_table(["column", "read as", ""], rows, text_columns=3)
-    if len(shown) < len(columns):
-        print(f"{len(columns) - len(shown):,} more columns are used; --report lists them all.")

@@ -39,6 +39,9 @@ def guarded(command: Callable[[Sequence[str]], None], arguments: Sequence[str] |
     except InputError as error:
         console.note(f"error: {error}")
         return 2
+    except MemoryError:
+        console.note("error: The data does not fit in this machine's memory. Use fewer rows.")
+        return 2
     except KeyboardInterrupt as interrupt:
         console.note(f"Interrupted. {interrupt}".strip())
         return 130

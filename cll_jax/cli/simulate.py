@@ -7,8 +7,9 @@ import numpy as np
 
 from cll_jax.cli import tables
 from cll_jax.cli.flags import Flags
+from cll_jax.data.class_order import ordered_matrix
 from cll_jax.data.marks import SEPARATOR, read_marks
-from cll_jax.data.matrices import named_matrix, noise_matrix
+from cll_jax.data.matrices import noise_matrix
 from cll_jax.data.names import as_text
 from cll_jax.data.notices import counted, listed
 from cll_jax.data.tables import table_format, write_table
@@ -54,7 +55,7 @@ def main(arguments: Sequence[str]) -> None:
     classes, labelled = truth.classes, truth.known >= 0
 
     matrix_key, label_key = jax.random.split(jax.random.key(values["seed"]))
-    transition = named_matrix(values["transition"], len(classes), matrix_key)
+    transition = ordered_matrix(values["transition"], classes, matrix_key)
     transition = transition @ noise_matrix("symmetric", len(classes), values["noise_rate"])
     drawn = sample_label_sets(label_key, np.maximum(truth.known, 0), transition, values["per_row"])
     mask = np.asarray(drawn) & labelled[:, None]

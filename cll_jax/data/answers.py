@@ -46,7 +46,7 @@ def read_answers(table: Table, id_column: str | None = None) -> dict[str, list[A
 
 def has_answers(table: Table) -> bool:
     """Whether the table is such a sheet, and someone has filled in any of it."""
-    if not all(map(table.header.find, COLUMNS[1:])):
+    if not all(map(table.header.find, COLUMNS[1:])) or table.header.find("prediction"):
         return False
     return any(any(map(tidy, frame[table.header.find("answer")])) for frame in table.chunks())
 

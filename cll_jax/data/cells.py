@@ -24,6 +24,7 @@ _NUMBER = re.compile(
 )
 _GROUPING = dict.fromkeys(map(ord, ", '’"))
 _CURRENCY = re.compile(r" ?[$€£¥₹] ?")
+_WITH_UNIT = re.compile(r"(.*\d) ?(°?[^\W\d_][\w/]{0,9})")
 _SWAP_MARKS = str.maketrans(".,", ",.")
 _MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 _YEAR_LAST = re.compile(r"(\d\d?)([./-])(\d\d?)\2(\d{4}|(?<!\b\d\.)\d\d)((?:,? .*)?)")
@@ -32,6 +33,7 @@ _OTHER_DATE = re.compile(
     rf"|([a-z]+,? )?(\d\d?[a-z.]*[ -]{_MONTH}|{_MONTH}\.? \d\d?[a-z]*)[.,]?[ -]\d\d(\d\d)?(,? .*)?"
 )
 _SPREADSHEET_DAY_OF_1970 = 25_569
+_FEW_CELLS = 5
 
 
 @dataclasses.dataclass(frozen=True)
@@ -81,6 +83,8 @@ def number_readings(value: Any) -> tuple[float, float]:
     factor = 1.0
     if text.startswith("(") and text.endswith(")"):
         text, factor = text[1:-1], -1.0
+    elif text.endswith("-") and text[:1].isdigit():
+        text, factor = text[:-1], -1.0
     if text.endswith("%"):
         text, factor = text[:-1].rstrip(), factor / 100
     return factor * _with_point(text), factor * _with_point(text.translate(_SWAP_MARKS))
@@ -110,12 +114,19 @@ def is_number(value: Any) -> bool:
     return any(map(math.isfinite, number_readings(value)))
 
 
+def split_unit(value: Any) -> tuple[Any, str]:
+    """Splits `12 kg` into its number and its unit; any other value has an empty unit."""
+    match = _WITH_UNIT.fullmatch(fold(value)) if isinstance(value, str) else None
+    has_unit = match and is_number(match[1]) and not is_number(value)
+    return (match[1], match[2]) if match and has_unit else (value, "")
+
+
 def is_date(value: Any) -> bool:
     text = fold(value)
     return bool(_YEAR_LAST.fullmatch(text) or _OTHER_DATE.fullmatch(text))
 
 
-def read_numbers(cells: pd.Series, style: Style) -> np.ndarray:
+def read_numbers(cells: pd.Series, style: Style, unit: str = "") -> np.ndarray:
     """[n] float64, NaN where there is no number. 1,234 is refused if nothing shows its meaning."""
     if pd.api.types.is_numeric_dtype(cells):
         found = cells.to_numpy(np.float64, na_value=np.nan)
@@ -123,6 +134,9 @@ def read_numbers(cells: pd.Series, style: Style) -> np.ndarray:
     if pd.api.types.is_timedelta64_dtype(cells):
         return read_numbers(cells.dt.total_seconds(), style)
     codes, values = distinct(cells)
+    if unit:
+        parts = zip(values, map(split_unit, values), strict=True)
+        values = [number if own == unit else value for value, (number, own) in parts]
     if style.decimal == ".":
         with contextlib.suppress(ValueError, TypeError, OverflowError):
             plain = np.array([float("nan" if v in MISSING else v) for v in values])
@@ -167,7 +181,7 @@ def read_dates(cells: pd.Series, style: Style) -> tuple[np.ndarray, bool | None]
         texts[index] = f"{century}{year}-{month:0>2}-{day:0>2}{time.lstrip(',')}"
     upper = pd.Series([text.upper() for text in texts], dtype=object)
     found = _days(pd.to_datetime(upper, format="mixed", errors="coerce", utc=True))
-    for index in np.flatnonzero(np.isnan(found)):
+    for index in np.flatnonzero(np.isnan(found)).tolist():
         # A spreadsheet's date that has lost its format is a count of days.
         if 10_000 < (serial := number_readings(values[index])[0]) < 80_000:
             found[index] = serial - _SPREADSHEET_DAY_OF_1970
@@ -197,6 +211,10 @@ def _warn_of_unread(
     cells: pd.Series, codes: np.ndarray, values: list, found: np.ndarray, kind: str, style: Style
 ) -> None:
     unread = np.isin(codes, [i for i in np.flatnonzero(np.isnan(found)) if not is_gap(values[i])])
+    if unread.sum() > max(len(cells) / 2, _FEW_CELLS):
+        raise InputError(
+            f"{_cell(cells, unread, style)} is not a {kind}, nor are most of the column's cells."
+        )
     if unread.any():
         others = f", like {counted(unread.sum() - 1, 'other cell')}" if unread.sum() > 1 else ""
         warn(f"{_cell(cells, unread, style)} is not a {kind} and is read as missing{others}.")

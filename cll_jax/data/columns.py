@@ -11,7 +11,7 @@ import pandas as pd
 from cll_jax.data import cells as read
 from cll_jax.data.cells import Style
 from cll_jax.data.names import COLLECTIONS, as_text, fold
-from cll_jax.data.notices import counted
+from cll_jax.data.notices import counted, listed, warn
 
 MAX_CATEGORIES = 200
 _SAMPLE_CELLS = 2_000
@@ -33,6 +33,7 @@ class Column:
         centre, spread: standardise a number or a date.
         has_gaps: a number or a date was missing in training, so an input says when it is.
         categories: folded; "" stands for missing. Any other value sets no input.
+        day_first, unit: how the training table wrote its dates, and what followed its numbers.
     """
 
     name: str
@@ -43,6 +44,7 @@ class Column:
     has_gaps: bool = False
     categories: tuple[str, ...] = ()
     day_first: bool | None = None
+    unit: str = ""
 
     @property
     def width(self) -> int:
@@ -54,9 +56,14 @@ class Column:
         if self.kind == "category":
             codes, keys = _category_keys(cells)
             index = {key: position for position, key in enumerate(self.categories)}
+            unseen = [key for key in keys if key and key not in index]
+            if unseen and style.source and len(index) < MAX_CATEGORIES:
+                warn(
+                    f"Column {self.name!r} has values that are new to the model: {listed(unseen)}."
+                )
             return np.array([index.get(key, -1) for key in keys], np.int16)[codes]
         if self.kind == "number":
-            found = read.read_numbers(cells, style)
+            found = read.read_numbers(cells, style, self.unit)
         else:
             if style.day_first is None:
                 style = dataclasses.replace(style, day_first=self.day_first)
@@ -70,14 +77,16 @@ def describe_column(cells: pd.Series, style: Style) -> Column:
     declared = dict(style.kinds).get(name)
     if isinstance(cells.dtype, pd.CategoricalDtype):
         declared = declared or "category"
-    kind = declared or _kind(cells)
+    kind, unit = _kind(cells)
+    kind = declared or kind
     if kind == "nested":
         return Column(name, "left out", "holds lists or objects")
     if kind == "category":
         return _describe_categories(name, cells, may_identify=not declared)
-    values, day_first = (
-        read.read_dates(cells, style) if kind == "date" else (read.read_numbers(cells, style), None)
-    )
+    if kind == "date":
+        values, day_first = read.read_dates(cells, style)
+    else:
+        values, day_first = read.read_numbers(cells, style, unit), None
     present = values[~np.isnan(values)]
     gaps = len(values) - len(present)
     if not len(present):
@@ -93,9 +102,9 @@ def describe_column(cells: pd.Series, style: Style) -> Column:
         np.datetime64(int(np.floor(end)), "D") if kind == "date" else f"{end:.7g}"
         for end in (present.min(), present.max())
     )
-    note = f"{low} to {high}" + (f", {gaps:,} missing" if gaps else "")
+    note = f"{low} to {high} {unit}".rstrip() + (f", {gaps:,} missing" if gaps else "")
     centre, spread = map(float, moments(present))
-    return Column(name, kind, note, centre, spread, gaps > 0, day_first=day_first)
+    return Column(name, kind, note, centre, spread, gaps > 0, day_first=day_first, unit=unit)
 
 
 def moments(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -117,29 +126,36 @@ def standardise(values: np.ndarray, centre: object, spread: object) -> np.ndarra
         return np.clip((values - np.asarray(centre)) / np.asarray(spread), -6, 6).astype(np.float32)
 
 
-def _kind(cells: pd.Series) -> str:
+def _kind(cells: pd.Series) -> tuple[str, str]:
+    """The kind of the cells, and the unit that follows them if they are numbers."""
     if pd.api.types.is_datetime64_any_dtype(cells):
-        return "date"
+        return "date", ""
     if pd.api.types.is_bool_dtype(cells):
-        return "category"
+        return "category", ""
     if pd.api.types.is_numeric_dtype(cells) or pd.api.types.is_timedelta64_dtype(cells):
-        return "number"
+        return "number", ""
     if any(isinstance(value, COLLECTIONS) for value in cells.iloc[:_SAMPLE_CELLS].tolist()):
-        return "nested"
+        return "nested", ""
     codes, values = read.distinct(cells)
     filled = codes[np.array([value != "" for value in values])[codes]]
-    sample = [as_text(values[code]) for code in filled[:: len(filled) // _SAMPLE_CELLS + 1]]
-    texts = collections.Counter(sample)
-    texts = collections.Counter({text: n for text, n in texts.items() if not read.is_gap(text)})
-    for kind, test in (("number", read.is_number), ("date", read.is_date)):
-        if sum(n for text, n in texts.items() if test(text)) >= _CLEAR_MAJORITY * texts.total() > 0:
-            return kind
-    return "category"
+    sample = (as_text(values[code]) for code in filled[:: len(filled) // _SAMPLE_CELLS + 1])
+    votes: collections.Counter[tuple[str, str]] = collections.Counter()
+    for text, count in collections.Counter(sample).items():
+        if not read.is_gap(text):
+            number, unit = read.split_unit(text)
+            kind = "number" if read.is_number(number) else "date" if read.is_date(text) else "text"
+            votes[kind, unit] += count
+    for (kind, unit), count in votes.most_common(1):
+        if kind != "text" and count >= _CLEAR_MAJORITY * votes.total():
+            return kind, unit
+    return "category", ""
 
 
 def _category_keys(cells: pd.Series) -> tuple[np.ndarray, list[str]]:
     codes, values = read.distinct(cells)
-    return codes, ["" if key in read.MISSING else key for key in map(fold, values)]
+    return codes, [
+        "" if key in read.MISSING else key.rstrip(".") or key for key in map(fold, values)
+    ]
 
 
 def _describe_categories(name: str, cells: pd.Series, may_identify: bool) -> Column:

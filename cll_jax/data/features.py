@@ -67,8 +67,8 @@ class ArrayEncoder:
             sample = x[:: x.size // _SAMPLE_VALUES + 1]
             return cls(x.shape[1:], *moments(np.ascontiguousarray(sample, np.float64)))
         low, high = min(float(np.nanmin(x)), 0), float(np.nanmax(x))
-        spread = 255 if x.dtype == np.uint8 and high > 16 else (high - low) or 1
-        return cls(x.shape[1:], np.array(low, np.float64), np.array(spread, np.float64))
+        span = 255 if x.dtype == np.uint8 and high > 16 else (high - low) or 1
+        return cls(x.shape[1:], np.array(low, np.float64), np.array(span, np.float64))
 
     @property
     def num_columns(self) -> int:

@@ -114,6 +114,8 @@ def names_in(cell: Any, vocabulary: Vocabulary | None = None) -> list[Any]:
 
 def _as_mask(labels: Any, vocabulary: Vocabulary | None) -> tuple[np.ndarray | None, list[Any]]:
     """A 2-D array of width K that holds only 0 and 1, with the classes of its columns."""
+    if isinstance(labels, list) and any(isinstance(cell, str) for cell in labels[:1000]):
+        return None, []  # as an array, millions of names would be copied at their longest
     try:
         array = np.asarray(labels.toarray() if sparse.issparse(labels) else labels)
         is_table = array.ndim == 2 and array.shape[1] > 1 and array.dtype.kind in "biufO"

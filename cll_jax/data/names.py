@@ -53,7 +53,7 @@ def bare(value: Any) -> str:
 
 def suggestion(name: Any, choices: Iterable[Any]) -> str:
     """A sentence that offers the nearest choice, if one is near."""
-    by_key = {fold(choice): as_text(choice) for choice in choices}
+    by_key = {fold(choice): str(as_text(choice)) for choice in choices}
     nearest = difflib.get_close_matches(fold(name), by_key, n=1)
     return f" Did you mean {by_key[nearest[0]]!r}?" if nearest else ""
 

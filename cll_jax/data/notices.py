@@ -1,5 +1,7 @@
 """Warnings about input that can be used but may not be what the user meant."""
 
+import sys
+import traceback
 import warnings
 from collections.abc import Iterable
 
@@ -11,7 +13,12 @@ class InputWarning(UserWarning):
 
 
 def warn(text: str) -> None:
-    warnings.warn(text, InputWarning, stacklevel=2)
+    """Warns at the line that called the library."""
+    frames = (
+        frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_stack(sys._getframe())
+    )
+    level = next((n for n, name in enumerate(frames, 1) if not name.startswith("cll_jax")), 2)
+    warnings.warn(text, InputWarning, stacklevel=level)
 
 
 def listed(values: Iterable[object]) -> str:

@@ -112,10 +112,8 @@ class Report:
 
     def findings(self) -> list[tuple[str, str]]:
         """Pairs of a heading and what was found."""
-        labels = counted(sum(self.label_counts), "complementary label")
-        labels += (
-            f" and {counted(known, 'true label')}" if (known := sum(self.known_counts)) else ""
-        )
+        totals = {"complementary": sum(self.label_counts), "true": sum(self.known_counts)}
+        labels = " and ".join(counted(n, f"{kind} label") for kind, n in totals.items() if n)
         size = len(self.classes)
         found = [
             ("Labels", f"{labels} on {self.labelled_rows:,} of {self.rows:,} rows, {size} classes"),

@@ -110,15 +110,18 @@ def _find_delimiter(path: Path, encoding: str, expected: Collection[str]) -> str
     if head and (stated := _stated_delimiter(head[0])):
         return stated
 
-    def merit(delimiter: str) -> tuple[int, bool, bool]:
+    def merit(delimiter: str) -> tuple[int, ...]:
+        """The right one shows the expected names, in a header as wide as the rows below it."""
         rows = csv.reader(head, delimiter=delimiter, skipinitialspace=True)
         sample = list(filled_lines(enumerate(rows)))
         if not sample:
-            return 0, False, False
+            return (0,)
         start, named = find_header(sample, expected)
         width = len(sample[start][1])
+        even = [len(cells) == width > 1 for _, cells in sample[start:]]
         overflows = any(any(map(is_filled, cells[width:])) for _, cells in sample[start:])
-        return named, width > 1 and start == 0 and not overflows, width > 1 or not overflows
+        fits = 2 * sum(even) > len(even)
+        return named, all(even) and start == 0, all(even), fits, not overflows
 
     merits = {delimiter: merit(delimiter) for delimiter in _DELIMITERS}
     best = [delimiter for delimiter in merits if merits[delimiter] == max(merits.values())]

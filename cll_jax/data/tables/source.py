@@ -8,7 +8,7 @@ from typing import Any
 
 import pandas as pd
 
-from cll_jax.data.cells import is_number
+from cll_jax.data.cells import is_gap, is_number, split_unit
 from cll_jax.data.limits import check_limit
 from cll_jax.data.names import bare, fold, tidy
 from cll_jax.data.notices import warn
@@ -107,7 +107,7 @@ def column_names(cells: Sequence[Any], expected: Collection[str], name: str) -> 
 def grid_source(
     name: str, lines: Callable[[], Iterator[Line]], expected: Collection[str], dtype: Any
 ) -> Source:
-    """The table in a grid, without titles above it, empty rows within it or totals below it."""
+    """The table in a grid, without its titles, units, empty rows and totals."""
     sample = list(itertools.islice(filled_lines(lines()), SAMPLE_ROWS))
     if not sample:
         raise InputError(f"{name} is empty.")
@@ -116,6 +116,11 @@ def grid_source(
     used = [i for _, cells in sample[start:] for i, cell in enumerate(cells) if is_filled(cell)]
     first, stop = min(used), min(max(used) + 1, len(header))
     columns = column_names(header[first:stop], expected, name)
+
+    notes = [f"header on line {number}"] if start else []
+    if _holds_units([cells for _, cells in sample[start + 1 : start + 12]]):
+        start += 1
+        notes.append(f"line {sample[start][0]} skipped as units")
 
     def fitted(line: int, cells: Sequence[Any]) -> list[Any]:
         if any(map(is_filled, cells[stop:])) or any(map(is_filled, cells[:first])):
@@ -132,7 +137,20 @@ def grid_source(
             rows = [fitted(*line) for line in batch]
             yield pd.DataFrame(rows, [line for line, _ in batch], columns, dtype)
 
-    return Source(columns, chunks, notes=(f"header on line {number}",) if start else ())
+    return Source(columns, chunks, notes=tuple(notes))
+
+
+def _holds_units(rows: list[Sequence[Any]]) -> bool:
+    """Whether the first row has nothing but words, each above a column of numbers."""
+    if len(rows) < 3:
+        return False
+    columns = [column for column in itertools.zip_longest(*rows) if is_filled(column[0])]
+    return all(
+        not (is_number(top) or is_gap(top) or split_unit(top)[1])
+        and any(map(is_number, below))
+        and all(is_number(cell) or is_gap(cell) for cell in below)
+        for top, *below in columns
+    )
 
 
 def _without_totals(lines: Iterator[Line], name: str) -> Iterator[Line]:

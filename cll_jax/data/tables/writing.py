@@ -68,7 +68,7 @@ def _write_delimited(
     delimiter = (
         "\t" if path.suffix.lower() == ".tsv" else ";" if like.style.delimiter == ";" else ","
     )
-    mark = like.style.decimal or "."
+    mark = "," if like.style.delimiter and like.style.decimal == "," else "."
 
     def text(cell: Any) -> str:
         written = as_text(cell)

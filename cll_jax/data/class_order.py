@@ -1,0 +1,61 @@
+"""A user's transition matrix and class shares, put in the order of the classes."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from cll_jax.data.cells import is_number
+from cll_jax.data.matrices import named_matrix
+from cll_jax.data.notices import listed
+from cll_jax.data.tables import Table
+from cll_jax.data.vocabulary import Vocabulary
+from cll_jax.errors import InputError
+
+
+def ordered_matrix(source: Any, classes: np.ndarray, key: Any) -> np.ndarray:
+    """The checked [K, K] matrix. A DataFrame or a CSV file that names the classes is reordered."""
+    source = os.fspath(source) if isinstance(source, os.PathLike) else source
+    matrix = named_matrix(source, len(classes), key)
+    axes = []
+    if isinstance(source, pd.DataFrame):
+        axes = [axis for axis in source.axes if not isinstance(axis, pd.RangeIndex)]
+    elif isinstance(source, str) and source.lower().endswith((".csv", ".tsv", ".txt")):
+        axes = _names_in_file(Path(source), len(classes))
+    if not axes:
+        return matrix
+    rows, columns = (_positions("The matrix", names, classes) for names in (axes[0], axes[-1]))
+    return matrix[np.ix_(rows, columns)]
+
+
+def ordered_shares(shares: Any, classes: np.ndarray) -> Any:
+    """The shares as they are, or as a list if they were given by class."""
+    if isinstance(shares, pd.Series) and isinstance(shares.index, pd.RangeIndex):
+        return shares.tolist()
+    if not isinstance(shares, Mapping | pd.Series):
+        return shares
+    names = list(shares.keys())
+    return [shares[names[position]] for position in _positions("class_shares", names, classes)]
+
+
+def _names_in_file(path: Path, size: int) -> list[list[str]]:
+    """The names down its first column and along its header, each only if it has them."""
+    table = Table(path)
+    frame = table.read()
+    down = frame.iloc[:, 0].tolist()
+    if len(frame) < size:  # no header, so its first row was taken for one
+        down.insert(0, table.columns[0])
+    axes = [down] if len(table.columns) > size else []
+    axes += [table.columns[-size:]] if len(frame) == size else []
+    return [names for names in axes if not all(map(is_number, names))]
+
+
+def _positions(what: str, names: Any, classes: np.ndarray) -> np.ndarray:
+    vocabulary = Vocabulary(classes)
+    found = [vocabulary.find(name) for name in names]
+    if len(found) != len(classes) or set(found) != set(range(len(classes))):
+        raise InputError(f"{what} names {listed(names)}, but the classes are {listed(classes)}.")
+    return np.argsort(np.array(found))

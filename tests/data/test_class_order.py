@@ -1,0 +1,29 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from cll_jax import InputError
+from cll_jax.data.class_order import ordered_matrix, ordered_shares
+
+CLASSES = np.array(["a", "b", "c"])
+T = pd.DataFrame([[0, 0.75, 0.25], [0.5, 0, 0.5], [0.1, 0.9, 0]], CLASSES, CLASSES)
+
+
+@pytest.mark.parametrize("header", [True, False])
+@pytest.mark.parametrize("index", [True, False])
+def test_a_matrix_file_is_reordered_by_whatever_names_it_has(tmp_path, header, index):
+    rows = [2, 0, 1] if header or index else [0, 1, 2]
+    columns = [1, 0, 2] if header and index else rows
+    T.iloc[rows, columns].to_csv(tmp_path / "t.csv", header=header, index=index)
+    assert np.allclose(ordered_matrix(tmp_path / "t.csv", CLASSES, None), T)
+
+
+def test_names_that_are_not_the_classes_are_refused():
+    with pytest.raises(InputError, match="names 'a', 'b', 'x', but the classes are 'a', 'b', 'c'"):
+        ordered_matrix(T.rename(columns={"c": "x"}), CLASSES, None)
+
+
+def test_shares_by_class_or_in_order():
+    counted = pd.Series(list("cccccbbbaa")).value_counts(normalize=True)
+    for shares in (counted, {"C": 0.5, "a": 0.2, "b": 0.3}, pd.Series([0.2, 0.3, 0.5])):
+        assert ordered_shares(shares, CLASSES) == [0.2, 0.3, 0.5]
