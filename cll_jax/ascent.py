@@ -16,7 +16,7 @@ def should_ascend(risks: jax.Array, beta: ArrayLike = 0.0) -> jax.Array:
 
     At the tie the paper ascends on a zero gradient; here the step descends.
     """
-    return jnp.min(risks) < -beta
+    return jnp.min(risks) < jnp.negative(beta)
 
 
 def ascent_objective(risks: jax.Array, beta: ArrayLike = 0.0) -> jax.Array:
@@ -25,8 +25,9 @@ def ascent_objective(risks: jax.Array, beta: ArrayLike = 0.0) -> jax.Array:
     It is not negated: `gradient_ascent` flips the gradient, so one backward pass serves both
     kinds of step.
     """
-    clipped = should_ascend(risks, beta) & (risks >= -beta)
-    return jnp.sum(jnp.where(clipped, -beta, risks))
+    floor = jnp.negative(beta)
+    clipped = should_ascend(risks, beta) & (risks >= floor)
+    return jnp.sum(jnp.where(clipped, floor, risks))
 
 
 def gradient_ascent(

@@ -1,13 +1,13 @@
 """Users' own functions and modules, named as `module:attribute`."""
 
 import contextlib
-import hashlib
 import importlib
 import inspect
 import os
 import sys
 from typing import Any
 
+from cll_jax.digests import digest
 from cll_jax.errors import InputError
 
 
@@ -26,10 +26,15 @@ def import_object(reference: str) -> Any:
 
 
 def source_digest(definition: Any) -> str:
-    """A hash of a function's or class's source, so that stored runs of an older one are noticed.
+    """A hash of a function or class, so that stored runs of an older version are noticed.
 
-    Empty where Python keeps no source.
+    It covers the source, where Python keeps it, and the numbers that a function reads from outside.
     """
+    definition = getattr(definition, "func", definition)  # of a functools.partial
+    parts: list[Any] = []
     with contextlib.suppress(OSError, TypeError):
-        return hashlib.sha256(inspect.getsource(definition).encode()).hexdigest()[:12]
-    return ""
+        parts.append(inspect.getsource(definition))
+        scope = inspect.getclosurevars(definition)
+        outside = {**scope.globals, **scope.nonlocals}
+        parts.append({name: x for name, x in outside.items() if isinstance(x, int | float)})
+    return digest(parts)

@@ -46,7 +46,7 @@ def read_cifar_archive(paths: list[Path]) -> Arrays:
                 batches[Path(member.name).stem] = records
     test = batches.pop("test_batch")
     train = np.concatenate([batches[name] for name in sorted(batches)])
-    arrays = {}
+    arrays: Arrays = {}
     for split, records in (("train", train), ("test", test)):
         images = records[:, 1:].reshape(-1, 3, 32, 32).transpose(0, 2, 3, 1)
         arrays |= {f"x_{split}": np.ascontiguousarray(images), f"y_{split}": records[:, 0]}

@@ -27,13 +27,14 @@ def read_numbers(path: Path, *, square: bool = False) -> np.ndarray:
     text = raw.decode("utf-16" if wide else "utf-8-sig", errors="replace").rstrip("\x1a")
     if "\0" in text:
         raise InputError(f"{path} is not a text file; save the table as CSV.")
-    rows = _split([line for line in text.splitlines() if not line.startswith("#")])
+    rows = _split([line for line in text.splitlines() if not re.match(r"#(\s|$)", line)])
+    header: list[str] = []
     while rows and _is_heading(rows[0]):
-        del rows[0]
+        header = rows.pop(0)
     if not rows:
         raise InputError(f"{path} holds no table of numbers.")
     if all(_number(row[0]) is None for row in rows):
-        rows = [row[1:] for row in rows]
+        rows = _without_row_names(rows, header)
     table = np.full((len(rows), max(map(len, rows))), np.nan)
     for index, row in enumerate(rows):
         for column, cell in enumerate(row):
@@ -53,6 +54,14 @@ def _split(lines: list[str]) -> list[list[str]]:
         return [[cell.strip('"') for cell in line.split()] for line in lines]
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
     return [[cell.strip() for cell in row] for row in reader]
+
+
+def _without_row_names(rows: list[list[str]], header: list[str]) -> list[list[str]]:
+    """Where the header has the rows' names too, the columns are put in the rows' order."""
+    names = [row[0] for row in rows]
+    if sorted(header[1:]) == sorted(set(names)) and all(len(row) == len(header) for row in rows):
+        return [[row[header.index(name, 1)] for name in names] for row in rows]
+    return [row[1:] for row in rows]
 
 
 def _is_heading(row: list[str]) -> bool:

@@ -40,6 +40,8 @@ def _arrays(name: str, folder: Path | None) -> Mapping[str, np.ndarray]:
     if folder and (folder / f"{name}.npz").exists():
         return read_npz(folder / f"{name}.npz")
     if name in BENCHMARKS:
+        if folder and not folder.is_dir():
+            raise InputError(f"The data folder {folder} does not exist.")
         return read_benchmark(name, folder)
     raise unknown_name("dataset", name, ["digits", *BENCHMARKS, "tfds:NAME", "FILE.npz"])
 

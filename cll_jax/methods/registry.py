@@ -95,8 +95,8 @@ def check_loss_assumptions(loss: Loss | None, assumptions: Assumptions) -> None:
 def name_of(value: Any) -> str:
     """The name under which a loss or a method is recorded."""
     if isinstance(value, functools.partial):
-        arguments = ", ".join(f"{key}={item}" for key, item in value.keywords.items())
-        return f"{name_of(value.func)}({arguments})"
+        keywords = (f"{key}={item}" for key, item in value.keywords.items())
+        return f"{name_of(value.func)}({', '.join([*map(str, value.args), *keywords])})"
     return value if isinstance(value, str) else getattr(value, "__name__", type(value).__name__)
 
 

@@ -1,5 +1,7 @@
 """Layers with PyTorch's default initialisation, under which the papers' figures reproduce."""
 
+from collections.abc import Callable
+
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
@@ -13,7 +15,7 @@ NORM_MOMENTUM = 0.9
 NORM_EPSILON = 1e-5
 
 
-def _uniform(fan_in: int) -> jax.nn.initializers.Initializer:
+def _uniform(fan_in: int) -> Callable[..., jax.Array]:
     bound = fan_in**-0.5
 
     def init(key: jax.Array, shape: tuple[int, ...], dtype: type = jnp.float32) -> jax.Array:

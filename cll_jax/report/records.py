@@ -35,7 +35,7 @@ def read_results(source: Path) -> list[Record]:
         paths = [source / "results.json"]
     else:
         paths = sorted(source.rglob("results.json"))
-    records = {}
+    records: dict[str, Record] = {}
     for path in paths:
         try:
             stored = json.loads(path.read_bytes())

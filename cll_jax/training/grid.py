@@ -45,6 +45,15 @@ def check_names(options: Mapping[str, list[Any]]) -> None:
         registry.get_loss(loss)
     for model in options.get("model", ()):
         build_model(model, 2)
+    for kind in ("method", "loss", "model"):
+        named: dict[str, Any] = {}
+        for value in options.get(kind, ()):
+            name = _plain(kind, value)
+            if named.setdefault(name, value) != value:
+                raise InputError(
+                    f"Two values of {kind} are both called {name}, so their results could not be "
+                    "told apart. Give them different names, or use functools.partial."
+                )
 
 
 def expand(options: Mapping[str, list[Any]], simulation: Simulation) -> list[RunSpec]:
@@ -119,9 +128,11 @@ def _specify(settings: Settings, simulation: Simulation) -> RunSpec:
     batch_size = min(settings.batch_size, rows - validation_size(settings, rows))
     settings = dataclasses.replace(settings, batch_size=batch_size, dataset=dataset.name)
     described = {name: _plain(name, getattr(settings, name)) for name in OPTIONS}
-    definitions = [registry.user_definition(k, getattr(settings, k)) for k in ("loss", "method")]
-    if type(module) not in MODELS.values():
-        definitions.append(type(module))
+    definitions = (
+        registry.user_definition("loss", settings.loss),
+        registry.user_definition("method", settings.method),
+        None if type(module) in MODELS.values() else type(module),
+    )
     identity = digest(
         # Without the unset ones, so that a new optional setting leaves stored runs valid.
         {name: value for name, value in described.items() if value is not None},

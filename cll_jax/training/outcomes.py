@@ -73,7 +73,7 @@ def summarise(outcome: Outcome, protocol: str | None) -> dict[str, Any]:
     """A finished run's figures. One that diverged has none but its history up to then."""
     history = outcome["history"]
     diverged = outcome["diverged_at_epoch"] is not None
-    usable = {name: [] if diverged else values for name, values in history.items()}
+    usable = new_outcome()["history"] if diverged else history
     accuracy, epochs = usable["test_accuracy"], usable["epoch"]
     late = sum(in_last_tenth(epoch, epochs[-1]) for epoch in epochs)
     criterion = usable[selection_criterion(protocol)]

@@ -191,10 +191,10 @@ def _listed(name: str, value: Any) -> list[Any]:
     if isinstance(value, str):
         items = [value] if os.path.isfile(value) else value.split(",")
         return [item.strip() for item in items if item.strip()]
-    if not (isinstance(value, Sequence) or getattr(value, "ndim", 0)):
-        return [value]
     if hasattr(value, "ndim"):
-        value = np.asarray(value)
+        value = np.atleast_1d(value)
+    elif not isinstance(value, Sequence):
+        return [value]
     is_one_matrix = (
         name in ("transition", "assume")
         and len(value)

@@ -140,7 +140,7 @@ def train_step(
     ascended = method.ascends & should_ascend(terms, task.beta)
     return (
         State(optax.apply_updates(state.params, updates), collections, optimizer, state.step + 1),
-        Totals(jnp.sum(terms), ascended.astype(jnp.int32)),
+        Totals(jnp.sum(terms).astype(jnp.float32), ascended.astype(jnp.int32)),
     )
 
 

@@ -79,6 +79,7 @@ def test_a_terminal_gets_a_bar_with_the_time_left(capsys, monkeypatch):
     [
         ("run --dataset=cifar", "Did you mean 'cifar10'"),
         ("run --dataset=absent.npz", "Cannot read absent.npz"),
+        ("run --dataset=mnist --data_dir=absent", "folder absent does not exist"),
         ("run --loss=mea", "Unknown loss 'mea'"),
         ("run --method=backwards", "Did you mean 'backward'"),
         ("run --model=vgg", "Unknown model"),

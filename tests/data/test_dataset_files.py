@@ -60,6 +60,8 @@ def test_a_bad_npz_is_refused(tmp_path, blobs, change, message):
         PLAIN.replace(",", "  ").encode(),
         f"Human labels,,\n,,\ncat,dog,eel\n{PLAIN}\n,,\n".encode(),
         f"0,1,2\n{PLAIN}".encode(),
+        f"# a comment\n{PLAIN}".encode(),
+        b"class,c,b,a\na,0.3,0.7,0\nb,0.6,0,0.4\nc,0,0.5,0.5\n",
         b",0,1,2\n0,0,0.7,0.3\n1,0.4,0,0.6\n2,0.5,0.5,0\n",
         ",a,b,é\na,0%,70%,30%\nb,2/5,0,3/5\né,.5,5e-1,0\n".encode("cp1252"),
     ],
@@ -67,6 +69,12 @@ def test_a_bad_npz_is_refused(tmp_path, blobs, change, message):
 def test_a_matrix_as_people_save_it(tmp_path, contents):
     (tmp_path / "t.csv").write_bytes(contents)
     assert_allclose(named_matrix(str(tmp_path / "t.csv"), 3, None), T)
+
+
+def test_a_spreadsheet_error_is_not_taken_for_a_comment(tmp_path):
+    (tmp_path / "t.csv").write_text("#DIV/0!" + PLAIN[1:])
+    with pytest.raises(cll.InputError, match="'#DIV/0!' in row 0"):
+        named_matrix(str(tmp_path / "t.csv"), 3, None)
 
 
 def test_libclls_strong_matrix_has_its_first_row():

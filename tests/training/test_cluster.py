@@ -76,6 +76,19 @@ def test_two_processes_under_mpirun(spawn, tmp_path):
     assert_matches_one_process(tmp_path / "out", model="linear", epochs=3, seed=[0, 1, 2])
 
 
+@pytest.mark.extras
+def test_two_processes_with_slurms_variables(spawn, tmp_path):
+    port = coordinator().rpartition(":")[2]
+    job = {"SLURM_JOB_ID": "1", "SLURM_STEP_NODELIST": "127.0.0.1", "JAX_COORDINATOR_PORT": port}
+    job |= {"SLURM_NTASKS": "2", "SLURM_STEP_NUM_TASKS": "2"}
+    job |= {"JAX_COORDINATOR_BIND_ADDRESS": f"127.0.0.1:{port}"}
+    flags = ["--model=linear", "--epochs=3", "--out=out"]
+    pair = [spawn(*RUN, *flags, env=job | {"SLURM_PROCID": n, "SLURM_LOCALID": n}) for n in "01"]
+    outputs = [process.communicate(timeout=600) for process in pair]
+    assert [process.returncode for process in pair] == [0, 0], outputs
+    assert_matches_one_process(tmp_path / "out", model="linear", epochs=3)
+
+
 @pytest.mark.parametrize(
     ("variables", "expected"),
     [

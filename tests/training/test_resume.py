@@ -104,6 +104,18 @@ def test_changed_data_under_the_same_name_is_noticed(tmp_path, blobs):
         cll.sweep(**settings)
 
 
+def test_losses_from_one_factory_are_never_taken_for_each_other(tmp_path):
+    def scaled(factor):
+        return lambda logits: factor * cll.losses.mae(logits)
+
+    settings = {"model": "linear", "epochs": 1, "out": tmp_path}
+    with pytest.raises(cll.InputError, match="both called <lambda>"):
+        cll.sweep(**settings, loss=[scaled(1), scaled(2)])
+    cll.sweep(**settings, loss=scaled(1))
+    with pytest.raises(cll.InputError, match="your own code has changed"):
+        cll.sweep(**settings, loss=scaled(2))
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [('{"mine": 1}', "another program"), ('{"format": 2, "runs": []}', "Upgrade cll_jax")],
