@@ -45,6 +45,7 @@ class Report:
         classes: the order of the counts and of the matrix.
         rows, labelled_rows: all rows, and those with a label of either kind.
         label_counts, known_counts: how many rows rule out each class, and are known to be it.
+        prediction_counts: how many of the labelled rows are predicted as each class.
         accuracy_bound: a lower bound on accuracy; None without complementary labels.
         wrong_label_bound: an upper bound on the share of labels that name the true class.
         known_accuracy: the accuracy on the rows whose class is known, if any.
@@ -61,6 +62,7 @@ class Report:
     labelled_rows: int
     label_counts: tuple[int, ...]
     known_counts: tuple[int, ...]
+    prediction_counts: tuple[int, ...]
     accuracy_bound: Estimate | None
     wrong_label_bound: Estimate | None
     known_accuracy: Estimate | None
@@ -178,6 +180,7 @@ def assess(
         labelled_rows=len(rows),
         label_counts=tuple(mask.sum(0).tolist()),
         known_counts=tuple(labelled.known_mask.sum(0).tolist()),
+        prediction_counts=tuple(np.bincount(predictions, minlength=size).tolist()),
         accuracy_bound=accuracy,
         wrong_label_bound=wrong,
         known_accuracy=known_accuracy,

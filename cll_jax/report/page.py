@@ -91,21 +91,24 @@ def _heat_map(report: Report) -> list[_Markup]:
     names = [report.classes[index] for index in shown]
 
     def cell(share: float) -> _Markup:
-        depth = share / max(matrix.max(), 1e-9)
+        # Twice the even share is darkest, so one class of two rows cannot wash out the rest.
+        depth = min(1, share * (len(report.classes) - 1) / 2)
         colour = f"background: hsl(202, 75%, {98 - 68 * depth:.0f}%)"
         return _tag("td", f"{share:.0%}", style=colour + ("; color: #fff" if depth > 0.7 else ""))
 
     rows = (
-        [_tag("th", name), *(map(cell, shares) if shares.any() else ["–"] * len(names))]
-        for name, shares in zip(names, matrix, strict=True)
+        [_tag("th", name), f"{report.prediction_counts[index]:,}"]
+        + ([*map(cell, shares)] if shares.any() else ["–"] * len(names))
+        for index, name, shares in zip(shown, names, matrix, strict=True)
     )
     text = (
         "Each row shows which labels the rows predicted as that class got. Random labels and a "
-        "good model give an empty diagonal and even colour elsewhere."
+        "good model give an empty diagonal and even colour elsewhere, except in a class "
+        "with few rows."
     )
     if len(names) < len(report.classes):
         text += f" These are the {len(names)} classes that are named most."
-    header = ["predicted", *(f"not {as_text(name)}" for name in names)]
+    header = ["predicted", "rows", *(f"not {as_text(name)}" for name in names)]
     return [
         _tag("h2", "Estimated transition matrix"),
         _tag("p", text),

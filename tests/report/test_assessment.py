@@ -42,6 +42,7 @@ def test_a_report_against_a_hand_calculation():
     assert report.accuracy_bound == pytest.approx((0.2, 0, 1 - 2 * exact.low / 1.25))
     assert report.known_accuracy == pytest.approx((1, 0.025, 1))
     assert (report.rows, report.labelled_rows, report.label_counts) == (6, 5, (1, 2, 2))
+    assert report.prediction_counts == (4, 0, 1)
     assert report.matrix == ((0.25, 0.5, 0.25), (0, 0, 0), (0, 0, 1))
     assert report.suspects == ((3, "c", 0.9), (0, "a", 0.6))
     assert "too few labels to have learned anything" in str(report)
