@@ -45,11 +45,14 @@ def _names_in_file(path: Path, size: int) -> list[list[str]]:
     """The names down its first column and along its header, each only if it has them."""
     table = Table(path)
     frame = table.read()
-    down = frame.iloc[:, 0].tolist()
+    down = frame.iloc[:, 0].fillna("").tolist()
     if len(frame) < size:  # no header, so its first row was taken for one
         down.insert(0, table.columns[0])
     axes = [down] if len(table.columns) > size else []
-    axes += [table.columns[-size:]] if len(frame) == size else []
+    along = table.columns[-size:]
+    # Where both are the same names, the matrix's reader has put the columns in the rows' order.
+    if len(frame) == size and sorted(along) != sorted(name.strip() for name in down):
+        axes.append(along)
     return [names for names in axes if not all(map(is_number, names))]
 
 

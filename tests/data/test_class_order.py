@@ -18,6 +18,11 @@ def test_a_matrix_file_is_reordered_by_whatever_names_it_has(tmp_path, header, i
     assert np.allclose(ordered_matrix(tmp_path / "t.csv", CLASSES, None), T)
 
 
+def test_rows_and_columns_may_spell_the_classes_differently(tmp_path):
+    T.iloc[[2, 0, 1], [1, 0, 2]].rename(columns=str.upper).to_csv(tmp_path / "t.csv")
+    assert np.allclose(ordered_matrix(tmp_path / "t.csv", CLASSES, None), T)
+
+
 def test_names_that_are_not_the_classes_are_refused():
     with pytest.raises(InputError, match="names 'a', 'b', 'x', but the classes are 'a', 'b', 'c'"):
         ordered_matrix(T.rename(columns={"c": "x"}), CLASSES, None)

@@ -144,9 +144,9 @@ def _holds_units(rows: list[Sequence[Any]]) -> bool:
     """Whether the first row has nothing but words, each above a column of numbers."""
     if len(rows) < 3:
         return False
-    columns = [column for column in itertools.zip_longest(*rows) if is_filled(column[0])]
-    return all(
-        not (is_number(top) or is_gap(top) or split_unit(top)[1])
+    columns = [column for column in itertools.zip_longest(*rows) if not is_gap(column[0])]
+    return bool(columns) and all(
+        not (is_number(top) or split_unit(top)[1])
         and any(map(is_number, below))
         and all(is_number(cell) or is_gap(cell) for cell in below)
         for top, *below in columns

@@ -66,7 +66,7 @@ SAVED = {
     "case and spaces": CLEAN.upper().replace(",", ", ").replace("\n", " \n"),
     "thousands": CLEAN.replace("3750", '"3,750"').replace("12000", '"12,000"'),
     "american dates": CLEAN.replace("2024-01-31", "1/31/2024").replace("2024-02-01", "2/1/2024"),
-    "units": CLEAN.replace("not\n", "not\n,g,mm,,\n"),
+    "units": CLEAN.replace("not\n", "not\n,g,mm,-,\n"),
     "totals": CLEAN + "Total,16700,79.35,,\n",
     "short row": CLEAN.rstrip(",\n"),
 }
