@@ -12,7 +12,7 @@ Y = np.arange(20_000) % 4
 
 def test_frequencies_match_the_matrix_and_not_its_transpose():
     labels = np.asarray(jax.jit(cll.sample_labels)(KEY, Y, T))
-    counted = np.array([np.bincount(labels[Y == k], minlength=4) for k in range(4)]) / 5000
+    counted = np.array([np.bincount(labels[k == Y], minlength=4) for k in range(4)]) / 5000
     assert_allclose(counted, T, atol=0.025)  # 3.5 standard errors
     assert (counted[T == 0] == 0).all()
 

@@ -18,8 +18,8 @@ from cll_jax.training.devices import available_cores
 from cll_jax.training.environment import describe_environment
 from experiments.benchmark.scaling import scaling
 
-# The model, its runs and the steps of one timed epoch.
-_RACES = {"mlp": ("mlp", 1, 211), "sweep": ("mlp", 16, 60), "cnn": ("cnn", 1, 12)}
+# The model, its runs and the steps of one timed turn.
+_RACES = {"mlp": ("mlp", 1, 211), "sweep": ("mlp", 16, 80), "cnn": ("cnn", 1, 12)}
 _GPU_RACES = {"sweep": ("mlp", 16, 211), "cnn": ("cnn", 1, 176), "sweep_64": ("mlp", 64, 211)}
 
 
@@ -29,7 +29,7 @@ def main(arguments: Sequence[str]) -> None:
         "Times this library beside a tuned PyTorch version of Algorithm 1. Keep the machine idle.",
     )
     flags.add("out", "The JSON file to write.", "runs/benchmark.json")
-    flags.add("rounds", "Timed turns for each side.", 5, int)
+    flags.add("rounds", "Timed turns for each side.", 7, int)
     flags.add("scaling", "Also measure ten times the rows and ten times the runs.", True, bool)
     values = flags.parse(arguments)
     if values["rounds"] < 1:

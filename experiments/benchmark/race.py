@@ -43,8 +43,8 @@ def agreement(model: str, device: torch.device) -> dict[str, Any]:
 
 
 def race(model: str, runs: int, steps: int, rounds: int, device: torch.device) -> dict[str, Any]:
-    """Times epochs of `steps` steps, the sides taking turns; every figure is a median of rounds."""
-    data = workloads.images(model, workloads.BATCH * steps)
+    """Times an epoch's first `steps`, the sides taking turns; figures are medians of rounds."""
+    data = workloads.images(model, workloads.TRAINING_ROWS[model])
     started = time.perf_counter()
     trainers = workloads.trainers(model, data, runs)
     for trainer in trainers:
@@ -55,11 +55,11 @@ def race(model: str, runs: int, steps: int, rounds: int, device: torch.device) -
 
     def ours() -> None:
         for trainer in trainers:
-            trainer.train_epoch(0)
+            trainer.train_epoch(0, steps=steps)
 
     def theirs() -> None:
         for job, rival in zip(jobs, rivals, strict=True):
-            rival.train(job.epoch(0, workloads.BATCH).rows)
+            rival.train(job.epoch(0, workloads.BATCH).rows[:steps])
 
     sides: dict[str, Callable[[], None]] = {"cll_jax": ours, "pytorch": theirs}
     if model == "mlp" and runs == 1:

@@ -11,6 +11,8 @@ from cll_jax.training.plan import Plan
 from cll_jax.training.trainer import Trainer
 
 SHAPES = {"mlp": (28, 28, 1), "cnn": (32, 32, 3)}
+# The papers' sizes: a smaller set would sit in the processor's cache, which no real run does.
+TRAINING_ROWS = {"mlp": 54_000, "cnn": 45_000}
 BATCH = 256
 
 
