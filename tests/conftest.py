@@ -1,6 +1,7 @@
 """A strict set-up: four CPU devices, no implicit rank promotion, and a private cache."""
 
 import os
+import signal
 import subprocess
 import sys
 import tempfile
@@ -13,10 +14,14 @@ import pytest
 
 ROOT = Path(__file__).parent.parent
 # One folder for all workers and subprocesses, so that a program is compiled once.
-os.environ["CLL_JAX_CACHE"] = CACHE = os.environ.get("CLL_JAX_TEST_CACHE") or tempfile.mkdtemp()
-os.environ["CLL_JAX_TEST_CACHE"] = CACHE
-DATA = Path(os.environ.pop("CLL_JAX_TEST_DATA", ROOT.parent / "shared" / "data"))
+if "CLL_JAX_TEST_CACHE" not in os.environ:
+    OWN_CACHE = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
+    os.environ["CLL_JAX_TEST_CACHE"] = OWN_CACHE.name
+os.environ["CLL_JAX_CACHE"] = CACHE = os.environ["CLL_JAX_TEST_CACHE"]
+DATA = Path(os.environ.get("CLL_JAX_TEST_DATA", ROOT.parent / "shared" / "data"))
 os.environ.pop("CLL_JAX_DATA", None)
+# A shell ignores Ctrl-C in background jobs, and the processes that tests start would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 jax.config.update("jax_num_cpu_devices", 4)
 jax.config.update("jax_numpy_rank_promotion", "raise")

@@ -1,9 +1,11 @@
 """Setting up JAX for a command: cores, other machines and the compilation cache."""
 
+import _thread
 import contextlib
 import dataclasses
 import os
 import sys
+import threading
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -34,7 +36,8 @@ def add_execution_flags(flags: Flags) -> None:
 
 def start_jax() -> None:
     """Uses every core and keeps compiled programs between commands."""
-    # Both fail only if JAX is already running, in a program that calls a command as a function.
+    sys.unraisablehook = _repeat_swallowed_interrupt
+    # This fails only if JAX is already running, in a program that calls a command as a function.
     with contextlib.suppress(RuntimeError):
         use_all_cores()
     if jax.config.values["jax_compilation_cache_dir"] is not None:
@@ -73,3 +76,11 @@ def running(values: Mapping[str, Any]) -> Iterator[Execution]:
         sys.stdout.flush()
         # An ordinary exit would wait for the lost process to say goodbye.
         os._exit(1)
+
+
+def _repeat_swallowed_interrupt(unraisable: Any) -> None:
+    """Ctrl-C is lost if it arrives during JAX's garbage-collection callback, so send it again."""
+    if unraisable.exc_type is KeyboardInterrupt:
+        threading.Timer(0.05, _thread.interrupt_main).start()
+    else:
+        sys.__unraisablehook__(unraisable)

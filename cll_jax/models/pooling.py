@@ -1,9 +1,11 @@
 """Max pooling with a hand-written gradient, several times faster than XLA's on a CPU."""
 
 import functools
+import itertools
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 
 from cll_jax.models.convolution import window_views
@@ -33,22 +35,23 @@ def _forward(
 def _backward(
     window: int, stride: int, size: tuple[int, ...], winner: jax.Array, cotangent: jax.Array
 ) -> tuple[jax.Array]:
+    # The image is a grid of stride × stride tiles, and a window covers one or a few of them. Each
+    # tile takes its share from the windows that reach it, which is a shift and a reshape.
     count, height, width, channels = cotangent.shape
-    shape = (count, height, stride, width, stride, channels)
+    down, across = (-(-side // stride) for side in size)
+    shape = (count, down, stride, across, stride, channels)
     rows, columns = (lax.broadcasted_iota(jnp.int8, shape, axis) for axis in (2, 4))
-    winner, cotangent = (array[:, :, None, :, None] for array in (winner, cotangent))
-    # A window is covered by stride × stride tiles. Within one tile no two windows overlap, so
-    # its share of the gradient is a reshape; windows that do not overlap are a single tile.
-    tiles = []
-    for top in range(0, window, stride):
-        for left in range(0, window, stride):
-            inside = (rows + top < window) & (columns + left < window)
-            chosen = inside & (winner == (rows + top) * window + columns + left)
-            tile = jnp.where(chosen, cotangent, 0).reshape(count, height * stride, -1, channels)
-            below, right = size[0] - top - height * stride, size[1] - left - width * stride
-            edges = [(0, 0, 0), (top, below, 0), (left, right, 0), (0, 0, 0)]
-            tiles.append(lax.pad(tile, jnp.zeros((), tile.dtype), edges))
-    return (functools.reduce(jnp.add, tiles),)
+    gradient = jnp.zeros(shape, cotangent.dtype)
+    for i, j in itertools.product(range(-(-window // stride)), repeat=2):
+        edges = ((0, 0), (i, down - height - i), (j, across - width - j), (0, 0))
+        shifted = [winner, cotangent]
+        if np.any(edges):
+            # Fused into the loop below, padding would stop it from being vectorised.
+            shifted = lax.optimization_barrier([jnp.pad(array, edges) for array in shifted])
+        won, value = (array[:, :, None, :, None] for array in shifted)
+        row, column = rows + i * stride, columns + j * stride
+        gradient += jnp.where((column < window) & (won == row * window + column), value, 0)
+    return (gradient.reshape(count, down * stride, -1, channels)[:, : size[0], : size[1]],)
 
 
 _max_pool.defvjp(_forward, _backward)

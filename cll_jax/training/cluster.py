@@ -51,6 +51,8 @@ def join(
         heartbeat_timeout_seconds=timeout,
         shutdown_timeout_seconds=timeout,
     )
+    # The first exchange has a short deadline, so it happens before anyone starts to load data.
+    multihost_utils.sync_global_devices("joined")
 
 
 def is_leader() -> bool:
