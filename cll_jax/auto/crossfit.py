@@ -42,7 +42,7 @@ class _Rounds(Job):
         own, generator = np.unique(self.train_rows), np.random.default_rng([self.seed, index])
         passes = generator.permuted(np.tile(own, (math.ceil(wanted / len(own)), 1)), axis=1)
         rows = passes.ravel()[:wanted].reshape(-1, batch_size)
-        return Epoch(rows, self.learning_rates[index], index / len(self.learning_rates))
+        return Epoch(rows, self.learning_rates[index], index * wanted // len(own))
 
 
 class CrossFit:

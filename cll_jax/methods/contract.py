@@ -47,7 +47,7 @@ class Context(NamedTuple):
     assumptions: Assumptions
     loss: Loss | None = None
     params: Any = None  # the method's own, from `Method.init`
-    progress: Any = 1.0  # the share of the run's epochs that are done
+    epoch: Any = 0  # how many epochs are done
     view_logits: tuple[jax.Array, ...] = ()  # of the views after the first; none in validation
 
     def base_loss(self, logits: jax.Array) -> jax.Array:

@@ -7,18 +7,20 @@ from cll_jax.corrections import log_complement
 from cll_jax.methods import augment
 from cll_jax.methods.contract import Context, Method, mean_over_sets
 
+_RAMP_EPOCHS = 100
+
 
 def pocr(logits: jax.Array, excluded: jax.Array, context: Context) -> jax.Array:
     """−Σ_{k∈S} log(1 − p_k) + λ·Σ_views KL(t ‖ p_view); [batch, K] to [batch].
 
     p is the weak view's output, and the target t is p renormalised outside S, with no gradient.
-    λ rises from 0 to 1 over the first half of the run, which is the paper's 100 of 200 epochs.
+    λ = min(epoch/100, 1), however long the run: a faster rise collapses the predictions.
     """
     loss = -jnp.sum(jnp.where(excluded, log_complement(logits), 0), axis=-1)
     target = jax.nn.softmax(jnp.where(excluded, -jnp.inf, jax.lax.stop_gradient(logits)))
     for view in context.view_logits:
         divergence = jax.scipy.special.xlogy(target, target) - target * jax.nn.log_softmax(view)
-        loss += jnp.minimum(2 * context.progress, 1) * divergence.sum(-1)
+        loss += jnp.minimum(context.epoch / _RAMP_EPOCHS, 1) * divergence.sum(-1)
     return loss
 
 

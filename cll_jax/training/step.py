@@ -68,7 +68,7 @@ class Epoch(NamedTuple):
 
     rows: Any  # [steps, batch]
     learning_rate: Any
-    progress: Any
+    number: Any  # from 0
 
 
 class Inputs(NamedTuple):
@@ -124,7 +124,7 @@ def train_step(
             )
             outputs.append(_whole_batch(logits, axis_name))
         context = Context(
-            task.assumptions, program.loss, params["method"], epoch.progress, tuple(outputs[1:])
+            task.assumptions, program.loss, params["method"], epoch.number, tuple(outputs[1:])
         )
         terms = method.objective(outputs[0], labels, weights, context)
         value = ascent_objective(terms, task.beta) if method.ascends else jnp.sum(terms)

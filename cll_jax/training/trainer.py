@@ -33,8 +33,7 @@ class Job:
         The last batch is topped up with the epoch's first rows, so that all have one shape.
         """
         order = np.random.default_rng([self.seed, index]).permutation(self.train_rows)
-        progress = index / len(self.learning_rates)
-        return Epoch(_in_batches(order, batch_size), self.learning_rates[index], progress)
+        return Epoch(_in_batches(order, batch_size), self.learning_rates[index], index)
 
 
 class Feed:

@@ -75,7 +75,12 @@ def test_strong_views_of_colour_images_are_varied_images():
 
 
 def test_pocr_trains_through_the_loop_and_needs_images(blobs):
-    (run,) = cll.sweep(method="pocr", model="mlp", epochs=30, batch_size=64)
-    assert run.test_accuracy > 0.3
+    lit_top = np.zeros((16, 16), np.uint8)
+    lit_top[:8] = 200
+    y = np.arange(600) % 4
+    x = np.stack([np.rot90(lit_top, turns) for turns in y])
+    data = {"x_train": x, "y_train": y, "x_test": x[:4], "y_test": y[:4]}
+    (run,) = cll.sweep(dataset=data, method="pocr", model="linear", epochs=20, batch_size=64)
+    assert run.test_accuracy == 1
     with pytest.raises(cll.InputError, match="needs uint8 images"):
         cll.sweep(dataset=blobs, method="pocr")

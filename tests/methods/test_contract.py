@@ -24,7 +24,7 @@ every_method = pytest.mark.parametrize(("name", "loss"), CASES)
 def context(name, loss, t_hat, logits):
     told = jax.tree.map(jnp.asarray, Assumptions.of(t_hat))
     views = (0.5 * logits,) * (len(METHODS[name].views) - 1)
-    return Context(told, loss and get_loss(loss), METHODS[name].init(told), 1.0, views)
+    return Context(told, loss and get_loss(loss), METHODS[name].init(told), 100, views)
 
 
 @every_method

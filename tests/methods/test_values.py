@@ -102,17 +102,17 @@ def test_cpe_t_can_learn_that_labels_are_noisy():
     assert jax.grad(objective)(method.init(UNIFORM))[0, 0] < 0
 
 
-@pytest.mark.parametrize(("progress", "weight"), [(0, 0), (0.25, 0.5), (0.8, 1)])
-def test_pocr_ramps_in_its_consistency(progress, weight):
+@pytest.mark.parametrize(("epoch", "weight"), [(0, 0), (50, 0.5), (160, 1)])
+def test_pocr_ramps_in_its_consistency(epoch, weight):
     target, views = softmax(G[[0, 2]]), np.array([[[0, 1, 2, 3.0]], [[1, 0, 0, 1.0]]])
     divergence = sum(target @ np.log(target / softmax(view[0])[[0, 2]]) for view in views)
-    found = value("pocr", None, [[0, 1, 0, 1]], progress=progress, view_logits=tuple(views))
+    found = value("pocr", None, [[0, 1, 0, 1]], epoch=epoch, view_logits=tuple(views))
     assert found == pytest.approx(-np.log(1 - P[[1, 3]]).sum() + weight * divergence, abs=1e-5)
 
 
 def test_pocrs_target_has_no_gradient():
     def gradient(views):
-        context = Context(UNIFORM, view_logits=views)
+        context = Context(UNIFORM, epoch=100, view_logits=views)
         return jax.grad(get_method("pocr").objective)(
             jnp.array([G]), jnp.eye(4)[1:2], jnp.ones(1), context
         )

@@ -29,14 +29,14 @@ class WithDropout(nn.Module):
     ids=lambda settings: settings["method"],
 )
 def test_a_split_batch_takes_the_steps_of_one_device(settings):
-    settings = settings | {"optimizer": "sgd", "learning_rate": 0.1, "batch_size": 32, "epochs": 2}
+    settings = settings | {"optimizer": "sgd", "learning_rate": 0.1, "batch_size": 32}
     ends = []
     for split in (False, True):
         plan = Plan([settings], execution=Execution(split_batch=split))
         trainer = plan.trainer(plan.chunks()[0])
         assert len(trainer.layout.devices) == (4 if split else 1)
         start = trainer.state()
-        means = trainer.train_epoch(1, steps=4)
+        means = trainer.train_epoch(99, steps=4)  # late, so that POCR's views count
         moved = jax.tree.map(np.subtract, trainer.state(), start)
         ends.append((means, moved, trainer.logits(plan.test_feed)))
     if settings["method"] == "backward_ga":
