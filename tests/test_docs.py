@@ -8,7 +8,9 @@ import pytest
 ROOT = Path(__file__).parent.parent
 
 
-@pytest.mark.parametrize("page", ["docs/maths.md", "docs/running.md", "docs/methods.md"])
+@pytest.mark.parametrize(
+    "page", ["README.md", "docs/maths.md", "docs/running.md", "docs/methods.md"]
+)
 def test_the_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     examples = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text("utf-8"), re.DOTALL)

@@ -15,7 +15,7 @@ from cll_jax.training import cluster
 from cll_jax.training.devices import Layout, device_memory
 from cll_jax.training.step import Program
 
-# Measured on two cores: vmap wins only while a step is too small to fill the vector units.
+# On a CPU, vmap keeps up with a loop only for steps this small, and lets far more run at once.
 _CPU_VMAP_FLOPS = 2e6
 # Mapped in turn, more runs gain nothing, and fewer finish and are stored sooner.
 _CPU_RUNS_IN_TURN = 8
