@@ -85,10 +85,19 @@ def test_the_missing_extra_and_an_unknown_name_are_explained(tmp_path, without_t
 def test_tensorflow_prepares_a_set_that_is_then_read_without_it(tmp_path, spawn):
     pytest.importorskip("tensorflow")
     assert_reads_back("png_digits", tmp_path)
-    script = "import sys; sys.modules['tensorflow'] = None\nfrom cll_jax.data import load_dataset\n"
-    process = spawn("-c", script + "print(load_dataset('tfds:png_digits', '.').x_train.sum())")
+    script = """
+import sys
+class NoTensorFlow:
+    def find_spec(self, name, *rest):
+        if name == "tensorflow":
+            raise ModuleNotFoundError(name)
+sys.meta_path.insert(0, NoTensorFlow())
+from cll_jax.data import load_dataset
+print(load_dataset("tfds:png_digits", ".").x_train.sum())
+"""
+    process = spawn("-c", script)
     output, errors = process.communicate(timeout=300)
-    assert output.strip() == str(DIGITS.x_train[:ROWS].sum()), errors
+    assert output.split()[-1:] == [str(DIGITS.x_train[:ROWS].sum())], errors
 
 
 @pytest.mark.extras
