@@ -5,6 +5,7 @@ import logging
 from pathlib import Path
 from typing import Any
 
+import absl.logging
 import numpy as np
 
 from cll_jax.errors import InputError
@@ -38,10 +39,15 @@ def _prepared_builder(name: str, data_dir: Path | None) -> Any:
 
     # Otherwise an unknown name is looked up on the web, among the community's sets.
     tfds.core.visibility.set_availables([tfds.core.visibility.DatasetType.TFDS_PUBLIC])
+    # It warns of every set that is not prepared yet, which is said better below.
+    verbosity = absl.logging.get_verbosity()
+    absl.logging.set_verbosity(absl.logging.ERROR)
     try:
         builder = tfds.builder(name, data_dir=data_dir, try_gcs=False)
     except (tfds.core.DatasetNotFoundError, ValueError) as error:
         raise InputError(f"tensorflow-datasets has no data set {name!r}.") from error
+    finally:
+        absl.logging.set_verbosity(verbosity)
     if builder.is_prepared():
         return builder
     if importlib.util.find_spec("tensorflow") is None:

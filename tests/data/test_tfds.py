@@ -86,12 +86,9 @@ def test_tensorflow_prepares_a_set_that_is_then_read_without_it(tmp_path, spawn)
     pytest.importorskip("tensorflow")
     assert_reads_back("png_digits", tmp_path)
     script = """
-import sys
-class NoTensorFlow:
-    def find_spec(self, name, *rest):
-        if name == "tensorflow":
-            raise ModuleNotFoundError(name)
-sys.meta_path.insert(0, NoTensorFlow())
+from importlib.machinery import PathFinder
+find = PathFinder.find_spec
+PathFinder.find_spec = lambda name, *rest: None if name == "tensorflow" else find(name, *rest)
 from cll_jax.data import load_dataset
 print(load_dataset("tfds:png_digits", ".").x_train.sum())
 """
