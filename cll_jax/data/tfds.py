@@ -44,12 +44,12 @@ def _prepared_builder(name: str, data_dir: Path | None) -> Any:
     absl.logging.set_verbosity(absl.logging.ERROR)
     try:
         builder = tfds.builder(name, data_dir=data_dir, try_gcs=False)
+        if builder.is_prepared():
+            return builder
     except (tfds.core.DatasetNotFoundError, ValueError) as error:
         raise InputError(f"tensorflow-datasets has no data set {name!r}.") from error
     finally:
         absl.logging.set_verbosity(verbosity)
-    if builder.is_prepared():
-        return builder
     if importlib.util.find_spec("tensorflow") is None:
         raise InputError(
             f"tfds:{name} is not prepared in {builder.data_dir}, and preparing it needs "
