@@ -66,7 +66,12 @@ def accuracy_plot(
             if name not in (x, *line_names) and (name != "transition" or name in panel_names)
         ]
         if x == "epoch":
-            axis.xaxis.set_major_locator(MaxNLocator(5, integer=True, min_n_ticks=1))
+            axis.xaxis.set_major_locator(
+                MaxNLocator(6, steps=[1, 2, 5], integer=True, min_n_ticks=1)
+            )
+        elif axis is not axes[0]:
+            axis.sharex(axes[0])
+            axis.autoscale()
         axis.set_title(describe(panel[0], shown), fontsize=9.5, parse_math=False)
         axis.set_xlabel("Epoch" if x == "epoch" else "Noise rate η")
     _legend(figure, axes, labels)
@@ -121,7 +126,9 @@ def _by_epoch(runs: list[Record]) -> dict[float, list[float]]:
     for run in runs:
         history = run["history"]
         for epoch, accuracy in zip(history["epoch"], history["test_accuracy"], strict=True):
-            points.setdefault(epoch, []).append(accuracy)
+            # The last tenth is always scored in full; drawn so, it would look like late unrest.
+            if epoch % history["epoch"][0] == 0 or epoch == history["epoch"][-1]:
+                points.setdefault(epoch, []).append(accuracy)
     return points
 
 
