@@ -42,7 +42,8 @@ def test_a_split_batch_takes_the_steps_of_one_device(settings):
     if settings["method"] == "backward_ga":
         assert 0 < means.ascents[0] < 1
     for one, four in zip(*map(jax.tree.leaves, ends), strict=True):
-        assert_allclose(four, one, atol=2e-3 * np.abs(one).max() + 1e-7)
+        # The floor is for a bias before batch norm, which moves by rounding alone.
+        assert_allclose(four, one, atol=2e-3 * np.abs(one).max() + 2e-6)
 
 
 def test_runs_survive_a_count_that_does_not_divide():
