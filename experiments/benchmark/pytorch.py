@@ -37,11 +37,13 @@ class Run:
         self.x, self.labels = x, tensor(job.task.labels)
         self.mixing = tensor(told.label_shares[:, None] * told.t_inv)
         self.convolutional = "Conv_0" in params
-        self.model: Any = _cnn() if self.convolutional else _mlp()
+        self.model = _cnn() if self.convolutional else _mlp()
         with torch.no_grad():
             for own, given in zip(self.model.parameters(), in_torch_order(params), strict=True):
                 own.copy_(torch.tensor(given))
-        self.model.to(x.device, memory_format=torch.channels_last)
+        # PyTorch's type hints lack this documented pair of arguments.
+        placement: dict[str, Any] = {"device": x.device, "memory_format": torch.channels_last}
+        self.model.to(**placement)
         kind: Any = torch.optim.Adam if optimizer == "adam" else torch.optim.SGD
         self.optimizer = kind(self.model.parameters(), float(job.learning_rates[0]), fused=True)
 
