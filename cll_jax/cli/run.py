@@ -9,6 +9,7 @@ import jax
 from cll_jax.cli import console, runtime
 from cll_jax.cli.flags import Flags
 from cll_jax.cli.setting_flags import add_setting_flags
+from cll_jax.data.notices import counted
 from cll_jax.report.plots import accuracy_plot, save_figure
 from cll_jax.report.records import Record, describe, group_by
 from cll_jax.report.summary import summary_table
@@ -59,17 +60,13 @@ def announce(sweep: Sweep) -> None:
     runs = [spec.described for spec in sweep.plan.specs.values()]
     names = ("dataset", "method", "loss", "model", "epochs")
     common = describe(runs[0], [name for name in names if len(group_by(runs, [name])) == 1])
-    devices = _counted(jax.device_count(), f"{jax.default_backend().upper()} device")
-    say(f"{_counted(len(runs), 'run')} on {devices}: {common}.")
+    devices = counted(jax.device_count(), f"{jax.default_backend().upper()} device")
+    say(f"{counted(len(runs), 'run')} on {devices}: {common}.")
     finished = len(runs) - sum(len(chunk.ids) for chunk in sweep.pending)
     resumed = [chunk for chunk in sweep.pending if chunk.epochs_done]
     if finished or resumed:
         going_on = "".join(f", {len(c.ids)} stopped after epoch {c.epochs_done}" for c in resumed)
-        say(f"Resuming: {_counted(finished, 'run')} already finished{going_on}.")
-
-
-def _counted(count: int, noun: str) -> str:
-    return f"{count} {noun}{'' if count == 1 else 's'}"
+        say(f"Resuming: {counted(finished, 'run')} already finished{going_on}.")
 
 
 def _is_long(sweep: Sweep) -> bool:
@@ -82,5 +79,5 @@ def _conclude(records: list[Record], out: Path) -> None:
     save_figure(accuracy_plot(records), out / "accuracy")
     console.print_table(*summary_table(records))
     if diverged := sum(record["diverged"] for record in records):
-        console.note(f"warning: {_counted(diverged, 'run')} diverged. Try a lower --learning_rate.")
+        console.note(f"warning: {counted(diverged, 'run')} diverged. Try a lower --learning_rate.")
     print(f"Results are in {out / 'results.json'}, and the curve in {out / 'accuracy.png'}.")
