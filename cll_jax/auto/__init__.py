@@ -3,4 +3,6 @@
 from cll_jax.auto.learner import Choices, Learned, learn
 from cll_jax.auto.predictor import Predictor
 
-__all__ = ["Choices", "Learned", "Predictor", "learn"]
+NETWORKS: dict[str, type] = {}
+
+__all__ = ["NETWORKS", "Choices", "Learned", "Predictor", "learn"]

@@ -42,6 +42,7 @@ class Choices:
     seed: int
     assumptions: Assumptions
     match_shares: bool
+    transition_known: bool = False
 
 
 @dataclasses.dataclass(frozen=True)
@@ -60,7 +61,11 @@ class Learned:
 
 
 def learn(
-    inputs: Rows, marks: Marks, choices: Choices, on_progress: Callable[[float], None]
+    inputs: Rows,
+    marks: Marks,
+    choices: Choices,
+    on_progress: Callable[[float], None],
+    memo: dict[str, Any] | None = None,
 ) -> Learned:
     """Trains on the labelled rows: with `auto`, the best of several candidates."""
     rows = marks.labelled_rows
