@@ -24,10 +24,15 @@ _WIDEST_SPARSE, _COMPONENTS = 1024, 256
 
 @dataclasses.dataclass(frozen=True)
 class Rows:
-    """Inputs that become dense float32 only a batch at a time; `take` maps [m] rows to them."""
+    """Inputs that become dense float32 only a batch at a time; `take` maps [m] rows to them.
+
+    `blocks` gives the kind, "columns" or "embedding", and the width of consecutive parts of a
+    row. Without any, it is all columns. An embedding is centred, with a mean variance of 1.
+    """
 
     shape: tuple[int, ...]
     take: Callable[[np.ndarray], np.ndarray]
+    blocks: tuple[tuple[str, int], ...] = ()
 
     def __len__(self) -> int:
         return self.shape[0]
