@@ -2,16 +2,13 @@
 
 import os
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from cll_jax.data.cells import is_number
-from cll_jax.data.matrices import named_matrix
+from cll_jax.data.matrices import matrix_with_names
 from cll_jax.data.notices import listed
-from cll_jax.data.tables import Table
 from cll_jax.data.vocabulary import Vocabulary
 from cll_jax.errors import InputError
 
@@ -19,12 +16,10 @@ from cll_jax.errors import InputError
 def ordered_matrix(source: Any, classes: np.ndarray, key: Any) -> np.ndarray:
     """The checked [K, K] matrix. A DataFrame or a CSV file that names the classes is reordered."""
     source = os.fspath(source) if isinstance(source, os.PathLike) else source
-    matrix = named_matrix(source, len(classes), key)
-    axes = []
+    matrix, *named = matrix_with_names(source, len(classes), key)
+    axes = [names for names in named if names]
     if isinstance(source, pd.DataFrame):
         axes = [axis for axis in source.axes if not isinstance(axis, pd.RangeIndex)]
-    elif isinstance(source, str) and source.lower().endswith((".csv", ".tsv", ".txt")):
-        axes = _names_in_file(Path(source), len(classes))
     if not axes:
         return matrix
     rows, columns = (_positions("The matrix", names, classes) for names in (axes[0], axes[-1]))
@@ -39,21 +34,6 @@ def ordered_shares(shares: Any, classes: np.ndarray) -> Any:
         return shares
     names = list(shares.keys())
     return [shares[names[position]] for position in _positions("class_shares", names, classes)]
-
-
-def _names_in_file(path: Path, size: int) -> list[list[str]]:
-    """The names down its first column and along its header, each only if it has them."""
-    table = Table(path)
-    frame = table.read()
-    down = frame.iloc[:, 0].fillna("").tolist()
-    if len(frame) < size:  # no header, so its first row was taken for one
-        down.insert(0, table.columns[0])
-    axes = [down] if len(table.columns) > size else []
-    along = table.columns[-size:]
-    # Where both are the same names, the matrix's reader has put the columns in the rows' order.
-    if len(frame) == size and sorted(along) != sorted(name.strip() for name in down):
-        axes.append(along)
-    return [names for names in axes if not all(map(is_number, names))]
 
 
 def _positions(what: str, names: Any, classes: np.ndarray) -> np.ndarray:

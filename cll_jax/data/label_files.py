@@ -38,7 +38,7 @@ def read_labels(file: str, num_classes: int, count: int) -> np.ndarray:
 
 def _read_array(path: Path) -> np.ndarray:
     if path.suffix.lower() != ".npz":
-        return read_numbers(path)
+        return read_numbers(path).values
     arrays = read_npz(path)
     for name in arrays:
         if name in _ARRAY_NAMES or len(arrays) == 1:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from cll_jax import transition
-from cll_jax.data.number_tables import read_numbers
+from cll_jax.data.number_tables import NumberTable, read_numbers
 from cll_jax.errors import InputError, unknown_name
 
 NAMES = ("uniform", "perturbed", "random", "weak", "strong")
@@ -20,12 +20,18 @@ def named_matrix(source: Any, num_classes: int | None, key: Any) -> np.ndarray:
 
     Without `num_classes`, a name gives 10 classes and a file as many as it has.
     """
+    return matrix_with_names(source, num_classes, key).values
+
+
+def matrix_with_names(source: Any, num_classes: int | None, key: Any) -> NumberTable:
+    """The same, with the names that a file gives its rows and columns."""
     label = f"The matrix {source}" if isinstance(source, str) else "The matrix"
-    matrix = _unchecked(source, 10 if num_classes is None else num_classes, key)
-    matrix = transition.check_matrix(matrix, label, invertible=True)
+    found = _unchecked(source, 10 if num_classes is None else num_classes, key)
+    table = found if isinstance(found, NumberTable) else NumberTable(found)
+    matrix = transition.check_matrix(table.values, label, invertible=True)
     if num_classes not in (None, len(matrix)):
         raise InputError(f"{label} is for {len(matrix)} classes, but there are {num_classes}.")
-    return matrix
+    return table._replace(values=matrix)
 
 
 def noise_matrix(kind: str, num_classes: int, rate: float, pairs: Any = None) -> np.ndarray:

@@ -1,16 +1,28 @@
 """Small files that hold nothing but a table of numbers: matrices and label lists."""
 
+import contextlib
 import csv
 import math
 import re
+from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
+from cll_jax.data.tables.delimited import find_encoding
 from cll_jax.errors import InputError
 
 
-def read_numbers(path: Path, *, square: bool = False) -> np.ndarray:
+class NumberTable(NamedTuple):
+    """The numbers, and the names down their side and along their top, where the file has any."""
+
+    values: np.ndarray
+    row_names: Sequence[str] = ()
+    column_names: Sequence[str] = ()
+
+
+def read_numbers(path: Path, *, square: bool = False) -> NumberTable:
     """Reads an .npy file, or delimited text with an optional title, header and row names.
 
     An empty cell is NaN. With `square`, a header and row names that count 0, 1, 2 … are dropped
@@ -18,13 +30,14 @@ def read_numbers(path: Path, *, square: bool = False) -> np.ndarray:
     """
     try:
         if path.suffix.lower() == ".npy":
-            return np.load(path, allow_pickle=False)
+            return NumberTable(np.load(path, allow_pickle=False))
         raw = path.read_bytes()
     except (OSError, ValueError, EOFError) as error:
         raise InputError(f"Cannot read {path}: {getattr(error, 'strerror', error)}.") from error
-    # Only names can be outside ASCII, and they are not used.
-    wide = raw[:2] in (b"\xff\xfe", b"\xfe\xff")
-    text = raw.decode("utf-16" if wide else "utf-8-sig", errors="replace").rstrip("\x1a")
+    encoding = "utf-8"
+    with contextlib.suppress(InputError):  # the numbers are readable whatever the names are in
+        encoding = find_encoding(path)
+    text = raw.decode(encoding, errors="replace").rstrip("\x1a")
     if "\0" in text:
         raise InputError(f"{path} is not a text file; save the table as CSV.")
     rows = _split([line for line in text.splitlines() if not re.match(r"#(\s|$)", line)])
@@ -33,8 +46,10 @@ def read_numbers(path: Path, *, square: bool = False) -> np.ndarray:
         header = rows.pop(0)
     if not rows:
         raise InputError(f"{path} holds no table of numbers.")
+    row_names = []
     if all(_number(row[0]) is None for row in rows):
-        rows = _without_row_names(rows, header)
+        row_names = [row[0] for row in rows]
+        rows, header = _without_row_names(rows, header)
     table = np.full((len(rows), max(map(len, rows))), np.nan)
     for index, row in enumerate(rows):
         for column, cell in enumerate(row):
@@ -42,7 +57,9 @@ def read_numbers(path: Path, *, square: bool = False) -> np.ndarray:
                 raise InputError(f"{path} has {cell!r} in row {index}, where a number should be.")
             table[index, column] = value
     table = table[:, ~np.isnan(table).all(0)]
-    return _without_counters(table) if square else table
+    table = _without_counters(table) if square else table
+    named, width = [name for name in header if name], table.shape[1]
+    return NumberTable(table, row_names, named[-width:] if len(named) >= width else ())
 
 
 def _split(lines: list[str]) -> list[list[str]]:
@@ -56,12 +73,14 @@ def _split(lines: list[str]) -> list[list[str]]:
     return [[cell.strip() for cell in row] for row in reader]
 
 
-def _without_row_names(rows: list[list[str]], header: list[str]) -> list[list[str]]:
+def _without_row_names(
+    rows: list[list[str]], header: list[str]
+) -> tuple[list[list[str]], list[str]]:
     """Where the header has the rows' names too, the columns are put in the rows' order."""
     names = [row[0] for row in rows]
     if sorted(header[1:]) == sorted(set(names)) and all(len(row) == len(header) for row in rows):
-        return [[row[header.index(name, 1)] for name in names] for row in rows]
-    return [row[1:] for row in rows]
+        return [[row[header.index(name, 1)] for name in names] for row in rows], names
+    return [row[1:] for row in rows], header
 
 
 def _is_heading(row: list[str]) -> bool:

@@ -23,6 +23,15 @@ def test_rows_and_columns_may_spell_the_classes_differently(tmp_path):
     assert np.allclose(ordered_matrix(tmp_path / "t.csv", CLASSES, None), T)
 
 
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
+def test_a_title_and_the_encoding_do_not_hide_the_names(tmp_path, encoding):
+    classes = np.array(["a", "b", "café"])
+    shuffled = pd.DataFrame(T.values, classes, classes).iloc[[2, 0, 1], [1, 0, 2]]
+    text = "P(label | class);;;\n" + shuffled.to_csv(sep=";", decimal=",")
+    (tmp_path / "t.csv").write_text(text, encoding)
+    assert np.allclose(ordered_matrix(tmp_path / "t.csv", classes, None), T)
+
+
 def test_names_that_are_not_the_classes_are_refused():
     with pytest.raises(InputError, match="names 'a', 'b', 'x', but the classes are 'a', 'b', 'c'"):
         ordered_matrix(T.rename(columns={"c": "x"}), CLASSES, None)
