@@ -35,7 +35,7 @@ clean:
 	rm -rf $(VENV) $(EXTRAS) build dist
 
 $(VENV)/.installed: GROUPS := dev
-$(EXTRAS)/.installed: GROUPS := dev,tensorflow,torch
+$(EXTRAS)/.installed: GROUPS := dev,encoders,tensorflow,torch
 %/.installed: pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "cll_jax needs Python 3.11 or later; set PYTHON.")'
 	$(PYTHON) -m venv $*

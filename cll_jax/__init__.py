@@ -28,8 +28,8 @@ from cll_jax.transition import (
 if TYPE_CHECKING:
     from cll_jax.estimator import ComplementaryClassifier, complementary_scorer, load
     from cll_jax.methods import register_loss, register_method
+    from cll_jax.runs import sweep
     from cll_jax.training.devices import use_all_cores
-    from cll_jax.training.sweep import sweep
 
 __version__ = "0.1.0"
 
@@ -40,7 +40,7 @@ _LAZY = {
     "load": "cll_jax.estimator",
     "register_loss": "cll_jax.methods",
     "register_method": "cll_jax.methods",
-    "sweep": "cll_jax.training.sweep",
+    "sweep": "cll_jax.runs",
     "use_all_cores": "cll_jax.training.devices",
 }
 

@@ -14,12 +14,14 @@ from sklearn.utils.validation import check_is_fitted
 from cll_jax import auto, model_file
 from cll_jax.auto.likelihood import posterior
 from cll_jax.data.class_order import ordered_matrix, ordered_shares
-from cll_jax.data.features import TableEncoder, as_inputs, fit_encoder
+from cll_jax.data.encoders.inputs import EmbeddingEncoder, encoder_names, fit_embeddings
+from cll_jax.data.encoders.pretrained import OnEmbedding, quietly
+from cll_jax.data.features import Encoder, Rows, TableEncoder, as_inputs, fit_encoder
 from cll_jax.data.limits import check_limit
 from cll_jax.data.marks import Marks, read_marks
 from cll_jax.data.notices import counted, warn
 from cll_jax.errors import InputError
-from cll_jax.methods import Assumptions
+from cll_jax.methods import Assumptions, registry
 from cll_jax.report.assessment import assess
 from cll_jax.training.settings import OPTIONS
 from cll_jax.training.trainer import seed_key
@@ -35,8 +37,8 @@ class ComplementaryClassifier(ClassifierMixin, BaseEstimator):
 
     Args:
         classes: all the classes, in the order of `classes_`. By default, those that labels name.
-        method: "auto" is a forward correction that picks its model and weight decay from held-out
-            labels. Otherwise any method of `cll-jax run`, or a function.
+        method: "auto" chooses its own training from held-out labels. Otherwise any method of
+            `cll-jax run`, or a function.
         loss: the base loss of such a method.
         model: a name such as "linear", "mlp" or "cnn", or a Flax module.
         transition: [K, K] with P(label j | class i) in row i, or its file; uniform by default.
@@ -44,6 +46,10 @@ class ComplementaryClassifier(ClassifierMixin, BaseEstimator):
         epochs, batch_size, learning_rate, weight_decay: by default chosen from the data.
         folds: each row is judged by a model trained without its fold; one more model is kept.
         random_state: decides the folds, the initialisation and the batches.
+        image_column, text_column: a DataFrame's columns of pictures' file names and of free text;
+            each a name or a list of names.
+        encoder: a Hugging Face model's name, its folder, or "tfidf"; a list for both pictures and
+            texts. By default DINOv2-small and MiniLM. An array of images gets one only if given.
 
     Attributes:
         classes_: [K], the order of the probabilities, of `transition` and of `class_shares`.
@@ -59,7 +65,8 @@ class ComplementaryClassifier(ClassifierMixin, BaseEstimator):
     """
 
     # These are scikit-learn's y, and not metadata for it to route.
-    __metadata_request__fit = {"not_labels": UNUSED, "on_progress": UNUSED}  # noqa: RUF012
+    __metadata_request__fit = dict.fromkeys(("not_labels", "on_progress", "on_embedding"), UNUSED)
+    __metadata_request__predict_proba = {"on_embedding": UNUSED}  # noqa: RUF012
     __metadata_request__score = {"not_labels": UNUSED}  # noqa: RUF012
 
     def __init__(
@@ -77,6 +84,9 @@ class ComplementaryClassifier(ClassifierMixin, BaseEstimator):
         weight_decay: float | None = None,
         folds: int = 5,
         random_state: Any = 0,
+        image_column: Any = None,
+        text_column: Any = None,
+        encoder: Any = None,
     ) -> None:
         self.classes = classes
         self.method = method
@@ -90,6 +100,9 @@ class ComplementaryClassifier(ClassifierMixin, BaseEstimator):
         self.weight_decay = weight_decay
         self.folds = folds
         self.random_state = random_state
+        self.image_column = image_column
+        self.text_column = text_column
+        self.encoder = encoder
 
     def fit(
         self,
@@ -99,15 +112,17 @@ class ComplementaryClassifier(ClassifierMixin, BaseEstimator):
         sample_weight: Any = None,
         *,
         on_progress: Callable[[float], None] | None = None,
+        on_embedding: OnEmbedding | None = None,
     ) -> Self:
         """Trains, and judges the result on held-out labels.
 
         Args:
-            X: an array, images, a sparse matrix or a DataFrame.
+            X: an array, images, a sparse matrix, a DataFrame, or a list of texts or of paths.
             not_labels: for each row a class, several or none (None, NaN); or an [n, K] mask.
             known: for each row its true class, or None.
             sample_weight: [n]; a row of weight 0 is left out.
-            on_progress: is called with the share of the work that is done.
+            on_progress: is called with the share of the training that is done.
+            on_embedding: before that, with the share and the name of each stage of embedding.
         """
         if not_labels is None and known is None:
             raise InputError("fit requires y to be passed, but the target y is None: no labels.")
@@ -116,24 +131,35 @@ class ComplementaryClassifier(ClassifierMixin, BaseEstimator):
         marks = read_marks(x.shape[0], not_labels, known, sample_weight, self.classes)
         choices = self._choices(marks.classes)
         _warn_of_contradictions(marks)
-        weighted = x if marks.weights.all() else x[marks.weights > 0]
-        # A user's own module gets the features that it was written for.
-        encoder = fit_encoder(weighted, may_project=isinstance(self.model, str | None))
-        learned = auto.learn(encoder.encode(x), marks, choices, on_progress or (lambda share: None))
+        encoder, inputs = self._fit_inputs(x, marks.weights > 0, on_embedding or quietly)
+        learned = auto.learn(inputs, marks, choices, on_progress or (lambda share: None))
         t_hat, text = choices.assumptions.t_hat, learned.description
+        if isinstance(encoder, EmbeddingEncoder):
+            text += f", on {' and '.join(dict.fromkeys(str(e.model) for e in encoder.embeddings))}"
         report = assess(np.exp(learned.log_p), marks, t_hat, text, learned.candidates)
         return self._adopt(
             model_file.Contents({}, marks.classes, encoder, learned.predictor, report)
         )
 
-    def predict_proba(self, X: Any, not_labels: Any = None, known: Any = None) -> np.ndarray:
+    def predict_proba(
+        self,
+        X: Any,
+        not_labels: Any = None,
+        known: Any = None,
+        *,
+        on_embedding: OnEmbedding | None = None,
+    ) -> np.ndarray:
         """[n, K] probabilities, in the order of `classes_`.
 
         Labels given here are taken as right: a class that is ruled out gets 0, unless `transition`
         says how often that is a mistake, and a known class gets 1.
         """
         check_is_fitted(self)
-        inputs = self._fitted.encoder.encode(as_inputs(X))
+        encoder, x = self._fitted.encoder, as_inputs(X)
+        if isinstance(encoder, EmbeddingEncoder):
+            inputs = encoder.encode(x, on_embedding or quietly)
+        else:
+            inputs = encoder.encode(x)
         log_p = self._fitted.predictor.log_probabilities(inputs)
         if not_labels is None and known is None:
             return np.exp(log_p)
@@ -156,6 +182,8 @@ class ComplementaryClassifier(ClassifierMixin, BaseEstimator):
         # In place of a path, a set or a mapping, the values that they gave.
         resolved = {"classes": self.classes_, "transition": told.t_hat}
         resolved["class_shares"] = told.class_shares
+        if not isinstance(self.encoder, str):
+            resolved["encoder"] = encoder_names(self.encoder)
         settings = self.get_params(deep=False)
         settings |= {name: value for name, value in resolved.items() if settings[name] is not None}
         if not isinstance(self.random_state, numbers.Integral):
@@ -169,11 +197,22 @@ class ComplementaryClassifier(ClassifierMixin, BaseEstimator):
         tags.classifier_tags.poor_score = True  # at predicting y, which it must not
         return tags
 
+    def _fit_inputs(
+        self, x: Any, kept: np.ndarray, on_embedding: OnEmbedding
+    ) -> tuple[Encoder | EmbeddingEncoder, Rows]:
+        if embedded := fit_embeddings(x, kept, self.get_params(deep=False), on_embedding):
+            return embedded
+        # A user's own module gets the features that it was written for.
+        may_project = isinstance(self.model, str | None)
+        encoder = fit_encoder(x if kept.all() else x[kept], may_project)
+        return encoder, encoder.encode(x)
+
     def _adopt(self, fitted: model_file.Contents) -> Self:
         self._fitted, self.classes_, self.report_ = fitted, fitted.classes, fitted.report
         self.transition_ = fitted.predictor.assumptions.t_hat
         self.n_features_in_ = fitted.encoder.num_columns
-        self.columns_ = fitted.encoder.columns if isinstance(fitted.encoder, TableEncoder) else ()
+        base = getattr(fitted.encoder, "base", fitted.encoder)
+        self.columns_ = base.columns if isinstance(base, TableEncoder) else ()
         self.__dict__.pop("feature_names_in_", None)
         if self.columns_:
             self.feature_names_in_ = np.array([column.name for column in self.columns_], object)
@@ -189,6 +228,8 @@ class ComplementaryClassifier(ClassifierMixin, BaseEstimator):
         source = "uniform" if self.transition is None else self.transition
         t_hat = ordered_matrix(source, classes, seed_key(seed, 1))
         shares = ordered_shares(self.class_shares, classes)
+        if self.method != registry.AUTO:  # a misspelt name must not wait for the embedding
+            registry.get_method(self.method)
         return auto.Choices(
             method=self.method,
             loss=self.loss,
@@ -198,6 +239,7 @@ class ComplementaryClassifier(ClassifierMixin, BaseEstimator):
             seed=seed,
             assumptions=Assumptions.of(t_hat, _parsed("class_shares", shares)),
             match_shares=shares is not None,
+            transition_known=not (isinstance(source, str) and source == "uniform"),
         )
 
 
@@ -218,12 +260,15 @@ def complementary_scorer(
     return float(1 - (len(marks.classes) - 1) * hits / counts.sum())
 
 
-def load(path: str | os.PathLike[str], model: Any = None) -> ComplementaryClassifier:
+def load(
+    path: str | os.PathLike[str], model: Any = None, encoder: Any = None
+) -> ComplementaryClassifier:
     """Reads a file that `save` or `cll-jax fit` wrote.
 
     A file holds no code, so if the network was your own Flax module, give it again as `model`.
+    If its encoder was a folder that has since moved, give the new place as `encoder`.
     """
-    contents = model_file.read_model(path, model)
+    contents = model_file.read_model(path, model, encoder_names(encoder))
     names = ComplementaryClassifier().get_params()
     settings = {name: value for name, value in contents.settings.items() if name in names}
     return ComplementaryClassifier(**settings)._adopt(contents)

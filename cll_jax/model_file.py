@@ -1,12 +1,14 @@
 """A fitted classifier as one file: a zip of JSON and plain arrays, described in the manual.
 
-Reading one imports and runs nothing that the file names: it can only pick built-in parts.
+Reading one imports and runs nothing that the file names: it can only pick built-in parts, and an
+encoder, of which only settings and plain weights are ever read.
 """
 
 import dataclasses
 import json
 import os
 import zipfile
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -15,8 +17,10 @@ import jax.numpy as jnp
 import numpy as np
 
 import cll_jax
-from cll_jax.auto import Predictor
+from cll_jax.auto import NETWORKS, Predictor
 from cll_jax.data.columns import Column
+from cll_jax.data.encoders.inputs import EmbeddingEncoder
+from cll_jax.data.encoders.stored import describe_embeddings, rebuild_embeddings
 from cll_jax.data.features import ArrayEncoder, Encoder, TableEncoder
 from cll_jax.data.vocabulary import class_array
 from cll_jax.errors import InputError
@@ -26,7 +30,7 @@ from cll_jax.models import MODELS, build_model
 from cll_jax.models.adapter import Network
 from cll_jax.report.assessment import Estimate, Report, Suspect
 
-FORMAT = 1
+FORMAT = 2
 _DESCRIPTION = "model.json"
 _ARRAY_FIELDS = ("centre", "spread", "projection")
 _BUILT_IN = {"method": ("auto", *registry.METHODS), "loss": registry.LOSSES, "model": MODELS}
@@ -39,7 +43,7 @@ class Contents(NamedTuple):
 
     settings: dict[str, Any]
     classes: np.ndarray
-    encoder: Encoder
+    encoder: Encoder | EmbeddingEncoder
     predictor: Predictor
     report: Report
 
@@ -47,38 +51,31 @@ class Contents(NamedTuple):
 def write_model(path: str | os.PathLike[str], contents: Contents) -> None:
     """Writes atomically, and always the same bytes for the same model."""
     settings, classes, encoder, predictor, report = contents
-    told = predictor.assumptions
-    arrays = {"transition": told.t_hat, "class_shares": told.class_shares}
-    arrays |= {"offsets": predictor.offsets, **_by_path(predictor.weights)}
-    inputs: dict[str, Any]
-    if isinstance(encoder, TableEncoder):
-        inputs = {"kind": "table", "columns": [dataclasses.asdict(c) for c in encoder.columns]}
-    else:
-        inputs = {"kind": "array", "shape": list(encoder.input_shape)}
-        arrays |= {n: a for n in _ARRAY_FIELDS if (a := getattr(encoder, n)) is not None}
+    about_predictor, arrays = describe_predictor(predictor)
+    inputs, input_arrays = _describe_encoder(encoder)
+    arrays |= input_arrays
     description = {
         "format": FORMAT,
         "written_by": f"cll_jax {cll_jax.__version__}",
         "classes": classes.tolist(),
         "settings": _built_in_only(settings),
         "inputs": inputs,
-        "network": _describe_module(predictor.module),
-        "decoder": predictor.decoder,
+        **about_predictor,
         "report": vars(report),
     }
     text = json.dumps(description, indent=1, default=_plain)
     with atomic_path(Path(path).expanduser()) as temporary, zipfile.ZipFile(temporary, "w") as file:
         file.writestr(zipfile.ZipInfo(_DESCRIPTION), text)
         for name, array in arrays.items():
-            array = np.asarray(array)
-            # NumPy's format has no bfloat16, and float32 holds it exactly.
-            array = array.astype(np.float32) if array.dtype.kind == "V" else array
             with file.open(zipfile.ZipInfo(f"{name}.npy"), "w", force_zip64=True) as member:
-                np.lib.format.write_array(member, array, allow_pickle=False)
+                np.lib.format.write_array(member, np.asarray(array), allow_pickle=False)
 
 
-def read_model(path: str | os.PathLike[str], model: Any = None) -> Contents:
-    """Reads and checks a model file. `model` is needed only if it was the user's own module."""
+def read_model(
+    path: str | os.PathLike[str], model: Any = None, folders: Sequence[str] = ()
+) -> Contents:
+    """Reads and checks a model file. `model` is needed only if it was the user's own module, and
+    `folders` only for encoders that have moved."""
     try:
         with zipfile.ZipFile(Path(path).expanduser()) as file:
             description = json.loads(file.read(_DESCRIPTION))
@@ -93,7 +90,7 @@ def read_model(path: str | os.PathLike[str], model: Any = None) -> Contents:
                 f"{path} holds the weights of your own module, {description['network']['class']}, "
                 "but no code. Give it again: load(path, model=...), or --model=module:Class."
             )
-        return _rebuild(description, arrays, model)
+        return _rebuild(description, arrays, model, folders)
     except InputError:
         raise
     except (FileNotFoundError, IsADirectoryError, PermissionError) as error:
@@ -103,15 +100,31 @@ def read_model(path: str | os.PathLike[str], model: Any = None) -> Contents:
         raise InputError(f"{path} is damaged, or is not a cll_jax model file ({cause}).") from error
 
 
-def _rebuild(description: dict[str, Any], arrays: dict[str, np.ndarray], model: Any) -> Contents:
-    classes, network = class_array(description["classes"]), description["network"]
-    size, decoder = len(classes), description["decoder"]
-    encoder = _rebuild_encoder(description["inputs"], arrays)
-    settings = _built_in_only(description["settings"])
+def describe_predictor(predictor: Predictor) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+    """The predictor as JSON data and plain arrays."""
+    told = predictor.assumptions
+    named = {"transition": told.t_hat, "class_shares": told.class_shares}
+    named |= {"offsets": predictor.offsets, **_by_path(predictor.weights)}
+    arrays = {name: np.asarray(array) for name, array in named.items()}
+    # NumPy's format has no bfloat16, and float32 holds it exactly.
+    arrays |= {name: a.astype(np.float32) for name, a in arrays.items() if a.dtype.kind == "V"}
+    return {"network": _describe_module(predictor.module), "decoder": predictor.decoder}, arrays
+
+
+def rebuild_predictor(
+    description: dict[str, Any],
+    arrays: dict[str, np.ndarray],
+    example_shape: tuple[int, ...],
+    size: int,
+    model: Any = None,
+) -> Predictor:
+    """The reverse of `describe_predictor`, checked against the inputs and the `size` classes."""
+    network, decoder = description["network"], description["decoder"]
     if network["name"] == _CUSTOM:
-        module, settings["model"] = build_model(model, size), model
+        module = build_model(model, size)
     else:
-        module = MODELS[network["name"]](**{k: int(v) for k, v in network["fields"].items()})
+        fields = {name: int(value) for name, value in network["fields"].items()}
+        module = (MODELS | NETWORKS)[network["name"]](**fields)
     # Checking renormalises, which could change the last digit of what was stored.
     told = Assumptions.of(arrays["transition"], arrays["class_shares"])
     told = told._replace(t_hat=arrays["transition"], class_shares=arrays["class_shares"])
@@ -119,7 +132,7 @@ def _rebuild(description: dict[str, Any], arrays: dict[str, np.ndarray], model: 
         raise ValueError(f"its arrays are not for {size} classes")
 
     def blank() -> dict[str, Any]:
-        example = jnp.zeros((1, *encoder.example_shape), jnp.float32)
+        example = jnp.zeros((1, *example_shape), jnp.float32)
         params, collections = Network(module).init(jax.random.key(0), example)
         own = None if decoder is None else registry.METHODS[decoder].init(told)
         return {"params": params, "collections": collections, "method": own}
@@ -133,8 +146,34 @@ def _rebuild(description: dict[str, Any], arrays: dict[str, np.ndarray], model: 
         raise ValueError("its weights do not fit its network")
     leaves = [arrays[name].astype(leaf.dtype) for name, leaf in wanted.items()]
     weights = jax.tree.unflatten(jax.tree.structure(shapes), leaves)
-    predictor = Predictor(module, decoder, told, weights, arrays["offsets"])
+    return Predictor(module, decoder, told, weights, arrays["offsets"])
+
+
+def _rebuild(
+    description: dict[str, Any], arrays: dict[str, np.ndarray], model: Any, folders: Sequence[str]
+) -> Contents:
+    classes = class_array(description["classes"])
+    base = _rebuild_encoder(description["inputs"], arrays)
+    embeddings = rebuild_embeddings(description["inputs"].get("embeddings", ()), arrays, folders)
+    encoder = EmbeddingEncoder(base, embeddings) if embeddings else base
+    settings = _built_in_only(description["settings"])
+    if description["network"]["name"] == _CUSTOM:
+        settings["model"] = model
+    predictor = rebuild_predictor(description, arrays, encoder.example_shape, len(classes), model)
     return Contents(settings, classes, encoder, predictor, _rebuild_report(description["report"]))
+
+
+def _describe_encoder(
+    encoder: Encoder | EmbeddingEncoder,
+) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+    if isinstance(encoder, EmbeddingEncoder):
+        inputs, arrays = _describe_encoder(encoder.base)
+        embeddings, own = describe_embeddings(encoder.embeddings)
+        return inputs | {"embeddings": embeddings}, arrays | own
+    if isinstance(encoder, TableEncoder):
+        return {"kind": "table", "columns": [dataclasses.asdict(c) for c in encoder.columns]}, {}
+    arrays = {name: a for name in _ARRAY_FIELDS if (a := getattr(encoder, name)) is not None}
+    return {"kind": "array", "shape": list(encoder.input_shape)}, arrays
 
 
 def _rebuild_encoder(inputs: dict[str, Any], arrays: dict[str, np.ndarray]) -> Encoder:
@@ -152,11 +191,11 @@ def _rebuild_report(stored: dict[str, Any]) -> Report:
 
 
 def _describe_module(module: Any) -> dict[str, Any]:
-    names: dict[Any, str] = {kind: name for name, kind in MODELS.items()}
+    names: dict[Any, str] = {kind: name for name, kind in (MODELS | NETWORKS).items()}
     if type(module) not in names:
         return {"name": _CUSTOM, "class": type(module).__name__}
     own = (f.name for f in dataclasses.fields(module) if f.name not in ("parent", "name"))
-    return {"name": names[type(module)], "fields": {name: getattr(module, name) for name in own}}
+    return {"name": names[type(module)], "fields": {n: int(getattr(module, n)) for n in own}}
 
 
 def _built_in_only(settings: dict[str, Any]) -> dict[str, Any]:

@@ -108,7 +108,7 @@ def test_a_cut_or_changed_file_is_refused_or_unharmed(tmp_path):
 @pytest.mark.parametrize(
     ("change", "replace", "message"),
     [
-        (lambda d: d.update(format=2), None, "has format 2, and this release reads up to 1"),
+        (lambda d: d.update(format=3), None, "has format 3, and this release reads up to 2"),
         (lambda d: d.pop("inputs"), None, "damaged.*'inputs' is missing"),
         (lambda d: d["classes"].pop(), None, "damaged"),
         (lambda d: d["network"]["fields"].update(hidden=9), None, "weights do not fit"),

@@ -83,8 +83,9 @@ def progress(quiet: bool = False) -> Iterator[Callable[[float, str], None]]:
     def update(share: float, text: str) -> None:
         nonlocal last_line
         now = time.monotonic()
-        if not origin:
-            origin.append((now, share))
+        if not origin or share < origin[-1][1]:  # a new stage starts the clock again
+            origin[:] = [(now, share)]
+        origin[1:] = [(now, share)]
         elapsed, advanced = now - origin[0][0], share - origin[0][1]
         if elapsed > 1 and advanced > 0:
             text += f", {duration(elapsed * max(0, 1 - share) / advanced)} left"

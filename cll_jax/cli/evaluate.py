@@ -40,7 +40,8 @@ def main(arguments: Sequence[str]) -> None:
     marks = labels.marks(frame, classifier.classes_)
     if not len(rows := marks.labelled_rows):
         raise InputError(f"No row of {table.path} has a label.")
-    probabilities = classifier.predict_proba(frame.iloc[rows])
+    with console.progress() as update:
+        probabilities = classifier.predict_proba(frame.iloc[rows], on_embedding=update)
     report = assess(probabilities, marks, classifier.transition_, classifier.report_.model)
     if page:
         write_page(page, report, table, frame)

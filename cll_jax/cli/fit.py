@@ -10,6 +10,7 @@ import pandas as pd
 
 from cll_jax.cli import console, marked, runtime, tables
 from cll_jax.cli.flags import Flags
+from cll_jax.data.encoders.pretrained import DEFAULTS
 from cll_jax.data.notices import InputWarning, counted, listed
 from cll_jax.data.tables import Table
 from cll_jax.data.tables.writing import WRITERS
@@ -33,8 +34,16 @@ _PARAMETERS = {
     "weight_decay": (float, "L2; auto chooses it from held-out labels."),
     "folds": (int, "The folds that give the report its held-out labels."),
     "random_state": (int, "Decides the folds, the initialisation and the batches."),
+    "image_column": (str, "Columns of pictures' file names, relative to DATA, as a,b."),
+    "text_column": (str, "Columns of free text, as a,b."),
+    "encoder": (
+        str,
+        "A Hugging Face model, its folder, or tfidf; one for pictures and one for text, as a,b. "
+        f"Default: {','.join(DEFAULTS.values())}.",
+    ),
 }
 _KIND_FLAGS = {"categories": "category", "numbers": "number"}
+_EMBEDDED_FLAGS = ("image_column", "text_column")
 _CELLS_SHOWN = 12
 
 
@@ -49,12 +58,15 @@ def main(arguments: Sequence[str]) -> None:
         raise InputError(f"--out is the model file, not a table. Give a name like {out.stem}.cll.")
     page = values["report"] and check_page(values["report"], values["out"], *inputs)
 
-    table = tables.open_table(values, marked.named_columns(values))
+    settings = _settings(values)
+    embedded = [name for flag in _EMBEDDED_FLAGS for name in settings[flag] or ()]
+    table = tables.open_table(values, [*marked.named_columns(values), *embedded])
     labels, frame = marked.LabelSource(table, values), table.read()
     labels.check_ids(frame)
-    settings = _settings(values)
     marks = labels.marks(frame, settings["classes"])
     features = _features(frame, table, labels, values)
+    if taken := [name for name in table.header.require(embedded) if name not in features]:
+        raise InputError(f"Column {taken[0]!r} cannot be an input and also a label or left out.")
     how = f" ({', '.join(table.notes)})" if table.notes else ""
     print(f"Read {counted(len(frame), 'row')} from {table.path}{how}.")
     print(f"Classes: {listed(marks.classes)}\n", flush=True)
@@ -63,7 +75,12 @@ def main(arguments: Sequence[str]) -> None:
     warnings.filterwarnings("ignore", "Left out", InputWarning)  # the table below says it
     classifier = ComplementaryClassifier(**settings)
     with console.progress() as update:
-        classifier.fit(features, marks, on_progress=lambda share: update(share, "training"))
+        classifier.fit(
+            features,
+            marks,
+            on_progress=lambda share: update(share, "training"),
+            on_embedding=update,
+        )
     if page:
         write_page(page, classifier.report_, table, frame, classifier.columns_)
     classifier.save(out)
@@ -113,7 +130,8 @@ def _flags() -> Flags:
 
 def _settings(values: tables.Values) -> dict[str, Any]:
     settings = {name: values[name] for name in _PARAMETERS}
-    settings["classes"] = tables.comma_list(values["classes"]) or None
+    for name in ("classes", *_EMBEDDED_FLAGS):
+        settings[name] = tables.comma_list(values[name]) or None
     if "=" in (values["class_shares"] or ""):
         pairs = (item.rpartition("=") for item in tables.comma_list(values["class_shares"]))
         settings["class_shares"] = {name: share for name, _, share in pairs}

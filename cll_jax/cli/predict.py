@@ -6,8 +6,10 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import pandas as pd
 
-from cll_jax.cli import marked, runtime, tables
+from cll_jax.cli import console, marked, runtime, tables
 from cll_jax.cli.flags import Flags
+from cll_jax.data.encoders.picture_files import find_pictures
+from cll_jax.data.encoders.pretrained import OnEmbedding
 from cll_jax.data.names import as_text
 from cll_jax.data.notices import counted, warn
 from cll_jax.data.tables import Table, table_format, write_table
@@ -43,16 +45,18 @@ def main(arguments: Sequence[str]) -> None:
         columns.append(tables.unused_name(name, columns))
     added, counts = columns[len(table.columns) :], collections.Counter[str]()
 
-    def predicted() -> Iterator[pd.DataFrame]:
+    def predicted(update: OnEmbedding) -> Iterator[pd.DataFrame]:
         for frame in table.chunks():
             marks = labels and labels.marks(frame, classifier.classes_, counts.total())
-            probabilities = classifier.predict_proba(frame, marks)
+            probabilities = classifier.predict_proba(frame, marks, on_embedding=update)
             result = pd.DataFrame(probabilities.round(_DECIMALS), frame.index, added[1:])
             result.insert(0, added[0], names[probabilities.argmax(1)])
             counts.update(result[added[0]].tolist())
             yield pd.concat([frame, result], axis=1)
 
-    write_table(out, columns, predicted(), like=table)
+    with console.progress() as update:
+        _check_pictures(classifier, table, update)
+        write_table(out, columns, predicted(update), like=table)
     if added[0] != "prediction":
         warn(f"{table.path} has a column 'prediction' already, so the new one is {added[0]!r}.")
     if labels and labels.matched_no_answer:
@@ -62,15 +66,23 @@ def main(arguments: Sequence[str]) -> None:
     print(tables.printable(f"Wrote {counted(counts.total(), 'row')} to {out}: {tally or 'none'}."))
 
 
+def _check_pictures(classifier: ComplementaryClassifier, table: Table, update: OnEmbedding) -> None:
+    """Finds the bad files of a table of several chunks before the first chunk is embedded."""
+    names = table.header.require(c.name for c in classifier.columns_ if c.kind == "image")
+    if names and len(chunks := [frame[names] for frame in table.chunks()]) > 1:
+        find_pictures([cells for _, cells in pd.concat(chunks).items()], table.style, update)
+
+
 def add_model_flags(flags: Flags) -> None:
     flags.add("model", "module:Class, if the model was fitted with a network of your own.")
+    flags.add("encoder", "The folder of the model's encoder, if that has moved.")
     tables.add_reading_flags(flags)
 
 
 def open_model_and_table(values: tables.Values) -> tuple[ComplementaryClassifier, Table]:
     """Loads the model, and opens DATA if it has the columns that the model reads."""
     runtime.start_jax()
-    classifier = load(values["model_file"], values["model"])
+    classifier = load(values["model_file"], values["model"], values["encoder"])
     needed = [column.name for column in classifier.columns_ if column.kind != "left out"]
     if not needed:
         raise InputError(

@@ -13,9 +13,11 @@ from cll_jax.data.notices import counted
 from cll_jax.report.plots import accuracy_plot, save_figure
 from cll_jax.report.records import Record, describe, group_by
 from cll_jax.report.summary import summary_table
+from cll_jax.runs import AutoRuns
 from cll_jax.training import cluster
 from cll_jax.training.plan import Plan
 from cll_jax.training.settings import OPTIONS
+from cll_jax.training.store import Chunk
 from cll_jax.training.sweep import Sweep, open_sweep
 
 # About ten seconds on two cores. Below it, timing the work would be a good part of the work.
@@ -35,14 +37,18 @@ def main(arguments: Sequence[str]) -> None:
     runtime.add_execution_flags(flags)
     values = flags.parse(arguments)
     with runtime.running(values) as execution:
-        plan = Plan([{name: values[name] for name in OPTIONS}], values["data_dir"], execution)
+        settings = {name: values[name] for name in OPTIONS}
+        with console.progress(quiet=not cluster.is_leader()) as update:
+            plan = Plan([settings], values["data_dir"], execution, update)
         stem = re.sub(r"\W+", "_", Path(plan.dataset.name).stem)
         out = Path(values["out"] or f"runs/{stem}-{plan.id[:8]}").expanduser()
-        with open_sweep(plan, out) as sweep:
+        with open_sweep(plan, out, AutoRuns(plan.simulation)) as sweep:
             announce(sweep)
-            if jax.default_backend() == "cpu" and _is_long(sweep):
-                seconds = console.duration(plan.estimate_seconds(sweep.pending))
-                say(f"This will take about {seconds}; a lower --epochs shortens it.")
+            timed = [chunk for chunk in sweep.pending if not plan.first(chunk).settings.is_auto]
+            if jax.default_backend() == "cpu" and _is_long(plan, timed):
+                seconds = console.duration(plan.estimate_seconds(timed))
+                beside = ", and auto's time on top" if len(timed) < len(sweep.pending) else ""
+                say(f"This will take about {seconds}{beside}; a lower --epochs shortens it.")
             with console.progress(quiet=not cluster.is_leader()) as update:
                 results = sweep.run(update)
     if cluster.is_leader():
@@ -58,7 +64,7 @@ def say(text: str) -> None:
 def announce(sweep: Sweep) -> None:
     """Says what will run, on what, and what is resumed."""
     runs = [spec.described for spec in sweep.plan.specs.values()]
-    names = ("dataset", "method", "loss", "model", "epochs")
+    names = ("dataset", "encoder", "method", "loss", "model", "epochs")
     common = describe(runs[0], [name for name in names if len(group_by(runs, [name])) == 1])
     devices = counted(jax.device_count(), f"{jax.default_backend().upper()} device")
     say(f"{counted(len(runs), 'run')} on {devices}: {common}.")
@@ -69,10 +75,9 @@ def announce(sweep: Sweep) -> None:
         say(f"Resuming: {counted(finished, 'run')} already finished{going_on}.")
 
 
-def _is_long(sweep: Sweep) -> bool:
-    plan = sweep.plan
-    epochs = sum(len(chunk.ids) * plan.first(chunk).settings.epochs for chunk in sweep.pending)
-    return sum(map(plan.flops, sweep.pending)) + epochs * _LEAST_FLOPS_PER_EPOCH > _LONG_RUN_FLOPS
+def _is_long(plan: Plan, chunks: list[Chunk]) -> bool:
+    epochs = sum(len(chunk.ids) * plan.first(chunk).settings.epochs for chunk in chunks)
+    return sum(map(plan.flops, chunks)) + epochs * _LEAST_FLOPS_PER_EPOCH > _LONG_RUN_FLOPS
 
 
 def _conclude(records: list[Record], out: Path) -> None:

@@ -10,7 +10,7 @@ import pandas as pd
 
 from cll_jax.data import cells as read
 from cll_jax.data.cells import Style
-from cll_jax.data.names import COLLECTIONS, as_text, fold
+from cll_jax.data.names import COLLECTIONS, as_text, fold, names_pictures
 from cll_jax.data.notices import counted, listed, warn
 
 MAX_CATEGORIES = 200
@@ -28,7 +28,7 @@ class Column:
     """How one column is read.
 
     Attributes:
-        kind: "number", "date", "category" or "left out".
+        kind: "number", "date", "category", "image", "text" or "left out".
         note: what was found, or why it is left out.
         centre, spread: standardise a number or a date.
         has_gaps: a number or a date was missing in training, so an input says when it is.
@@ -82,7 +82,7 @@ def describe_column(cells: pd.Series, style: Style) -> Column:
     if kind == "nested":
         return Column(name, "left out", "holds lists or objects")
     if kind == "category":
-        return _describe_categories(name, cells, may_identify=not declared)
+        return _describe_categories(name, cells, style, may_identify=not declared)
     if kind == "date":
         values, day_first = read.read_dates(cells, style)
     else:
@@ -97,7 +97,7 @@ def describe_column(cells: pd.Series, style: Style) -> Column:
         if _is_serial(name, present, pd.api.types.is_float_dtype(cells)):
             return Column(name, "left out", "an identifier")
         if _last_word(name) in _ID_WORDS:
-            return _describe_categories(name, cells, may_identify=True)
+            return _describe_categories(name, cells, style, may_identify=True)
     low, high = (
         np.datetime64(int(np.floor(end)), "D") if kind == "date" else f"{end:.7g}"
         for end in (present.min(), present.max())
@@ -158,7 +158,7 @@ def _category_keys(cells: pd.Series) -> tuple[np.ndarray, list[str]]:
     ]
 
 
-def _describe_categories(name: str, cells: pd.Series, may_identify: bool) -> Column:
+def _describe_categories(name: str, cells: pd.Series, style: Style, may_identify: bool) -> Column:
     codes, keys = _category_keys(cells)
     counts: collections.Counter[str] = collections.Counter()
     for key, count in zip(keys, np.bincount(codes, minlength=len(keys)), strict=True):
@@ -171,9 +171,12 @@ def _describe_categories(name: str, cells: pd.Series, may_identify: bool) -> Col
     most = 0.2 if _last_word(name) in _SERIAL_WORDS else 0.5
     many = len(named) >= _FEWEST_IDENTIFIERS and share > most
     if may_identify and (many or (share == 1 and _last_word(name) in _ID_WORDS)):
-        wordy = np.mean([key.count(" ") for key in named]) >= 2
-        reason = "free text" if wordy else "an identifier"
-        return Column(name, "left out", f"{reason}: {len(named):,} different values")
+        reason, hint, flag = "an identifier", "", "--" if style.source else ""
+        if names_pictures(named[:_SAMPLE_CELLS]):
+            reason, hint = "names of pictures", f", which {flag}image_column would read"
+        elif np.mean([key.count(" ") for key in named]) >= 2:
+            reason, hint = "free text", f", which {flag}text_column would read"
+        return Column(name, "left out", f"{reason}: {len(named):,} different values{hint}")
     kept = sorted(counts, key=lambda key: (-counts[key], key))[:MAX_CATEGORIES]
     note = counted(len(named), "value")
     note += f", of which the {len(kept)} commonest are used" if len(kept) < len(counts) else ""

@@ -61,6 +61,10 @@ class Dataset:
             raise InputError(f"train_size is {size:,}, but {self.name} has {len(self.y_train):,}.")
         return dataclasses.replace(self, x_train=self.x_train[:size], y_train=self.y_train[:size])
 
+    def as_stored(self, x: Any) -> np.ndarray:
+        """New examples in the form of `x_train`."""
+        return np.reshape(x, (len(x), *self.x_train.shape[1:]))
+
     @functools.cached_property
     def fingerprint(self) -> str:
         return digest([getattr(self, part) for part in PARTS])

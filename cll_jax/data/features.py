@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+import os
 from collections.abc import Callable
 from typing import Any
 
@@ -84,7 +85,7 @@ class ArrayEncoder:
         return self.input_shape if self.projection is None else self.projection.shape[1:]
 
     def encode(self, x: Any) -> Rows:
-        if isinstance(x, pd.DataFrame):
+        if isinstance(x, pd.DataFrame | pd.Series):
             x = _checked_array(x)
         if x.shape[1:] != self.input_shape:
             raise _wrong_shape(x.shape[1:], self.input_shape)
@@ -107,13 +108,13 @@ class TableEncoder:
     columns: tuple[Column, ...]
 
     @classmethod
-    def fit(cls, frame: pd.DataFrame) -> "TableEncoder":
+    def fit(cls, frame: pd.DataFrame, may_be_empty: bool = False) -> "TableEncoder":
         check_table_size(*frame.shape)
         style = style_of(frame)
         encoder = cls(tuple(describe_column(cells, style) for _, cells in frame.items()))
         unused = [column for column in encoder.columns if column.kind == "left out"]
         reasons = "; ".join(f"{column.name!r} ({column.note})" for column in unused[:20])
-        if not encoder.used:
+        if not (encoder.used or may_be_empty):
             raise InputError(f"No column is left to learn from: {reasons or 'there is no other'}.")
         if unused:
             warn(f"Left out {len(unused):,} of the columns: {reasons}.")
@@ -122,8 +123,8 @@ class TableEncoder:
 
     @property
     def used(self) -> list[Column]:
-        """The columns that set inputs, in an order that does not depend on the table's."""
-        kept = (column for column in self.columns if column.kind != "left out")
+        """The columns that set inputs here, in an order that does not depend on the table's."""
+        kept = (c for c in self.columns if c.kind in ("number", "date", "category"))
         return sorted(kept, key=lambda column: (column.name.casefold(), column.name))
 
     @property
@@ -164,9 +165,12 @@ Encoder = ArrayEncoder | TableEncoder
 
 
 def as_inputs(x: Any) -> Any:
-    """A DataFrame, a CSR matrix, an [n, d] array or [n, height, width, channels] images."""
+    """A DataFrame, a CSR matrix, an [n, d] array or [n, height, width, channels] images; or a
+    Series of texts or file names."""
     if hasattr(x, "to_pandas"):  # Polars and Arrow
         x = x.to_pandas()
+    if _is_list_of_texts(x):
+        return x if isinstance(x, pd.Series) else pd.Series(list(x), dtype=object)
     if isinstance(x, list | tuple) or getattr(getattr(x, "dtype", None), "kind", "f") in "OUS":
         x = _numbers_or_table(x)
     if not isinstance(x, pd.DataFrame):
@@ -182,6 +186,13 @@ def as_inputs(x: Any) -> Any:
 def fit_encoder(x: Any, may_project: bool = True) -> Encoder:
     """Learns the preprocessing from the result of `as_inputs`."""
     return TableEncoder.fit(x) if isinstance(x, pd.DataFrame) else ArrayEncoder.fit(x, may_project)
+
+
+def _is_list_of_texts(x: Any) -> bool:
+    if not (isinstance(x, list | tuple) or getattr(x, "ndim", None) == 1) or sparse.issparse(x):
+        return False
+    filled = (item for item in x if not (pd.api.types.is_scalar(item) and pd.isna(item)))
+    return isinstance(next(filled, None), str | os.PathLike)
 
 
 def _without_nan(x: Any) -> sparse.csr_array:

@@ -3,6 +3,7 @@
 import datetime
 import difflib
 import json
+import os
 import re
 import unicodedata
 from collections.abc import Iterable
@@ -16,6 +17,7 @@ from cll_jax.errors import InputError
 
 COLLECTIONS = (list, tuple, set, frozenset, np.ndarray, dict)
 _INVISIBLE = dict.fromkeys(map(ord, "\0\u200b\u200e\u200f\u2060\ufeff"))
+_PICTURE = re.compile(r"\.(jpe?g|jfif|png|webp|gif|bmp|tiff?|avif|heic|p[bgp]m)\s*$", re.IGNORECASE)
 _WHOLE_NUMBER_WITH_POINT = re.compile(r"-?\d+\.0")
 
 
@@ -49,6 +51,13 @@ def fold(value: Any) -> str:
 def bare(value: Any) -> str:
     """The letters and digits alone, in which `Body Mass` and `body_mass` are equal."""
     return re.sub(r"[\W_]", "", fold(value)) or fold(value)
+
+
+def names_pictures(values: Iterable[Any]) -> bool:
+    """Whether most of the filled cells are paths, or end as a picture's file name does."""
+    filled = (value for value in values if as_text(value).strip())
+    votes = [isinstance(v, os.PathLike) or bool(_PICTURE.search(as_text(v))) for v in filled]
+    return 2 * sum(votes) > len(votes)
 
 
 def suggestion(name: Any, choices: Iterable[Any]) -> str:

@@ -1,7 +1,7 @@
 """Every method and loss by name, with the users' own."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import jax
@@ -16,6 +16,8 @@ from cll_jax.transition import check_positive_weights
 
 LossFunction = Callable[[jax.Array], jax.Array]
 
+# The default learner: a pipeline above these methods, and not one of them.
+AUTO = "auto"
 _FAMILIES = (corrected, binary, surrogate, multiple, cpe, pocr)
 METHODS = {method.name: method for family in _FAMILIES for method in family.METHODS}
 BASE_LOSSES = {
@@ -63,7 +65,29 @@ def get_method(method: str | LossFunction) -> Method:
     """Finds a method by name or as `module:function`, or wraps a function."""
     if isinstance(method, str) and method in METHODS:
         return METHODS[method]
-    return _user_method(name_of(method), _user_function("method", method, METHODS))
+    return _user_method(name_of(method), _user_function("method", method, [AUTO, *METHODS]))
+
+
+def method_and_loss(
+    method: Any, loss: Any, assumptions: Assumptions, has_images: bool
+) -> tuple[Method, Loss | None]:
+    """Finds a method and its loss, or its default one, and refuses what cannot be trained."""
+    found = get_method(method)
+    if found.views and not has_images:
+        raise InputError(f"Method {found.name} augments its inputs, so it needs uint8 images.")
+    if found.default_loss is None:
+        if loss is not None:
+            raise takes_no_loss(found.name)
+        return found, None
+    base = get_loss(loss or found.default_loss)
+    if reason := unusable_loss(found, base):
+        raise InputError(reason)
+    check_loss_assumptions(base, assumptions)
+    return found, base
+
+
+def takes_no_loss(method: str) -> InputError:
+    return InputError(f"Method {method} takes no loss, so leave the loss out.")
 
 
 def user_definition(kind: str, value: Any) -> LossFunction | None:
@@ -108,7 +132,7 @@ def _register(kind: str, function: LossFunction, built_in: dict[str, Any]) -> Lo
     return function
 
 
-def _user_function(kind: str, value: Any, built_in: dict[str, Any]) -> LossFunction:
+def _user_function(kind: str, value: Any, built_in: Iterable[str]) -> LossFunction:
     registered = _user_functions[kind]
     function = value
     if isinstance(value, str):

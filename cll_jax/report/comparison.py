@@ -7,7 +7,14 @@ import numpy as np
 import scipy.stats
 
 from cll_jax.report.published import Published, find_published
-from cll_jax.report.records import Record, describe, group_by, varying_settings
+from cll_jax.report.records import (
+    Record,
+    describe,
+    encoder_setting,
+    group_by,
+    shown,
+    varying_settings,
+)
 
 SIGNIFICANCE = 0.05
 _COLUMN_SETTINGS = ("transition", "noise", "noise_rate")
@@ -37,18 +44,19 @@ def compare(
     records: Sequence[Record], figure: str, paper: str | None, ignore: Sequence[str] = ()
 ) -> Comparison:
     """Groups trials into cells. Settings to `ignore` may differ within a cell."""
-    always = ["dataset", "method", "loss"]
+    always = ["dataset", *encoder_setting(records), "method", "loss"]
     extra = varying_settings(records, ("seed", *ignore), [*always, *_COLUMN_SETTINGS])
     row_settings = [*always, *extra]
     heading = [name for name in _COLUMN_SETTINGS if len(group_by(records, [name])) > 1]
     if heading != ["transition"]:
         heading = list(dict.fromkeys([*heading[: "transition" in heading], "noise", "noise_rate"]))
     cells = []
-    for contest in group_by(records, ["dataset", *_COLUMN_SETTINGS]):
+    # A pretrained encoder has seen other data, so its runs compete only among themselves.
+    for contest in group_by(records, ["dataset", "encoder", *_COLUMN_SETTINGS]):
         rivals = group_by(contest, row_settings)
         for runs, bold in zip(rivals, _mark_best(rivals, figure), strict=True):
             first = runs[0]
-            row = tuple("–" if first[name] is None else str(first[name]) for name in row_settings)
+            row = tuple(shown(first, name) for name in row_settings)
             published = find_published(first, paper or first["protocol"])
             cells.append(Cell(row, describe(first, heading), runs, bold, published))
     return Comparison(row_settings, figure, cells)

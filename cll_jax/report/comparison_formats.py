@@ -7,6 +7,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from cll_jax.data.tables import spreadsheet_text
 from cll_jax.report.comparison import Cell, Comparison
 from cll_jax.report.published import CELL_SETTINGS
 from cll_jax.report.summary import percent, with_divergence
@@ -61,8 +62,8 @@ def to_csv(comparison: Comparison) -> str:
         values = [100 * run[comparison.figure] for run in cell.runs if not run["diverged"]]
         writer.writerow(
             [
-                *(_spreadsheet_text(cell.runs[0][name]) for name in settings),
-                " ".join(f"{run['learning_rate']:g}" for run in cell.runs),
+                *(_csv_cell(cell.runs[0].get(name)) for name in settings),
+                " ".join(f"{rate:g}" for run in cell.runs if (rate := run["learning_rate"])),
                 len(cell.runs),
                 len(cell.runs) - len(values),
                 f"{np.mean(values):.2f}" if values else "",
@@ -97,6 +98,5 @@ def as_grid(
     ]
 
 
-def _spreadsheet_text(value: object) -> object:
-    is_formula = isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@"))
-    return f"'{value}" if is_formula else value
+def _csv_cell(value: object) -> object:
+    return spreadsheet_text(value) if isinstance(value, str) else value

@@ -14,7 +14,7 @@ from matplotlib.ticker import MaxNLocator
 
 from cll_jax.errors import unknown_name
 from cll_jax.files import atomic_path
-from cll_jax.report.records import Record, describe, group_by, varying_settings
+from cll_jax.report.records import Record, describe, encoder_setting, group_by, varying_settings
 
 # Okabe and Ito's colours, which stay distinct for colour-blind readers.
 _COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
@@ -52,13 +52,15 @@ def accuracy_plot(
     line_names = varying_settings(records, ("seed", *ignore), given) or ["method", "loss"]
     if "method" in line_names and "loss" not in line_names:
         line_names.insert(line_names.index("method") + 1, "loss")
+    line_names += [name for name in encoder_setting(records) if name not in line_names]
     labels = list(dict.fromkeys(describe(record, line_names) for record in records))
     styles = dict(zip(labels, itertools.cycle(_STYLES)))
     figure, axes = _grid(len(panels), labels)
     for axis, panel in zip(axes, panels, strict=True):
+        last_epoch = max(run["epochs"] or 0 for run in panel)
         for runs in group_by(panel, line_names):
             label = describe(runs[0], line_names)
-            points = _by_epoch(runs) if x == "epoch" else _by_noise(runs, figure_name)
+            points = _by_epoch(runs, last_epoch) if x == "epoch" else _by_noise(runs, figure_name)
             _draw(axis, points, label, styles[label], marked=x != "epoch" or len(points) == 1)
         shown = [
             name
@@ -74,6 +76,7 @@ def accuracy_plot(
             axis.autoscale()
         axis.set_title(describe(panel[0], shown), fontsize=9.5, parse_math=False)
         axis.set_xlabel("Epoch" if x == "epoch" else "Noise rate η")
+        axis.xaxis.set_visible(x != "epoch" or last_epoch > 0)
     _legend(figure, axes, labels)
     return figure
 
@@ -121,7 +124,9 @@ def _legend(figure: Figure, axes: list[Axes], labels: list[str]) -> None:
         text.set_parse_math(False)
 
 
-def _by_epoch(runs: list[Record]) -> dict[float, list[float]]:
+def _by_epoch(runs: list[Record], last_epoch: int) -> dict[float, list[float]]:
+    if runs[0]["epochs"] is None:  # method auto has no epochs, so it is a level line
+        return {epoch: [run["test_accuracy"] for run in runs] for epoch in (0, last_epoch or 1)}
     points: dict[float, list[float]] = {}
     for run in runs:
         history = run["history"]

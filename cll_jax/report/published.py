@@ -9,7 +9,7 @@ from cll_jax.report.records import Record
 
 CELL_SETTINGS = ("dataset", "method", "loss", "transition", "noise", "noise_rate")
 # What the papers hold fixed; a run that changes one of these has no published counterpart.
-_FIXED = {"labels_per_example": 1, "label_shares": "implied", "class_shares": None}
+_FIXED = {"labels_per_example": 1, "label_shares": "implied", "class_shares": None, "encoder": None}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -41,7 +41,7 @@ def published_cells() -> list[Published]:
 def find_published(run: Record, paper: str | None) -> Published | None:
     """The paper's cell for this run's data, method, loss and labels."""
     usual = "perturbed" if run["transition"] == "perturbed" else "uniform"
-    if any(run[name] != value for name, value in (_FIXED | {"assume": usual}).items()):
+    if any(run.get(name) != value for name, value in (_FIXED | {"assume": usual}).items()):
         return None
     settings = {name: run[name] for name in CELL_SETTINGS}
     cells = (cell for cell in published_cells() if cell.paper == paper)

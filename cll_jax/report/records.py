@@ -15,9 +15,13 @@ Record = dict[str, Any]
 # Everything else in a record is a setting.
 _FIGURES = re.compile(
     r"id|seconds|history|diverged.*|test_accuracy.*|best_validation_epoch"
-    r"|validation_(loss|hit_rate)|ascent_share|per_class_accuracy"
+    r"|validation_(loss|hit_rate)|ascent_share|per_class_accuracy|chosen"
 )
-_NAMED_FIRST = ("dataset", "method", "loss")
+_NAMED_FIRST = ("dataset", "encoder", "method", "loss")
+
+
+class DamagedResults(InputError):
+    """A results file that cannot be parsed, as against one that is missing or too new."""
 
 
 def write_results(folder: Path, records: Sequence[Record], environment: dict[str, Any]) -> None:
@@ -25,6 +29,20 @@ def write_results(folder: Path, records: Sequence[Record], environment: dict[str
     head = json.dumps({"format": RESULTS_FORMAT, "environment": environment})[:-1]
     runs = ",\n".join(json.dumps(record, allow_nan=False) for record in records)
     write_text(folder / "results.json", f'{head}, "runs": [\n{runs}\n]}}\n')
+
+
+def read_runs(path: Path) -> list[Record]:
+    """The runs of one results file. Those from before a setting existed get None for it."""
+    try:
+        stored = json.loads(path.read_bytes())
+        if "format" not in stored:
+            raise KeyError("format")
+        check_format(stored, RESULTS_FORMAT, path)
+        return [{"id": run["id"], **run, "encoder": run.get("encoder")} for run in stored["runs"]]
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}.") from error
+    except (json.JSONDecodeError, UnicodeError, AttributeError, KeyError, TypeError) as error:
+        raise DamagedResults(f"{path} is damaged or is not a results file.") from error
 
 
 def read_results(source: Path) -> list[Record]:
@@ -35,16 +53,7 @@ def read_results(source: Path) -> list[Record]:
         paths = [source / "results.json"]
     else:
         paths = sorted(source.rglob("results.json"))
-    records: dict[str, Record] = {}
-    for path in paths:
-        try:
-            stored = json.loads(path.read_bytes())
-            check_format(stored, RESULTS_FORMAT, path)
-            records |= {run["id"]: run for run in stored["runs"]}
-        except OSError as error:
-            raise InputError(f"Cannot read {path}: {error.strerror}.") from error
-        except (json.JSONDecodeError, UnicodeError, AttributeError, KeyError, TypeError) as error:
-            raise InputError(f"{path} is damaged or is not a results file.") from error
+    records = {run["id"]: run for path in paths for run in read_runs(path)}
     if not records:
         raise InputError(f"There are no finished runs in {source}.")
     return list(records.values())
@@ -60,7 +69,7 @@ def varying_settings(
     skipped = {*ignore, *given}
     found: list[str] = []
     groups = len(group_by(records, given))
-    for name in dict.fromkeys([*_NAMED_FIRST, *records[0]]):
+    for name in dict.fromkeys([*_NAMED_FIRST, *(name for run in records for name in run)]):
         if name in skipped or _FIGURES.fullmatch(name):
             continue
         finer = len(group_by(records, [*given, *found, name]))
@@ -68,6 +77,17 @@ def varying_settings(
             found.append(name)
             groups = finer
     return found
+
+
+def encoder_setting(records: Iterable[Record]) -> list[str]:
+    """["encoder"] if any run used a pretrained one, which is then shown even if it never varies."""
+    return ["encoder"] if any(run.get("encoder") for run in records) else []
+
+
+def shown(record: Record, name: str) -> str:
+    """A setting as a table's cell."""
+    value = record.get(name)
+    return "–" if value is None else f"pretrained {value}" if name == "encoder" else str(value)
 
 
 def group_by(records: Iterable[Record], names: Sequence[str]) -> list[list[Record]]:
@@ -88,8 +108,8 @@ def describe(record: Record, names: Iterable[str]) -> str:
             continue
         if name == "loss":
             parts.append(text.upper() if len(text) <= 4 else text)
-        elif name in ("dataset", "method", "model", "transition", "noise"):
-            parts.append(text)
+        elif name in ("dataset", "encoder", "method", "model", "transition", "noise"):
+            parts.append(shown(record, name))
         else:
             parts.append(f"{'η' if name == 'noise_rate' else name} = {text}")
     return ", ".join(parts)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from cll_jax.report.records import Record, group_by, varying_settings
+from cll_jax.report.records import Record, encoder_setting, group_by, shown, varying_settings
 
 _FIGURES = {
     "test_accuracy": "accuracy %",
@@ -15,11 +15,11 @@ _FIGURES = {
 
 def summary_table(records: Sequence[Record]) -> tuple[list[str], list[list[str]], int]:
     """The header, one row for each group of seeds, and how many columns are settings."""
-    always = ["method", "loss", "noise", "noise_rate"]
+    always = [*encoder_setting(records), "method", "loss", "noise", "noise_rate"]
     names = [*always, *varying_settings(records, ("seed",), always)]
     rows = []
     for runs in group_by(records, names):
-        settings = ["–" if runs[0][name] is None else str(runs[0][name]) for name in names]
+        settings = [shown(runs[0], name) for name in names]
         accuracy, *others = (percent(runs, name) for name in _FIGURES)
         seconds = f"{sum(run['seconds'] for run in runs):.1f}"
         rows.append([*settings, str(len(runs)), with_divergence(accuracy, runs), *others, seconds])

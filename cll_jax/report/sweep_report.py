@@ -7,7 +7,7 @@ from cll_jax.files import write_text
 from cll_jax.report.comparison import Comparison, compare
 from cll_jax.report.comparison_formats import to_csv, to_latex, to_markdown
 from cll_jax.report.plots import accuracy_plot, save_figure
-from cll_jax.report.records import Record, choose_rates, group_by
+from cll_jax.report.records import Record, choose_rates, encoder_setting, group_by
 
 _FIGURE_WORDS = {
     "test_accuracy": "Test accuracy in % at the last epoch",
@@ -26,7 +26,7 @@ def write_report(
     chosen, ignore = (
         (list(records), ()) if all_rates else (choose_rates(records), ("learning_rate",))
     )
-    exclusion = all((paper or run["protocol"]) == "exclusion" for run in records)
+    exclusion = {paper or run["protocol"] for run in records if run["epochs"]} == {"exclusion"}
     figure = "test_accuracy_last_tenth" if exclusion else "test_accuracy"
     comparison = compare(chosen, figure, paper, ignore)
     caption = _caption(comparison, records, selected=len(chosen) < len(records))
@@ -47,20 +47,36 @@ def write_report(
 
 def _caption(comparison: Comparison, records: Sequence[Record], selected: bool) -> str:
     trials = {len(cell.runs) for cell in comparison.cells}
-    rates = _listed(run["learning_rate"] for run in records)
+    trained = [run for run in records if run["epochs"]]
+    rates, epochs = (_listed(run[name] for run in trained) for name in ("learning_rate", "epochs"))
     sentences = [
-        f"{_FIGURE_WORDS[comparison.figure]}.",
-        f"Epochs: {_listed(run['epochs'] for run in records)}.",
-        "One trial." if trials == {1} else f"Mean ± deviation of {_listed(trials)} trials.",
-        f"Each trial's learning rate was chosen from {rates} on held-out complementary labels."
-        if selected
-        else f"Learning rate: {rates}.",
+        "One trial." if trials == {1} else f"Mean ± deviation of {_listed(trials)} trials."
     ]
+    if trained:
+        sentences[:0] = [f"{_FIGURE_WORDS[comparison.figure]}.", f"Epochs: {epochs}."]
+        sentences.append(
+            f"Each trial's learning rate was chosen from {rates} on held-out complementary labels."
+            if selected
+            else f"Learning rate: {rates}."
+        )
+    else:
+        sentences.insert(0, "Test accuracy in %.")
+    if len(trained) < len(records):
+        sentences.append(
+            "Method auto chooses its own features and training, and learns from the labels of all "
+            "the training rows."
+        )
+    if encoder_setting(records):
+        sentences.append(
+            "A pretrained encoder has learned from other data, so figures with one are not like "
+            "for like with figures from scratch."
+        )
     if sizes := [run["train_size"] for run in records if run["train_size"]]:
         sentences.append(f"Only the first {_listed(sizes)} training rows were used.")
     if any(cell.bold for cell in comparison.cells):
         tested = "" if trials == {1} else ", and those not worse by a paired t-test at 5%"
-        sentences.append(f"Bold marks the best of a column for each data set{tested}.")
+        contest = "data set and encoder" if encoder_setting(records) else "data set"
+        sentences.append(f"Bold marks the best of a column for each {contest}{tested}.")
     if any(cell.published for cell in comparison.cells):
         sentences.append("In brackets is the published figure, from the paper's full protocol.")
     return " ".join(sentences)

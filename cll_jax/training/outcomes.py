@@ -46,7 +46,7 @@ def record_training(outcomes: list[Outcome], epoch: int, means: Totals) -> None:
 def record_scores(
     outcomes: list[Outcome], epoch: int, means: Totals, trainer: Trainer, test: Feed, data: Dataset
 ) -> None:
-    """Scores the epoch just trained. The test labels are used here and nowhere else."""
+    """Scores the epoch just trained. The test labels are used in this module alone."""
     logits = trainer.logits(test)
     correct = trainer.decode(logits) == data.y_test
     series = {"train_loss": means.loss, "test_accuracy": correct.mean(1)}
@@ -54,7 +54,6 @@ def record_scores(
         series["ascent_share"] = means.ascents
     if len(trainer.jobs[0].validation_rows):
         series["validation_loss"], series["validation_hit_rate"] = trainer.validate()
-    sizes = np.bincount(data.y_test, minlength=data.num_classes)
     for run, outcome in _alive(outcomes):
         values = {name: float(f"{each[run]:.7g}") for name, each in series.items()}
         if not (np.isfinite(logits[run]).all() and all(map(math.isfinite, values.values()))):
@@ -62,11 +61,29 @@ def record_scores(
             continue
         for name, value in (values | {"epoch": epoch}).items():
             outcome["history"][name].append(value)
-        hits = np.bincount(data.y_test, correct[run], data.num_classes)
-        outcome["per_class_accuracy"] = [
-            round(float(hit / size), 6) if size else None
-            for hit, size in zip(hits, sizes, strict=True)
-        ]
+        outcome["per_class_accuracy"] = _per_class(correct[run], data)
+
+
+def pipeline_outcome(
+    log_p: np.ndarray, counts: np.ndarray, t_hat: np.ndarray, predictions: np.ndarray, data: Dataset
+) -> Outcome:
+    """The figures of a run without epochs, from its test predictions and [m, K] held-out ones.
+
+    Its validation loss is the forward correction's: the labels' mean −log likelihood under T̂.
+    """
+    correct, labelled = predictions == data.y_test, counts > 0
+    chances = np.maximum(np.exp(log_p) @ t_hat, np.finfo(np.float32).tiny)
+    figures = {
+        "test_accuracy": correct.mean(),
+        "test_accuracy_last_tenth": correct.mean(),
+        "validation_loss": np.average(-np.log(chances[labelled]), weights=counts[labelled]),
+        "validation_hit_rate": counts[np.arange(len(counts)), log_p.argmax(1)].sum() / counts.sum(),
+    }
+    return (
+        summarise(new_outcome(), None)
+        | {name: _mean([value]) for name, value in figures.items()}
+        | {"per_class_accuracy": _per_class(correct, data)}
+    )
 
 
 def summarise(outcome: Outcome, protocol: str | None) -> dict[str, Any]:
@@ -93,6 +110,14 @@ def summarise(outcome: Outcome, protocol: str | None) -> dict[str, Any]:
         "per_class_accuracy": None if diverged else outcome["per_class_accuracy"],
         "history": history,
     }
+
+
+def _per_class(correct: np.ndarray, data: Dataset) -> list[float | None]:
+    sizes = np.bincount(data.y_test, minlength=data.num_classes)
+    hits = np.bincount(data.y_test, correct, data.num_classes)
+    return [
+        round(float(hit / size), 6) if size else None for hit, size in zip(hits, sizes, strict=True)
+    ]
 
 
 def _alive(outcomes: list[Outcome]) -> list[tuple[int, Outcome]]:

@@ -5,6 +5,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from cll_jax.data import load_dataset
+from cll_jax.data.encoders.datasets import EmbeddedDataset
+from cll_jax.data.encoders.pretrained import OnEmbedding, quietly
 from cll_jax.digests import digest
 from cll_jax.training import cluster, grid, outcomes, planning
 from cll_jax.training.grid import RunSpec
@@ -16,6 +18,8 @@ from cll_jax.training.trainer import Feed, Trainer, initial_state
 
 # A forward pass as a share of a training step.
 _EVALUATION_COST = 0.4
+# Very roughly what method auto spends on a row. It only paces the progress of a mixed sweep.
+_AUTO_FLOPS_PER_ROW = 1e8
 
 
 class Plan:
@@ -26,6 +30,7 @@ class Plan:
         grids: Sequence[Mapping[str, Any]],
         data_dir: str | os.PathLike[str] | None = None,
         execution: planning.Execution | None = None,
+        on_embedding: OnEmbedding | None = None,
     ) -> None:
         parsed = [parse_options(settings) for settings in grids]
         for options in parsed:
@@ -34,16 +39,21 @@ class Plan:
             parsed[0].get("dataset", ["digits"]),
             parsed[0].get("train_size", [None]),
         )
-        self.dataset = data = load_dataset(source, data_dir).head(size)
-        self.simulation = Simulation(data)
+        data = load_dataset(source, data_dir).head(size)
+        for encoder in parsed[0].get("encoder", ()):
+            data = EmbeddedDataset.blank(data, encoder)
+        self.dataset, self.simulation = data, Simulation(data)
         self.specs = {
             spec.id: spec for options in parsed for spec in grid.expand(options, self.simulation)
         }
         self.id = digest(list(self.specs))
         self.execution = execution or planning.Execution()
-        for program in {spec.program for spec in self.specs.values()}:
+        for program in filter(None, {spec.program for spec in self.specs.values()}):
             self._footprint(program)
         cluster.check_agreement(self.id)
+        if isinstance(data, EmbeddedDataset):
+            data = data.filled(on_embedding or quietly)
+            self.dataset, self.simulation = data, Simulation(data)
         resident = self.execution.keeps_resident(data.x_train.nbytes + data.x_test.nbytes)
         self.train_feed = Feed(Inputs(data.x_train, *data.scaling), resident)
         self.test_feed = Feed(Inputs(data.x_test, *data.scaling), resident)
@@ -52,13 +62,15 @@ class Plan:
         """The runs, less some ids, grouped by the shape of their work and cut to fit the memory."""
         left_out = set(without)
         groups: dict[tuple[Program, int, float], list[str]] = {}
-        for spec in self.specs.values():
-            if spec.id not in left_out:
+        chunks = []
+        for spec in (spec for spec in self.specs.values() if spec.id not in left_out):
+            if spec.program is None:
+                chunks.append(Chunk([spec.id]))
+            else:
                 shape = (spec.program, spec.settings.epochs, spec.settings.validation_share)
                 groups.setdefault(shape, []).append(spec.id)
         # Labels, weights and batch orders, on the host and on the device.
         task_bytes = 3 * len(self.dataset.y_train) * (self.dataset.num_classes + 16)
-        chunks = []
         for (program, *_), ids in groups.items():
             size = planning.chunk_size(self._footprint(program), task_bytes, self.execution)
             for start in range(0, len(ids), size):
@@ -70,19 +82,26 @@ class Plan:
         """A run that stands for its chunk."""
         return self.specs[chunk.ids[0]]
 
+    def program(self, chunk: Chunk) -> Program:
+        """That of a chunk whose method is not auto."""
+        program = self.first(chunk).program
+        assert program is not None
+        return program
+
     def trainer(self, chunk: Chunk, state: State | None = None) -> Trainer:
         jobs = [self.simulation.job(self.specs[identity].settings) for identity in chunk.ids]
-        return Trainer(self.first(chunk).program, jobs, self.train_feed, self.execution, state)
+        return Trainer(self.program(chunk), jobs, self.train_feed, self.execution, state)
 
     def template(self, chunk: Chunk) -> State:
         """A state of the shape that each of the chunk's runs has."""
-        spec = self.first(chunk)
-        task = self.simulation.job(spec.settings).task
-        return initial_state(spec.program, task, self.dataset.x_train.shape[1:])
+        task = self.simulation.job(self.first(chunk).settings).task
+        return initial_state(self.program(chunk), task, self.dataset.x_train.shape[1:])
 
     def flops(self, chunk: Chunk) -> float:
         """The arithmetic that a chunk has left."""
-        per_step = max(1.0, self._footprint(self.first(chunk).program).flops)
+        if self.first(chunk).settings.is_auto:
+            return _AUTO_FLOPS_PER_ROW * len(self.dataset.y_train)
+        per_step = max(1.0, self._footprint(self.program(chunk)).flops)
         return per_step * len(chunk.ids) * self._steps_left(chunk)
 
     def estimate_seconds(self, chunks: Iterable[Chunk]) -> float:
@@ -90,7 +109,7 @@ class Plan:
         measured: dict[tuple[Any, ...], float] = {}
         seconds = 0.0
         for chunk in chunks:
-            program = self.first(chunk).program
+            program = self.program(chunk)
             kind = (program.network, program.batch_size, program.method.views, len(chunk.ids))
             if kind not in measured:
                 measured[kind] = self.trainer(chunk).probe()

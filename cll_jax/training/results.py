@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 from collections.abc import Callable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import jax
 import numpy as np
@@ -18,6 +18,25 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 
+class Trained(NamedTuple):
+    """A network's variables, and a function from [n, …] stored examples to their [n] classes."""
+
+    variables: dict[str, Any]
+    predict: Callable[[np.ndarray], np.ndarray]
+
+    @classmethod
+    def of(
+        cls, program: step.Program, state: step.State, told: Any, scaling: tuple[Any, Any]
+    ) -> "Trained":
+        def predict(x: np.ndarray) -> np.ndarray:
+            batches = np.split(x, range(program.batch_size, len(x), program.batch_size))
+            return np.concatenate(
+                [_predict(program, state, told, step.Inputs(batch, *scaling)) for batch in batches]
+            )
+
+        return cls({"params": state.params["model"], **state.collections}, predict)
+
+
 class Run:
     """One finished run.
 
@@ -30,10 +49,10 @@ class Run:
         record: dict[str, Any],
         spec: RunSpec,
         simulation: Simulation,
-        load_state: Callable[[], step.State],
+        load: Callable[[], Trained],
     ) -> None:
         self.record = record
-        self._spec, self._simulation, self._load_state = spec, simulation, load_state
+        self._spec, self._simulation, self._load = spec, simulation, load
 
     def __getitem__(self, name: str) -> Any:
         return self.record[name]
@@ -46,21 +65,22 @@ class Run:
 
     def __repr__(self) -> str:
         names = ("method", "loss", "noise", "noise_rate", "seed", "test_accuracy")
-        return f"Run({', '.join(f'{name}={self[name]!r}' for name in names)})"
+        shown = ["encoder", *names] if self.record.get("encoder") else names
+        return f"Run({', '.join(f'{name}={self[name]!r}' for name in shown)})"
 
     @functools.cached_property
-    def _state(self) -> step.State:
-        return self._load_state()
+    def _trained(self) -> Trained:
+        return self._load()
 
     @property
     def params(self) -> Any:
         """The network's parameters after the last epoch."""
-        return self._state.params["model"]
+        return self.variables["params"]
 
     @property
     def variables(self) -> dict[str, Any]:
         """The parameters with the other collections, as Flax's `apply` takes them."""
-        return {"params": self.params, **self._state.collections}
+        return self._trained.variables
 
     @property
     def labels(self) -> np.ndarray:
@@ -69,18 +89,9 @@ class Run:
 
     def predict(self, x: Any) -> np.ndarray:
         """The [n] predicted classes of examples stored as the data set's are."""
-        dataset, program = self._simulation.dataset, self._spec.program
         if self["diverged"]:
             raise InputError("This run diverged, so it has no predictions.")
-        x = np.reshape(x, (len(x), *dataset.x_train.shape[1:]))
-        told = self._simulation.assumptions(self._spec.settings)
-        batches = np.split(x, range(program.batch_size, len(x), program.batch_size))
-        return np.concatenate(
-            [
-                _predict(program, self._state, told, step.Inputs(batch, *dataset.scaling))
-                for batch in batches
-            ]
-        )
+        return self._trained.predict(self._simulation.dataset.as_stored(x))
 
 
 @functools.partial(jax.jit, static_argnums=0)

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from cll_jax.errors import InputError, unknown_name
+from cll_jax.methods.registry import AUTO
 from cll_jax.training.protocols import PROTOCOLS, SCHEDULES
 from cll_jax.training.step import OPTIMIZERS
 
@@ -80,8 +81,13 @@ class Settings:
         "digits, mnist, fashion_mnist, kmnist, cifar10, tfds:NAME or FILE.npz.",
     )
     train_size: int | None = _option(None, _COUNT, "Use only the first so many training rows.")
+    encoder: Any = _option(
+        None,
+        _name_or_object,
+        "Train on the features of this pretrained image model, such as facebook/dinov2-small.",
+    )
     method: Any = _option(
-        "backward_ga", _name_or_object, "A method's name, or module:function.", sweeps=True
+        "backward_ga", _name_or_object, "auto, a method's name, or module:function.", sweeps=True
     )
     loss: Any = _option(
         None,
@@ -159,6 +165,10 @@ class Settings:
         """Whether a setting that may also hold a matrix has this name."""
         value = getattr(self, setting)
         return isinstance(value, str) and value == name
+
+    @property
+    def is_auto(self) -> bool:
+        return self.is_named("method", AUTO)
 
     @property
     def assumed(self) -> Any:

@@ -44,7 +44,7 @@ class Simulation:
     def labels(self, settings: Settings) -> np.ndarray:
         """The [n, K] label counts of all training rows, held-out ones included."""
         classes, size = self.dataset.y_train, self.dataset.num_classes
-        if get_method(settings.method).supervised:
+        if not settings.is_auto and get_method(settings.method).supervised:
             return (classes[:, None] == np.arange(size)).astype(np.uint8)
         if settings.labels_file is not None:
             return self._file_labels(settings.labels_file, settings.labels_per_example)

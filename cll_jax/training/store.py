@@ -1,7 +1,7 @@
 """A sweep's folder: which runs it holds, their checkpoints and results.json.
 
 A checkpoint is one .npz file for the runs that train together. Its `meta` is JSON, and its other
-arrays are the leaves of their stacked state, named by path.
+arrays are the leaves of their stacked state, named by path; for method auto, its predictor.
 """
 
 import contextlib
@@ -21,13 +21,14 @@ import numpy as np
 from cll_jax.digests import digest
 from cll_jax.errors import InputError
 from cll_jax.files import atomic_path, check_format, write_text
-from cll_jax.report.records import RESULTS_FORMAT, Record
+from cll_jax.report.records import DamagedResults, Record, read_runs
 from cll_jax.training.grid import RunSpec
 from cll_jax.training.step import State
 
 _log = logging.getLogger("cll_jax")
 CHECKPOINT_FORMAT = 1
 MANIFEST_FORMAT = 1
+Arrays = dict[str, np.ndarray]
 _DAMAGE = (OSError, EOFError, KeyError, ValueError, RuntimeError, zipfile.BadZipFile, TokenError)
 
 
@@ -97,19 +98,13 @@ class Store:
         """The finished runs in results.json; if that is damaged, the checkpoints restore it."""
         path = self.folder / "results.json"
         try:
-            stored = json.loads(path.read_bytes())
-        except FileNotFoundError:
-            return []
-        except _DAMAGE:
+            return read_runs(path) if path.exists() else []
+        except DamagedResults:
             _set_aside(path)
             return []
-        check_format(stored, RESULTS_FORMAT, path)
-        return stored["runs"]
 
-    def save(self, chunk: Chunk, state: State) -> None:
+    def save(self, chunk: Chunk, arrays: Arrays) -> None:
         meta = json.dumps({"format": CHECKPOINT_FORMAT, "chunk": vars(chunk)})
-        leaves = jax.tree_util.tree_leaves_with_path(state)
-        arrays = {jax.tree_util.keystr(path): _storable(leaf) for path, leaf in leaves}
         with atomic_path(self._path(chunk)) as temporary:
             np.savez(temporary, allow_pickle=False, meta=np.array(meta), **arrays)
 
@@ -120,21 +115,26 @@ class Store:
         return self.folder / "checkpoints" / f"{digest(chunk.ids)}.npz"
 
     def _held_runs(self) -> dict[str, dict[str, Any]]:
-        for name in ("sweep.json", "results.json"):
-            path = self.folder / name
-            if path.exists():
-                try:
-                    stored = json.loads(path.read_bytes())
-                    runs = stored["runs"]
-                    held = runs if name == "sweep.json" else {run["id"]: run for run in runs}
-                except (*_DAMAGE, TypeError):
-                    raise InputError(
-                        f"{path} is damaged or belongs to another program. "
-                        "Move it away, or choose another folder."
-                    ) from None
-                check_format(stored, MANIFEST_FORMAT, path)
-                return held
-        return {}
+        manifest, results = self.folder / "sweep.json", self.folder / "results.json"
+        try:
+            if not manifest.exists():
+                return {run["id"]: run for run in read_runs(results)} if results.exists() else {}
+            stored = json.loads(manifest.read_bytes())
+            held = dict(stored["runs"])
+        except (*_DAMAGE, TypeError) as error:
+            if type(error) is InputError:
+                raise
+            raise InputError(
+                f"{manifest if manifest.exists() else results} is damaged or belongs to another "
+                "program. Move it away, or choose another folder."
+            ) from None
+        check_format(stored, MANIFEST_FORMAT, manifest)
+        return held
+
+
+def state_arrays(state: State) -> Arrays:
+    leaves = jax.tree_util.tree_leaves_with_path(state)
+    return {jax.tree_util.keystr(path): _storable(leaf) for path, leaf in leaves}
 
 
 def restore(template: State, arrays: dict[str, np.ndarray]) -> State:

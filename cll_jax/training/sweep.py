@@ -2,11 +2,10 @@
 
 import contextlib
 import functools
-import os
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import jax
 import numpy as np
@@ -16,64 +15,41 @@ from cll_jax.report.records import write_results
 from cll_jax.training import cluster, outcomes
 from cll_jax.training.environment import describe_environment
 from cll_jax.training.plan import Plan
-from cll_jax.training.planning import Execution
-from cll_jax.training.results import Results, Run
-from cll_jax.training.step import State
-from cll_jax.training.store import Chunk, Store, restore
+from cll_jax.training.results import Results, Run, Trained
+from cll_jax.training.settings import Settings
+from cll_jax.training.store import Arrays, Chunk, Store, restore, state_arrays
 
 # Called with the share of the remaining work that is done, and a few words on where it stands.
 Progress = Callable[[float, str], None]
 
 
-def sweep(
-    *,
-    out: str | os.PathLike[str] | None = None,
-    data_dir: str | os.PathLike[str] | None = None,
-    progress: Progress | None = None,
-    memory_gb: float | None = None,
-    split_batch: bool | None = None,
-    checkpoint_seconds: float = 30.0,
-    evaluate_every: int = 1,
-    **settings: Any,
-) -> Results:
-    """Trains every combination of the settings, which are the flags of `cll-jax run`.
+class Pipeline(Protocol):
+    """Carries out the runs of method auto, whose learner lies above this package."""
 
-    A list multiplies into the sweep, as in `sweep(loss=["cce", "mae"], noise_rate=[0, 0.2])`.
-    Beside names, `loss` and `method` take functions, `model` a Flax module, `transition` and
-    `assume` matrices, and `dataset` a mapping with x_train, y_train, x_test and y_test.
+    def learn(
+        self, settings: Settings, on_progress: Callable[[float], None]
+    ) -> tuple[outcomes.Outcome, dict[str, np.ndarray]]:
+        """The run's figures, and arrays for its checkpoint."""
 
-    Args:
-        out: a folder for results.json and checkpoints; the same call resumes there. Without it,
-            nothing is written.
-        data_dir: where to look for the data before any download.
-        progress: called with the share that is done and a line of text.
-        memory_gb: the memory to plan for on each device; by default it is measured.
-        split_batch: whether each run's batch is split over the devices; by default, where it pays.
-        checkpoint_seconds: the least time between two checkpoints, which follow whole epochs.
-        evaluate_every: score only every so many epochs, and each one of the last tenth.
-    """
-    plan = Plan(
-        [settings], data_dir, Execution(memory_gb, split_batch, checkpoint_seconds, evaluate_every)
-    )
-    with open_sweep(plan, None if out is None else Path(out).expanduser()) as opened:
-        return opened.run(progress)
+    def restore(self, arrays: dict[str, np.ndarray]) -> Trained:
+        """The model in such arrays."""
 
 
 @contextlib.contextmanager
-def open_sweep(plan: Plan, out: Path | None) -> Iterator["Sweep"]:
+def open_sweep(plan: Plan, out: Path | None, auto: Pipeline | None = None) -> Iterator["Sweep"]:
     """Takes the folder for the plan, and finds what it already holds."""
     store = None if out is None else Store(out)
     with contextlib.ExitStack() as held:
         if store is not None:
             cluster.on_leader(lambda: held.enter_context(store.locked()))
-        yield Sweep(plan, store)
+        yield Sweep(plan, store, auto)
 
 
 class Sweep:
     """A plan with its finished runs and its `pending` chunks."""
 
-    def __init__(self, plan: Plan, store: Store | None) -> None:
-        self.plan, self._store = plan, store
+    def __init__(self, plan: Plan, store: Store | None, auto: Pipeline | None) -> None:
+        self.plan, self._store, self._auto = plan, store, auto
         fields, records = cluster.on_leader(self._read_store) if store else ([], [])
         stored = [Chunk(**each) for each in fields if set(each["ids"]) <= set(plan.specs)]
         started = {identity for chunk in stored for identity in chunk.ids}
@@ -87,7 +63,7 @@ class Sweep:
         self.pending += plan.chunks(without=started | set(self._runs))
         for chunk in stored:
             if chunk.finished:
-                self._collect(chunk, None)
+                self._collect(chunk, {})
 
     def run(self, progress: Progress | None = None) -> Results:
         """Trains the pending chunks. results.json is rewritten as each one finishes."""
@@ -98,7 +74,8 @@ class Sweep:
                 self._publish()
             prefix = f"{len(self._runs)}/{total} runs done, " if total > len(chunk.ids) else ""
             report = part_of(progress, costs, index, prefix)
-            self._collect(chunk, self._train(chunk, report))
+            work = self._learn if self.plan.first(chunk).settings.is_auto else self._train
+            self._collect(chunk, work(chunk, report))
         return self._publish()
 
     def _read_store(self) -> tuple[list[dict[str, Any]], list[dict[str, Any]]]:
@@ -106,7 +83,18 @@ class Sweep:
         self._store.claim(list(self.plan.specs.values()))
         return [vars(chunk) for chunk in self._store.chunks()], self._store.records()
 
-    def _train(self, chunk: Chunk, report: Progress) -> State:
+    def _learn(self, chunk: Chunk, report: Progress) -> Arrays:
+        assert self._auto is not None
+        started, settings = time.monotonic(), self.plan.first(chunk).settings
+        outcome, arrays = self._auto.learn(settings, lambda share: report(share, "auto"))
+        report(1.0, "auto")
+        chunk.outcomes, chunk.finished = [outcome], True
+        chunk.seconds = time.monotonic() - started
+        if self._store is not None:
+            self._store.save(chunk, arrays)
+        return arrays
+
+    def _train(self, chunk: Chunk, report: Progress) -> Arrays:
         plan, store, resumed_at, state = self.plan, self._store, chunk.epochs_done, None
         if store is not None and resumed_at:
             arrays = cluster.arrays_from_leader(lambda: store.arrays(chunk))
@@ -138,38 +126,41 @@ class Sweep:
             if not (chunk.finished or due):
                 continue
             state = trainer.state()
-            if chunk.finished:
-                state = state._replace(optimizer=None)
+            arrays = state_arrays(state._replace(optimizer=None) if chunk.finished else state)
             if store is not None:
-                cluster.on_leader(functools.partial(store.save, chunk, state))
+                cluster.on_leader(functools.partial(store.save, chunk, arrays))
             if chunk.finished:
-                return state
+                return arrays
             last_saved = time.monotonic()
 
-    def _collect(self, chunk: Chunk, state: State | None) -> None:
+    def _collect(self, chunk: Chunk, arrays: Arrays) -> None:
         # With a store, parameters are read back on demand, so a long sweep does not pile them up.
         store = self._store
-        kept = None if store else state
+        kept = {} if store else arrays
 
-        def load_state(index: int) -> State:
-            stacked = kept
-            if store is not None:
-                template = self.plan.template(chunk)._replace(optimizer=None)
-                stacked = restore(template, store.arrays(chunk))
-            return jax.tree.map(lambda leaf: np.array(leaf[index]), stacked)
+        def load(index: int) -> Trained:
+            return self._restore(chunk, index, store.arrays(chunk) if store else kept)
 
         for index, (identity, outcome) in enumerate(zip(chunk.ids, chunk.outcomes, strict=True)):
             spec = self.plan.specs[identity]
-            record = {
-                "id": identity,
-                **spec.described,
-                "seconds": round(chunk.seconds / len(chunk.ids), 3),
-                **outcomes.summarise(outcome, spec.settings.protocol),
-            }
-            self._runs[identity] = self._run(record, functools.partial(load_state, index))
+            if not spec.settings.is_auto:
+                outcome = outcomes.summarise(outcome, spec.settings.protocol)
+            seconds = round(chunk.seconds / len(chunk.ids), 3)
+            record = {"id": identity, **spec.described, "seconds": seconds, **outcome}
+            self._runs[identity] = self._run(record, functools.partial(load, index))
 
-    def _run(self, record: dict[str, Any], load_state: Callable[[], State]) -> Run:
-        return Run(record, self.plan.specs[record["id"]], self.plan.simulation, load_state)
+    def _restore(self, chunk: Chunk, index: int, arrays: Arrays) -> Trained:
+        plan, settings = self.plan, self.plan.specs[chunk.ids[index]].settings
+        if settings.is_auto:
+            assert self._auto is not None
+            return self._auto.restore(arrays)
+        stacked = restore(plan.template(chunk)._replace(optimizer=None), arrays)
+        state = jax.tree.map(lambda leaf: np.array(leaf[index]), stacked)
+        told = plan.simulation.assumptions(settings)
+        return Trained.of(plan.program(chunk), state, told, plan.dataset.scaling)
+
+    def _run(self, record: dict[str, Any], load: Callable[[], Trained]) -> Run:
+        return Run(record, self.plan.specs[record["id"]], self.plan.simulation, load)
 
     def _publish(self) -> Results:
         runs = [self._runs[identity] for identity in self.plan.specs if identity in self._runs]
@@ -189,7 +180,7 @@ def part_of(progress: Progress | None, costs: list[float], index: int, prefix: s
     return report
 
 
-def _lost_state() -> State:
+def _lost_state() -> Trained:
     raise InputError(
         "This run's checkpoint is gone, so only its figures remain. "
         "Train it in another folder to get its parameters back."

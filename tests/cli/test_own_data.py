@@ -114,9 +114,9 @@ def test_predict_holds_only_a_chunk_of_a_long_file(ok, model, monkeypatch):
     ok("predict", model, MARKED, "--not_column=not", "--out=whole.csv")
     sizes, predict = [], cll_jax.ComplementaryClassifier.predict_proba
 
-    def spy(self, frame, marks):
+    def spy(self, frame, marks, **options):
         sizes.append(len(frame))
-        return predict(self, frame, marks)
+        return predict(self, frame, marks, **options)
 
     monkeypatch.setattr(source, "_CHUNK_ROWS", 100)
     monkeypatch.setattr(cll_jax.ComplementaryClassifier, "predict_proba", spy)

@@ -2,6 +2,6 @@
 
 from cll_jax.data.tables.reading import Table
 from cll_jax.data.tables.source import Options
-from cll_jax.data.tables.writing import table_format, write_table
+from cll_jax.data.tables.writing import spreadsheet_text, table_format, write_table
 
-__all__ = ["Options", "Table", "table_format", "write_table"]
+__all__ = ["Options", "Table", "spreadsheet_text", "table_format", "write_table"]

@@ -53,6 +53,12 @@ def write_table(
         write(temporary, columns, frames, like)
 
 
+def spreadsheet_text(text: str) -> str:
+    """With a leading ' if a spreadsheet would run it as a formula, as it does even after spaces."""
+    risky = text.lstrip(" ").startswith(FORMULA_STARTS) and not is_number(text)
+    return f"'{text}" if risky else text
+
+
 def _rows(frames: Iterable[pd.DataFrame]) -> Iterator[tuple[Any, ...]]:
     for frame in frames:
         yield from zip(*(cells.tolist() for _, cells in frame.items()), strict=True)
@@ -72,11 +78,7 @@ def _write_delimited(
 
     def text(cell: Any) -> str:
         written = as_text(cell)
-        if isinstance(cell, float):
-            return written.replace(".", mark)
-        # A spreadsheet would run it as a formula, even after spaces.
-        risky = written.lstrip(" ").startswith(FORMULA_STARTS) and not is_number(written)
-        return f"'{written}" if risky else written
+        return written.replace(".", mark) if isinstance(cell, float) else spreadsheet_text(written)
 
     # Excel takes a file without the mark for Windows-1252, and Excel is where these came from.
     encoding = "utf-8" if like.source.encoding in ("utf-8", None) else "utf-8-sig"
