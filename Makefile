@@ -27,7 +27,8 @@ wheel: install
 
 # Needs uv. PyTorch is pinned by hand, since its dependencies differ with the accelerator.
 pins:
-	uv pip compile pyproject.toml --extra dev --extra tensorflow --universal --python-version 3.11 \
+	echo torch | uv pip compile pyproject.toml --extra dev --extra encoders --extra tensorflow \
+		--excludes - --universal --python-version 3.11 \
 		--no-annotate --no-header --quiet --output-file constraints.txt
 	echo "torch==2.13.0" >> constraints.txt
 
