@@ -9,6 +9,7 @@ from cll_jax.report.comparison_formats import to_csv, to_latex, to_markdown
 from cll_jax.report.plots import accuracy_plot
 from cll_jax.report.published import published_cells
 from cll_jax.report.records import choose_rates
+from cll_jax.report.sweep_report import write_report
 from cll_jax.training.settings import Settings
 
 
@@ -71,6 +72,26 @@ def test_other_labels_get_no_published_figure():
     assert len(published_cells()) == 333
     for change in ({"labels_per_example": 3}, {"assume": "true"}, {"protocol": None}):
         assert compare([record(0.8, **change)], "test_accuracy", None).cells[0].published is None
+
+
+def test_a_pretrained_encoder_is_marked_and_competes_with_nothing_from_scratch(tmp_path):
+    embedded = [record(0.95, encoder="org/net"), record(0.9, encoder="org/net", loss="cce")]
+    scratch = [record(0.8), record(0.7, loss="cce")]
+    for run in scratch:
+        del run["encoder"]  # as in the results of release 0.1.0
+    runs = [run | {"epochs": 2} for run in scratch + embedded]
+    table, caption, _ = write_report(runs, tmp_path)
+    assert [(cell.row[1], cell.bold, bool(cell.published)) for cell in table.cells] == [
+        ("–", True, True),
+        ("–", False, True),
+        ("pretrained org/net", True, False),
+        ("pretrained org/net", False, False),
+    ]
+    assert "not like for like" in caption
+    lines = accuracy_plot(runs[2:]).axes[0].lines
+    assert [line.get_label() for line in lines] == [
+        f"{n}, pretrained org/net" for n in ("MAE", "CCE")
+    ]
 
 
 def test_a_line_is_the_mean_and_its_band_the_deviation():
