@@ -43,7 +43,8 @@ def read_numbers(path: Path, *, square: bool = False) -> NumberTable:
     rows = _split([line for line in text.splitlines() if not re.match(r"#(\s|$)", line)])
     header: list[str] = []
     while rows and _is_heading(rows[0]):
-        header = rows.pop(0)
+        # A title above the names, or a row of units below them, has fewer different cells.
+        header = max(rows.pop(0), header, key=lambda row: len(set(row)))
     if not rows:
         raise InputError(f"{path} holds no table of numbers.")
     row_names = []

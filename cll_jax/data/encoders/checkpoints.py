@@ -87,8 +87,11 @@ def _download(name: str, revision: str | None) -> Path:
 
 
 def _checked(found: Checkpoint) -> Checkpoint:
-    if not (found.folder / "config.json").is_file():
-        raise InputError(f"The encoder {found.name} has no config.json, which transformers needs.")
+    if "model_type" not in found.settings("config.json"):
+        raise InputError(
+            f"The encoder {found.name} is no model of the transformers library: it has no "
+            "config.json with a model_type."
+        )
     shards = found.settings("model.safetensors.index.json").get("weight_map", {}).values()
     if not any(found.folder.glob("model*.safetensors")) or not all(
         str(shard).endswith(".safetensors") for shard in shards

@@ -79,7 +79,6 @@ def _model(found: Checkpoint) -> tuple[Any, bool]:
     model, loaded = transformers.AutoModel.from_pretrained(
         found.folder,
         config=config,
-        attn_implementation="eager",
         dtype=torch.float32,
         local_files_only=True,
         output_loading_info=True,
@@ -93,6 +92,7 @@ def _model(found: Checkpoint) -> tuple[Any, bool]:
 
 
 def _safe(settings: dict[str, Any]) -> dict[str, Any]:
+    """Also drops any choice of "implementation", which can name a kernel on the Hub to run."""
     return {
         key: _safe(value) if isinstance(value, dict) else value
         for key, value in settings.items()

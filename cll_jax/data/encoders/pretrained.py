@@ -22,7 +22,7 @@ OnEmbedding = Callable[[float, str], None]
 DEFAULTS = {"image": "facebook/dinov2-small", "text": "sentence-transformers/all-MiniLM-L6-v2"}
 # Raise this when preprocessing or pooling changes, so that old vectors are not used.
 _RECIPE = 1
-_BATCH = 32
+_BATCH, _BATCH_OF_LARGE_PICTURES = 32, 8
 _SMALL_SIDE, _USUAL_SIDE = 98, 224
 # These were trained at several sizes, and adapt their position embeddings to any.
 _ANY_SIZE = ("dinov2", "dinov2_with_registers")
@@ -63,8 +63,9 @@ class Pretrained:
         # Texts of like length need little padding.
         todo = list(new) if self.side else sorted(new, key=lambda key: -len(new[key]))
         stage = f"embedding {counted(len(todo), 'picture' if self.side else 'text')}"
-        for start in range(0, len(todo), _BATCH):
-            network, batch = _network(self), todo[start : start + _BATCH]
+        size = _BATCH_OF_LARGE_PICTURES if (self.side or 0) > _SMALL_SIDE else _BATCH
+        for start in range(0, len(todo), size):
+            network, batch = _network(self), todo[start : start + size]
             on_progress(start / len(todo), stage)
             result = self._run(network, [new[key] for key in batch])
             cache.add(batch, result)

@@ -44,7 +44,7 @@ class Tfidf:
             ) from None
         idf = (1 + np.log((1 + len(sample)) / (1 + (counts > 0).sum(0)))).astype(np.float32)
         rank = min(_COMPONENTS, *counts.shape)
-        axes = randomized_svd(_weighted(counts, idf), rank, random_state=0)[2]
+        axes = randomized_svd(_weighted(counts, idf), rank, n_iter=3, random_state=0)[2]
         terms = tuple(counter.get_feature_names_out())
         return cls(terms, idf, np.ascontiguousarray(axes.T, np.float16))
 

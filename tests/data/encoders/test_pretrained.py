@@ -186,6 +186,7 @@ def test_a_folders_own_code_and_pickles_are_never_loaded(tiny, tmp_path):
     (tiny / "own.py").write_text(f"open({str(tmp_path / 'ran')!r}, 'w')")
     config = json.loads((tiny / "config.json").read_text())
     config["auto_map"] = {"AutoConfig": "own.Config", "AutoModel": "own.Model"}
+    config |= dict.fromkeys(["attn_implementation", "_attn_implementation_internal"], "no kernel")
     (tiny / "config.json").write_text(json.dumps(config))
     run = networks.image_network(checkpoints.locate(str(tiny)))
     assert run([np.zeros((28, 28, 3), np.uint8)]).shape == (1, 8)
