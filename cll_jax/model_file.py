@@ -108,7 +108,8 @@ def describe_predictor(predictor: Predictor) -> tuple[dict[str, Any], dict[str, 
     arrays = {name: np.asarray(array) for name, array in named.items()}
     # NumPy's format has no bfloat16, and float32 holds it exactly.
     arrays |= {name: a.astype(np.float32) for name, a in arrays.items() if a.dtype.kind == "V"}
-    return {"network": _describe_module(predictor.module), "decoder": predictor.decoder}, arrays
+    description = {"network": _describe_module(predictor.module), "decoder": predictor.decoder}
+    return description | {"sharpness": predictor.sharpness}, arrays
 
 
 def rebuild_predictor(
@@ -146,7 +147,8 @@ def rebuild_predictor(
         raise ValueError("its weights do not fit its network")
     leaves = [arrays[name].astype(leaf.dtype) for name, leaf in wanted.items()]
     weights = jax.tree.unflatten(jax.tree.structure(shapes), leaves)
-    return Predictor(module, decoder, told, weights, arrays["offsets"])
+    sharpness = float(description.get("sharpness", 1))
+    return Predictor(module, decoder, told, weights, arrays["offsets"], sharpness)
 
 
 def _rebuild(

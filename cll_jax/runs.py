@@ -22,8 +22,6 @@ from cll_jax.training.settings import Settings
 from cll_jax.training.simulation import Simulation
 from cll_jax.training.sweep import Progress, open_sweep
 
-_FOLDS = 5
-
 
 def sweep(
     *,
@@ -76,16 +74,8 @@ class AutoRuns:
         marks = Marks(np.arange(size), counts, np.full(rows, NO_LABEL), np.ones(rows))
         told = self._simulation.assumptions(settings)
         choices = auto.Choices(
-            method="auto",
-            loss=None,
-            model=None,
-            epochs=None,
-            batch_size=None,
-            learning_rate=None,
-            weight_decay=None,
-            folds=_FOLDS,
-            seed=settings.seed,
-            assumptions=told,
+            told,
+            settings.seed,
             match_shares=settings.class_shares is not None,
             transition_known=not settings.is_named("assume", "uniform"),
         )

@@ -2,142 +2,57 @@
 
 import dataclasses
 import math
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from scipy.special import log_softmax, logsumexp
 
-from cll_jax.auto import likelihood
-from cll_jax.auto.crossfit import CrossFit, Schedule
+from cll_jax.auto import recipe
+from cll_jax.auto.contract import Choices, Learned, Progress
+from cll_jax.auto.crossfit import CrossFit, Schedule, assign_folds
 from cll_jax.auto.predictor import Predictor
 from cll_jax.data.features import Rows
 from cll_jax.data.marks import Marks
-from cll_jax.errors import InputError, unknown_name
-from cll_jax.methods import Assumptions, Loss, Method, registry
-from cll_jax.models import MLP, build_model
+from cll_jax.errors import InputError
+from cll_jax.methods import registry
+from cll_jax.models import build_model
 from cll_jax.models.adapter import Network
 from cll_jax.training.protocols import training_defaults
 from cll_jax.training.step import Program, Task
 from cll_jax.training.trainer import seed_key
-
-# Precisions of a Gaussian prior on the weights, strongest first; the decay is one over the rows.
-_PRIORS = (8.0, 2.0, 0.5, 0.1)
-_HIDDEN = 64
-_FEWEST_STEPS = 480
-
-
-@dataclasses.dataclass(frozen=True)
-class Choices:
-    """The user's settings. What is None is chosen here."""
-
-    method: Any
-    loss: Any
-    model: Any
-    epochs: int | None
-    batch_size: int | None
-    learning_rate: float | None
-    weight_decay: float | None
-    folds: int
-    seed: int
-    assumptions: Assumptions
-    match_shares: bool
-    transition_known: bool = False
-
-
-@dataclasses.dataclass(frozen=True)
-class Learned:
-    """A predictor, and how to judge it.
-
-    Attributes:
-        log_p: [m, K] for the labelled rows, each from a model that did not train on it.
-        candidates: how many could have been chosen by looking at these same labels.
-    """
-
-    predictor: Predictor
-    log_p: np.ndarray
-    description: str
-    candidates: int = 1
 
 
 def learn(
     inputs: Rows,
     marks: Marks,
     choices: Choices,
-    on_progress: Callable[[float], None],
+    on_progress: Progress,
     memo: dict[str, Any] | None = None,
 ) -> Learned:
-    """Trains on the labelled rows: with `auto`, the best of several candidates."""
+    """Trains `auto`, or a method of the registry, which has no use for unlabelled rows.
+
+    Give the same `memo` for the same inputs, and what needs no labels is worked out only once.
+    """
     rows = marks.labelled_rows
     if len(rows) < 2:
         raise InputError(f"Fitting needs at least 2 labelled rows, but got {len(rows)} sample(s).")
-    labelled = Rows((len(rows), *inputs.shape[1:]), lambda batch: inputs[rows[batch]])
-    crossfit = CrossFit(labelled, choices.folds, choices.seed)
-    if choices.method == "auto":
-        return _search(crossfit, marks.select(rows), choices, on_progress)
-    return _train_method(crossfit, marks.select(rows), choices, on_progress)
-
-
-def _search(
-    crossfit: CrossFit, marks: Marks, choices: Choices, on_progress: Callable[[float], None]
-) -> Learned:
-    """For each model, weakens the regularisation until the held-out labels' likelihood falls."""
-    if choices.loss not in (None, "cce"):
+    is_auto = choices.method == registry.AUTO
+    if is_auto and choices.loss not in (None, "cce"):
         raise InputError("Method auto takes no loss. Choose a method too, such as forward.")
-    told, (rows, *example) = choices.assumptions, crossfit.inputs.shape
-    size, batch_size = len(told.t_hat), choices.batch_size or 128
-    models = {"linear": "linear", "mlp": MLP(size, _HIDDEN)}
-    if choices.model is not None:
-        models = {registry.name_of(choices.model): choices.model}
-    decays = [prior / rows for prior in _PRIORS]
-    decays = decays if choices.weight_decay is None else [choices.weight_decay]
-    epochs = choices.epochs or np.clip(600_000 // rows, 3, 30)
-    steps = max(int(epochs) * math.ceil(rows / batch_size), 0 if choices.epochs else _FEWEST_STEPS)
-    # Adam moves every weight equally far, so the logits of wide inputs move further.
-    rate = choices.learning_rate or 0.03 / math.sqrt(max(1, math.prod(example) / 16))
-    evidence = likelihood.log_evidence(marks, told.t_hat, likelihood.ASSUMED_NOISE)
-    task = _task(evidence - evidence.max(1, keepdims=True), marks, choices)
-
-    count, best = len(models) * len(decays), None
-    for family, (name, model) in enumerate(models.items()):
-        network = Network(build_model(model, size))
-        program = Program(network, likelihood.LIKELIHOOD, None, "adam", batch_size)
-        previous = math.inf
-        for done, decay in enumerate(decays, family * len(decays)):
-            weights = crossfit.train(
-                program,
-                task._replace(weight_decay=decay),
-                Schedule(steps, rate, "cosine"),
-                lambda share, done=done: on_progress((done + share) / count),  # type: ignore[misc]
-            )
-            predictors = [_with_offsets(network, own, told) for own in weights]
-            if choices.match_shares:
-                predictors = [_matching_shares(own, crossfit.inputs, marks) for own in predictors]
-            log_p = _held_out(crossfit, predictors)
-            losses = likelihood.row_losses(log_p, marks, told.t_hat)
-            if best is None or _clearly_lower(losses, best[0]):
-                text = f"forward correction, {name} model, weight decay {decay:.2g}"
-                best = losses, Learned(predictors[-1], log_p, text, count)
-            # The strongest decay can leave a network at zero, which says nothing of the next.
-            if losses.mean() > previous + 1e-3 / size:
-                break
-            previous = losses.mean()
-    assert best is not None
-    return best[1]
+    kept = np.flatnonzero(marks.weights > 0) if is_auto else rows
+    if len(kept) < len(inputs):
+        whole, memo = inputs, None
+        inputs = Rows((len(kept), *whole.shape[1:]), lambda batch: whole[kept[batch]], whole.blocks)
+    weights = marks.weights[kept] / marks.weights[kept].mean()
+    marks = dataclasses.replace(marks.select(kept), weights=weights)
+    if is_auto:
+        return recipe.learn(inputs, marks, choices, on_progress, {} if memo is None else memo)
+    return _train_method(inputs, marks, choices, on_progress)
 
 
-def _clearly_lower(losses: np.ndarray, simpler: np.ndarray) -> bool:
-    """A freer model has to gain half a standard error, or luck would often choose it."""
-    gains = simpler - losses
-    return bool(gains.mean() > 0.5 * gains.std() / math.sqrt(len(gains)))
-
-
-def _train_method(
-    crossfit: CrossFit, marks: Marks, choices: Choices, on_progress: Callable[[float], None]
-) -> Learned:
+def _train_method(inputs: Rows, marks: Marks, choices: Choices, on_progress: Progress) -> Learned:
     """One method of the registry, with the defaults that `cll-jax run` has for such inputs."""
-    told, shape = choices.assumptions, crossfit.inputs.shape
-    method, loss = _method_and_loss(choices, shape)
+    told, shape = choices.assumptions, inputs.shape
+    method, loss = registry.method_and_loss(choices.method, choices.loss, told, len(shape) == 4)
     given = {name: value for name, value in vars(choices).items() if value is not None}
     settings = training_defaults(None, "", shape) | given
     if method.supervised:
@@ -149,9 +64,11 @@ def _train_method(
         labels = marks.counts + (len(told.t_hat) - 1) * marks.known_mask @ told.t_hat
     network = Network(build_model(settings["model"], len(told.t_hat)))
     steps = settings["epochs"] * math.ceil(shape[0] / settings["batch_size"])
+    task = Task(seed_key(choices.seed, 0), labels, marks.weights, told)
+    crossfit = CrossFit(inputs, assign_folds(marks, choices.folds, choices.seed), choices.seed)
     weights = crossfit.train(
         Program(network, method, loss, settings["optimizer"], settings["batch_size"]),
-        _task(labels, marks, choices)._replace(weight_decay=settings["weight_decay"]),
+        [task._replace(weight_decay=settings["weight_decay"])] * (crossfit.fold_of.max() + 2),
         Schedule(steps, settings["learning_rate"], settings["schedule"]),
         on_progress,
     )
@@ -160,59 +77,4 @@ def _train_method(
     predictors = [Predictor(network.module, decoder, told, own, offsets) for own in weights]
     name = method.name if loss is None else f"{method.name} with {loss.name}"
     text = f"{name}, {registry.name_of(settings['model'])} model"
-    return Learned(predictors[-1], _held_out(crossfit, predictors), text)
-
-
-def _method_and_loss(choices: Choices, shape: tuple[int, ...]) -> tuple[Method, Loss | None]:
-    try:
-        method = registry.get_method(choices.method)
-    except InputError:
-        if ":" in str(choices.method):
-            raise
-        names = ["auto", *registry.METHODS, "module:function"]
-        raise unknown_name("method", choices.method, names) from None
-    if method.views and len(shape) != 4:
-        raise InputError(f"Method {method.name} augments its inputs, so it needs images.")
-    if method.default_loss is None:
-        if choices.loss is not None:
-            raise InputError(f"Method {method.name} takes no loss.")
-        return method, None
-    loss = registry.get_loss(choices.loss or method.default_loss)
-    if reason := registry.unusable_loss(method, loss):
-        raise InputError(reason)
-    registry.check_loss_assumptions(loss, choices.assumptions)
-    return method, loss
-
-
-def _task(labels: np.ndarray, marks: Marks, choices: Choices) -> Task:
-    weights = marks.weights / marks.weights.mean()
-    return Task(seed_key(choices.seed, 0), labels, weights, choices.assumptions)
-
-
-def _with_offsets(network: Network, weights: dict[str, Any], told: Assumptions) -> Predictor:
-    offsets = likelihood.OFFSET_SCALE * weights["method"].astype(np.float64)
-    return Predictor(network.module, None, told, weights | {"method": None}, offsets)
-
-
-def _matching_shares(predictor: Predictor, inputs: Rows, marks: Marks) -> Predictor:
-    """Shifts the offsets until the mean probabilities are the class shares (Sinkhorn's scaling)."""
-    rows = np.arange(0, len(inputs), len(inputs) // 10_000 + 1)
-    log_p, shares = predictor.log_probabilities(inputs, rows), predictor.assumptions.class_shares
-    weights = marks.weights[rows, None] / marks.weights[rows].sum()
-    shift = np.zeros(len(shares))
-    for _ in range(100):
-        step = np.log(shares) - logsumexp(log_softmax(log_p + shift, axis=1), 0, b=weights)
-        shift += step
-        if np.abs(step).max() < 1e-3:
-            break
-    return dataclasses.replace(predictor, offsets=predictor.offsets + shift)
-
-
-def _held_out(crossfit: CrossFit, predictors: list[Predictor]) -> np.ndarray:
-    log_p = np.empty((len(crossfit.inputs), len(predictors[0].offsets)))
-    for rows, predictor in zip(crossfit.folds, predictors[:-1], strict=True):
-        log_p[rows] = predictor.log_probabilities(crossfit.inputs, rows)
-    final = predictors[-1].log_probabilities(crossfit.inputs, crossfit.folds[0][:1])
-    if np.isnan(log_p).any() or np.isnan(final).any():
-        raise InputError("Training diverged. Give a lower learning_rate.")
-    return log_p
+    return Learned(predictors[-1], crossfit.held_out(predictors), text)

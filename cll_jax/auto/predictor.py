@@ -19,7 +19,7 @@ _BATCH_VALUES = 2**22
 
 @dataclasses.dataclass(frozen=True)
 class Predictor:
-    """Scores are decode(module(x)) + offsets, and their softmax is the classes' probabilities.
+    """The classes' probabilities are softmax(sharpness·(decode(module(x)) + offsets)).
 
     Attributes:
         decoder: the built-in method whose `decode` applies; None to take the logits as they are.
@@ -32,6 +32,7 @@ class Predictor:
     assumptions: Assumptions
     weights: dict[str, Any]
     offsets: np.ndarray
+    sharpness: float = 1.0
 
     def log_probabilities(self, inputs: Rows, rows: np.ndarray | None = None) -> np.ndarray:
         """[n, K] in float64. Batches have one size, so a row's result never depends on the rest."""
@@ -43,7 +44,7 @@ class Predictor:
             batch = rows[start : start + size]
             part = _scores(network, self.decoder, *known, inputs[np.resize(batch, size)])
             scores[start : start + size] = np.asarray(part)[: len(batch)]
-        return log_softmax(scores + self.offsets, axis=1)
+        return log_softmax(self.sharpness * (scores + self.offsets), axis=1)
 
 
 @functools.partial(jax.jit, static_argnums=(0, 1))

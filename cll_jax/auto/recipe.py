@@ -1,0 +1,85 @@
+"""`auto`: represent the rows, pool their labels, blend the candidates, and distil the blend."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from cll_jax.auto.calibration import calibrated, matching_shares
+from cll_jax.auto.contract import Choices, Learned, Progress, between
+from cll_jax.auto.crossfit import CrossFit, assign_folds
+from cll_jax.auto.graph import Graph, build_graph
+from cll_jax.auto.heads import Heads, Trained
+from cll_jax.auto.representation import Representation, represent
+from cll_jax.auto.teacher import Teacher, teach
+from cll_jax.data.features import Rows
+from cll_jax.data.marks import Marks
+
+# Of one candidate's scores. Rows beyond it reach only the networks, and not the graph.
+_MOST_VALUES = 40_000_000
+
+
+def learn(
+    inputs: Rows, marks: Marks, choices: Choices, on_progress: Progress, memo: dict[str, Any]
+) -> Learned:
+    """Every row of `marks` has some weight; not every row has a label."""
+    if "representation" not in memo:
+        memo["representation"] = represent(inputs)
+    found: Representation = memo["representation"]
+    on_progress(0.1)
+    fold_of = assign_folds(marks, choices.folds, choices.seed)
+    rows = _teacher_rows(fold_of, len(marks.classes))
+    graphs = _graphs(found, rows, memo)
+    on_progress(0.2)
+
+    # A user's own model gets the inputs that it was written for.
+    seen = Rows(found.z.shape, found.z.__getitem__) if choices.model is None else inputs
+    heads, fitted = Heads(CrossFit(seen, fold_of, choices.seed), marks, choices), []
+
+    def fit_models(matrices: np.ndarray) -> list[tuple[str, np.ndarray]]:
+        if found.has_columns:
+            fitted.extend(heads.by_likelihood(matrices, between(on_progress, 0.3, 0.6)))
+        return [(f"the {own.name} model", own.scores(seen, rows)) for own in fitted]
+
+    z = found.z if len(rows) == len(inputs) else found.z[rows]
+    teacher = teach(z, graphs, marks.select(rows), fold_of[rows], choices, fit_models)
+    targets = np.zeros((len(inputs), *teacher.probabilities.shape[1:]), np.float32)
+    targets[rows] = teacher.probabilities
+    best = heads.student(teacher.matrices, targets, between(on_progress, 0.7, 1.0))
+    best, text = calibrated(best, heads, teacher.matrices), _describe(best, teacher)
+    for own in fitted:
+        own = calibrated(own, heads, teacher.matrices)
+        if _clearly_better(own, best, heads, teacher):
+            best, text = own, f"forward correction, {own.name} model"
+    if choices.match_shares:
+        best = matching_shares(best, heads.crossfit, marks)
+    predictor = best.predictors[-1]
+    predictor = found.on_inputs(predictor) if choices.model is None else predictor
+    return Learned(predictor, best.log_p, text, teacher.candidates + heads.trained)
+
+
+def _teacher_rows(fold_of: np.ndarray, classes: int) -> np.ndarray:
+    """All rows, or as many as fit in memory, with the labelled ones first in line."""
+    order = np.random.default_rng(0).permutation(len(fold_of))
+    order = order[np.argsort(fold_of[order] < 0, kind="stable")]
+    return np.sort(order[: _MOST_VALUES // (classes * (fold_of.max() + 2))])
+
+
+def _graphs(found: Representation, rows: np.ndarray, memo: dict[str, Any]) -> list[Graph]:
+    if not np.array_equal(memo.get("graph_rows", ()), rows):
+        memo["graphs"] = [build_graph(view[rows]) for view in found.views]
+        memo["graph_rows"] = rows
+    return memo["graphs"]
+
+
+def _clearly_better(rival: Trained, holder: Trained, heads: Heads, teacher: Teacher) -> bool:
+    """It has to gain a standard error on held-out labels, or luck would often choose it."""
+    before, after = (heads.losses(own.log_p, teacher.matrices) for own in (holder, rival))
+    gains = before - after
+    return bool(gains.mean() > gains.std() / math.sqrt(len(gains)))
+
+
+def _describe(student: Trained, teacher: Teacher) -> str:
+    parts = sorted(teacher.parts.items(), key=lambda part: -part[1])
+    named = " and ".join(f"{name} ({weight:.0%})" for name, weight in parts[:2])
+    return f"{student.name}, taught mostly by {named}"

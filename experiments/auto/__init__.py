@@ -1,0 +1,1 @@
+"""The default learner against the papers and the baselines."""

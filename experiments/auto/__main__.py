@@ -1,0 +1,71 @@
+"""`python -m experiments.auto`: measures the default learner, and prints the manual's tables."""
+
+import functools
+import json
+import sys
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+from cll_jax.cli import console, runtime
+from cll_jax.cli.flags import Flags
+from cll_jax.cli.main import guarded
+from cll_jax.errors import InputError, unknown_name
+from cll_jax.files import atomic_path, write_text
+from cll_jax.training.environment import describe_environment
+from experiments.auto import accuracy, cost, summary
+
+# Each part, with its number of seeds.
+PARTS: dict[str, tuple[Callable[[Path, Sequence[int]], accuracy.Records], int]] = {
+    **{name: (functools.partial(accuracy.scratch, name=name), 3) for name in summary.SCRATCH},
+    "ablation": (accuracy.ablation, 3),
+    "tables": (accuracy.tables, 10),
+    "pretrained": (accuracy.pretrained, 3),
+    "text": (accuracy.text, 3),
+    "cost": (cost.cost, 1),
+}
+
+
+def main(arguments: Sequence[str]) -> None:
+    flags = Flags("python -m experiments.auto [flags]", __doc__)
+    flags.add("data_dir", "The folder with the data; docs/auto.md lists its files.")
+    flags.add("parts", "What to measure; with none, the stored results are shown.", ",".join(PARTS))
+    flags.add("seeds", "How many seeds, in place of each part's own number.", kind=int)
+    flags.add("out", "The folder of results, with a file a part.", "experiments/results/auto")
+    flags.add("figure", "The picture of accuracy against noise.", "docs/figures/noise.png")
+    values = flags.parse(arguments)
+    names = [name for name in values["parts"].split(",") if name not in ("", "none")]
+    for name in (name for name in names if name not in PARTS):
+        raise unknown_name("part", name, [*PARTS, "none"])
+    if names and values["data_dir"] is None:
+        raise InputError("Give --data_dir. docs/auto.md lists the files that it must hold.")
+    runtime.start_jax()
+    out = Path(values["out"]).expanduser()
+    with console.progress() as update:
+        for index, name in enumerate(names):
+            measure, seeds = PARTS[name]
+            records, partial = [], out / f"{name}.partial"
+            for record in measure(Path(values["data_dir"]), range(values["seeds"] or seeds)):
+                records.append({key: _rounded(value) for key, value in record.items()})
+                _write(partial, records)
+                update(index / len(names), f"{name}: {len(records)} runs")
+            partial.replace(partial.with_suffix(".json"))
+    results = summary.read(out)
+    print("\n\n".join(summary.tables(results)))
+    if all(name in results for name in summary.PAPER_SETS):
+        with atomic_path(Path(values["figure"])) as temporary:
+            summary.plot(results).savefig(temporary, dpi=130)
+
+
+def _write(path: Path, records: list[dict[str, Any]]) -> None:
+    head = f'"format": 1, "environment": {json.dumps(describe_environment())}'
+    runs = ",\n".join(map(json.dumps, records))
+    write_text(path, f'{{{head}, "runs": [\n{runs}\n]}}\n')
+
+
+def _rounded(value: Any) -> Any:
+    return round(float(value), 4) if isinstance(value, float) else value
+
+
+if __name__ == "__main__":
+    sys.exit(guarded(main, None))

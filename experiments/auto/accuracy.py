@@ -1,0 +1,158 @@
+"""Test accuracy of `auto`, one record a run. Only the vision-language model's labels are real."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import cll_jax
+from cll_jax import auto
+from cll_jax.auto.representation import project, represent
+from cll_jax.data import load_dataset
+from cll_jax.data.encoders.inputs import fit_embeddings
+from cll_jax.data.features import Rows, fit_encoder
+from cll_jax.data.marks import read_marks
+from cll_jax.methods import Assumptions
+from cll_jax.training.results import Run
+from experiments.auto import sources
+
+Records = Iterator[dict[str, Any]]
+
+NOISE = {
+    "sym 0": {"noise_rate": 0.0},
+    "sym 0.2": {"noise_rate": 0.2},
+    "sym 0.6": {"noise_rate": 0.6},
+    "asym 0.4": {"noise": "asymmetric", "noise_rate": 0.4},
+}
+BASELINES = ("forward", "backward_ga", "scl_nl")
+IMAGE_ENCODER, TEXT_ENCODER = "facebook/dinov2-small", "sentence-transformers/all-MiniLM-L6-v2"
+ENCODED_ROWS = 20_000
+# Of each class, for the runs on unequal classes; the rarest is then 4% of the rows.
+_KEPT = np.array([1, 0.2, 0.7, 0.3, 0.5, 1, 0.2, 0.7, 0.3, 0.5])
+
+
+def scratch(folder: Path, seeds: Sequence[int], name: str) -> Records:
+    """One data set under every kind of labels, with no pretrained model."""
+    data: Any = name
+    if name in sources.TABLES:
+        data = {k: np.asarray(v) for k, v in sources.split(*sources.table(folder, name), 0).items()}
+    kinds = dict(NOISE, human={"transition": sources.human_matrix(folder)})
+    yield from _runs(name, kinds, dataset=data, data_dir=folder, seed=seeds)
+
+
+def pretrained(folder: Path, seeds: Sequence[int]) -> Records:
+    """CIFAR-10 through DINOv2, with its classes as they are and thinned unequally."""
+    real = sources.model_labels(folder)
+    human = {"transition": sources.human_matrix(folder)}
+    kinds = dict(NOISE, human=human, model={"labels_file": real})
+    shared = {"encoder": IMAGE_ENCODER, "data_dir": folder, "seed": seeds}
+    yield from _runs("cifar10", kinds, dataset="cifar10", train_size=ENCODED_ROWS, **shared)
+    whole = load_dataset("cifar10", folder).head(ENCODED_ROWS)
+    generator, thinned = np.random.default_rng(0), {}
+    for part in ("train", "test"):
+        x, y = getattr(whole, f"x_{part}"), getattr(whole, f"y_{part}")
+        kept = generator.random(len(y)) < _KEPT[y]
+        thinned |= {f"x_{part}": x[kept], f"y_{part}": y[kept]}
+    kinds = {"sym 0": NOISE["sym 0"], "sym 0.6": NOISE["sym 0.6"], "human": human}
+    yield from _runs("cifar10, unequal", kinds, dataset=thinned, **shared)
+
+
+def text(folder: Path, seeds: Sequence[int]) -> Records:
+    """AG News with one clean label a text, beside a linear model that has the true labels."""
+    from sklearn.linear_model import LogisticRegressionCV
+
+    texts, classes = sources.news(folder)
+    for encoder in (TEXT_ENCODER, "tfidf"):
+        for seed in seeds:
+            data = sources.split(texts, classes, seed)
+            settings = {"encoder": encoder, "text_column": "text", "image_column": None}
+            x, y = data["x_train"], data["y_train"]
+            embed, rows = fit_embeddings(x, np.ones(len(x), bool), settings)
+            linear = LogisticRegressionCV(Cs=np.logspace(-4, 0, 5), max_iter=500)
+            linear.fit(rows[np.arange(len(x))], y)
+            seen = embed.encode(data["x_test"])[np.arange(len(data["y_test"]))]
+            record = {"data": f"ag_news, {encoder}", "labels": "sym 0", "seed": seed}
+            yield record | {"method": "true labels", "accuracy": linear.score(seen, data["y_test"])}
+            not_y = (y + np.random.default_rng(seed).integers(1, 4, len(y))) % 4
+            learner = cll_jax.ComplementaryClassifier(random_state=seed, **settings).fit(x, not_y)
+            yield record | _judged(learner, data)
+
+
+def tables(folder: Path, seeds: Sequence[int]) -> Records:
+    """Each table with the baselines, on the same splits and labels."""
+    loaded = {name: sources.table(folder, name) for name in sources.TABLES}
+    for seed in seeds:
+        for name, (frame, classes) in loaded.items():
+            data = sources.split(frame, classes, seed)
+            encoder = fit_encoder(data["x_train"])
+            inputs = {part: encoder.encode(data[part]) for part in ("x_train", "x_test")}
+            dense = data | {part: x[np.arange(len(x))] for part, x in inputs.items()}
+            for labels in ("sym 0", "sym 0.2"):
+                settings: dict[str, Any] = {"method": BASELINES, "seed": seed, **NOISE[labels]}
+                runs = cll_jax.sweep(dataset=dense, evaluate_every=5, **settings)
+                yield from (_record(name, labels, run) for run in runs)
+                learner = cll_jax.ComplementaryClassifier(
+                    range(classes.max() + 1), random_state=seed
+                ).fit(data["x_train"], runs[0].labels > 0)
+                yield {"data": name, "labels": labels, "seed": seed} | _judged(learner, data)
+
+
+def ablation(folder: Path, seeds: Sequence[int]) -> Records:
+    """At noise 0.6: the features without pooling, and the pooling on raw pixels."""
+    for name in ("mnist", "fashion_mnist"):
+        whole = load_dataset(name, folder)
+        found = represent(_scaled(whole.x_train, whole.x_train.shape))
+        assert found.fixed is not None
+        z_test = project(_scaled(whole.x_test, whole.x_test.shape), found.fixed)
+        data = {"x_train": found.z, "x_test": z_test}
+        runs = cll_jax.sweep(
+            dataset=data | {"y_train": whole.y_train, "y_test": whole.y_test},
+            method=["forward", "backward_ga"],
+            seed=seeds,
+            epochs=20,
+            **NOISE["sym 0.6"],  # type: ignore[arg-type]
+        )
+        yield from (_record(f"{name}, features", "sym 0.6", run) for run in runs)
+        train, test = (_scaled(x, (len(x), x[0].size)) for x in (whole.x_train, whole.x_test))
+        told = Assumptions.of(cll_jax.complementary_matrix(whole.num_classes))
+        memo: dict[str, Any] = {}
+        for run in (run for run in runs if run.method == "forward"):
+            choices = auto.Choices(told, run.seed)
+            marks = read_marks(len(train), run.labels > 0)
+            learned = auto.learn(train, marks, choices, lambda share: None, memo)
+            right = learned.predictor.log_probabilities(test).argmax(1) == whole.y_test
+            record = {"data": f"{name}, pixels", "labels": "sym 0.6", "seed": run.seed}
+            yield record | {"method": "auto", "accuracy": right.mean()}
+
+
+def _scaled(images: np.ndarray, shape: tuple[int, ...]) -> Rows:
+    blocks = (("embedding", shape[1]),) if len(shape) == 2 else ()
+    return Rows(shape, lambda rows: images[rows] / np.float32(255), blocks)
+
+
+def _runs(name: str, kinds: dict[str, Any], **shared: Any) -> Records:
+    for labels, settings in kinds.items():
+        for run in cll_jax.sweep(method="auto", **shared, **settings):
+            yield _record(name, labels, run)
+
+
+def _record(name: str, labels: str, run: Run) -> dict[str, Any]:
+    record = {"data": name, "labels": labels, "seed": run.seed, "method": run.method}
+    record["accuracy"] = run.test_accuracy or 0.0
+    if run.method != "auto":
+        record["stopped_early"] = run.test_accuracy_at_best_validation or 0.0
+    return record
+
+
+def _judged(learner: "cll_jax.ComplementaryClassifier", data: dict[str, Any]) -> dict[str, Any]:
+    probabilities = learner.predict_proba(data["x_test"])
+    bound = learner.report_.accuracy_bound
+    assert bound is not None
+    return {
+        "method": "auto",
+        "accuracy": np.mean(probabilities.argmax(1) == data["y_test"]),
+        "confidence": probabilities.max(1).mean(),
+        "bound": bound.value,
+        "bound_low": bound.low,
+    }

@@ -1,0 +1,121 @@
+"""The stored runs as the manual's tables, and as a plot beside the papers' figures."""
+
+import json
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import pandas as pd
+from matplotlib.figure import Figure
+
+from cll_jax.files import check_format
+from cll_jax.report.published import published_cells
+from experiments.auto.accuracy import BASELINES, NOISE
+
+PAPER_SETS = {"mnist": "MNIST", "fashion_mnist": "Fashion-MNIST", "cifar10": "CIFAR-10"}
+SCRATCH = PAPER_SETS | {"pendigits": "pendigits"}
+Results = dict[str, pd.DataFrame]
+
+
+def read(folder: Path) -> Results:
+    results = {}
+    for path in sorted(folder.glob("*.json")):
+        stored = json.loads(path.read_text())
+        check_format(stored, 1, path)
+        results[path.stem] = pd.DataFrame(stored["runs"])
+    return results
+
+
+def tables(results: Results) -> Iterator[str]:
+    """In Markdown, for the parts that have been measured."""
+    if any(name in results for name in SCRATCH):
+        yield _markdown(["data", *NOISE, "human"], _scratch_rows(results))
+    if all(name in results for name in ("ablation", "mnist", "fashion_mnist")):
+        header = ["data", "pixels", "features", "pixels, pooled", "features, pooled"]
+        yield _markdown(header, _ablation_rows(results))
+    if "tables" in results:
+        header = ["table", "labels", *BASELINES, "auto", "its confidence"]
+        yield _markdown(header, _table_rows(results["tables"]))
+    for name in (name for name in ("pretrained", "text") if name in results):
+        groups = results[name].groupby(["data", "labels", "method"], sort=False)
+        rows = ([*map(str, key), _spread(runs.accuracy)] for key, runs in groups)
+        yield _markdown(["data", "labels", "method", "accuracy"], rows)
+    if "cost" in results:
+        jobs = results["cost"].itertuples()
+        rows = ([j.job, f"{j.seconds:.0f}", f"{j.peak_gb:.1f}", f"{j.accuracy:.1%}"] for j in jobs)
+        yield _markdown(["job", "seconds", "peak GB", "accuracy"], rows)
+
+
+def plot(results: Results) -> Figure:
+    """`auto` against symmetric noise, over the losses of Ishiguro's Table 2."""
+    figure = Figure((10.2, 3.5), layout="constrained")
+    published = _published()
+    published = published[(published.noise == "symmetric") & (published.transition == "uniform")]
+    rates = {name: own["noise_rate"] for name, own in NOISE.items() if "noise" not in own}
+    for axes, name in zip(figure.subplots(1, 3), PAPER_SETS, strict=True):
+        ours = 100 * results[name].groupby("labels").accuracy.mean()[list(rates)]
+        axes.plot(list(rates.values()), ours, "o-", color="#D55E00", lw=2.2, label="auto")
+        own = published[published.dataset == name]
+        best = own.groupby("noise_rate")["mean"].max()[list(rates.values())]
+        axes.plot(best, "s-", color="black", markersize=4, label="the papers' best")
+        for loss, colour in {"mae": "#0072B2", "gce": "#009E73", "cce": "#CC79A7"}.items():
+            cells = own[(own.loss == loss) & (own.table == "2") & (own.paper == "ishiguro")]
+            label = f"Ishiguro et al., {loss.upper()}"
+            axes.plot(cells.noise_rate, cells["mean"], ".--", color=colour, lw=1, label=label)
+        axes.set(title=PAPER_SETS[name], xlabel="noise rate η", xticks=list(rates.values()))
+        axes.grid(alpha=0.3)
+    figure.axes[0].set_ylabel("test accuracy (%)")
+    lines, labels = figure.axes[0].get_legend_handles_labels()
+    figure.legend(lines, labels, loc="outside lower center", ncols=5, frameon=False)
+    return figure
+
+
+def best_published(dataset: str, labels: str) -> float:
+    """The highest cell of either paper for uniform labels under this noise, in percent."""
+    wanted = {"dataset": dataset, "transition": "uniform", "noise": "symmetric"} | NOISE[labels]
+    cells = _published()
+    return float(cells[(cells[list(wanted)] == pd.Series(wanted)).all(axis=1)]["mean"].max())
+
+
+def _published() -> pd.DataFrame:
+    cells = [vars(cell) | cell.settings for cell in published_cells()]
+    return pd.DataFrame([cell for cell in cells if cell["method"] != "supervised"])
+
+
+def _scratch_rows(results: Results) -> Iterator[list[str]]:
+    for name in (name for name in SCRATCH if name in results):
+        by_labels = results[name].groupby("labels", sort=False).accuracy
+        yield [SCRATCH[name], *(_spread(values) for _, values in by_labels)]
+        if name in PAPER_SETS:
+            yield ["the papers' best", *(f"{best_published(name, n):.1f}" for n in NOISE), "–"]
+
+
+def _ablation_rows(results: Results) -> Iterator[list[str]]:
+    runs = results["ablation"]
+    for name in ("mnist", "fashion_mnist"):
+        pooled = runs[runs.data == f"{name}, pixels"], results[name].query("labels == 'sym 0.6'")
+        features = _best_stop(runs[runs.data == f"{name}, features"]).max()
+        figures = (
+            best_published(name, "sym 0.6"),
+            features,
+            *(100 * r.accuracy.mean() for r in pooled),
+        )
+        yield [SCRATCH[name], *(f"{figure:.1f}" for figure in figures)]
+
+
+def _table_rows(runs: pd.DataFrame) -> Iterator[list[str]]:
+    for (name, labels), own in runs.groupby(["data", "labels"], sort=False):
+        figures = [*_best_stop(own)[[*BASELINES, "auto"]], 100 * own.confidence.mean()]
+        yield [str(name), str(labels), *(f"{figure:.1f}" for figure in figures)]
+
+
+def _best_stop(runs: pd.DataFrame) -> pd.Series:
+    """Each method's mean at the last or the best validation epoch, whichever flatters it."""
+    return 100 * runs.groupby("method")[["accuracy", "stopped_early"]].mean().max(axis=1)
+
+
+def _spread(accuracies: pd.Series) -> str:
+    return f"{100 * accuracies.mean():.1f} ± {100 * accuracies.std():.1f}"
+
+
+def _markdown(header: list[str], rows: Iterable[list[str]]) -> str:
+    return "\n".join(f"| {' | '.join(row)} |" for row in [header, ["---"] * len(header), *rows])
