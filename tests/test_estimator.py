@@ -227,7 +227,7 @@ def test_a_methods_own_parameters_and_decoder_are_used_and_kept(data, tmp_path):
         ({"loss": "mae"}, "auto takes no loss"),
         ({"method": "scl_nl", "loss": "mae"}, "takes no loss"),
         ({"method": "exclusion", "loss": "sl"}, "cannot use the loss sl"),
-        ({"method": "pocr"}, "needs uint8 images"),
+        ({"method": "pocr"}, "needs images"),
         ({"method": "supervised"}, "none are known"),
         ({"model": "forest"}, "Unknown model"),
         ({"transition": np.full((4, 4), 0.25)}, "singular"),

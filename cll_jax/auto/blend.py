@@ -17,6 +17,7 @@ from scipy.optimize import minimize
 from scipy.special import expit, softmax
 
 from cll_jax.auto import likelihood
+from cll_jax.auto.confidence import factor_for
 from cll_jax.auto.neighbours import padded_size
 from cll_jax.data.marks import Marks
 from cll_jax.report.evidence import bias_test, count_table
@@ -24,6 +25,7 @@ from cll_jax.report.evidence import bias_test, count_table
 _MOST_ROWS = 100_000
 # With more labels than this, a few parameters gain too little from seeing them to matter.
 _FEW_ROWS = 5_000
+_SPREADS = np.geomspace(0.3, 5, 16)  # that the usual blend's logits may have
 _BIAS_ALARM = 0.001
 _TOLERANCE = 0.01  # in nats
 
@@ -123,7 +125,8 @@ def fit_blend(
     size, labels = len(t_hat), max(float(marks.weights @ marks.counts.sum(1)), 1.0)
     scores = np.stack([own.scores[rows, folds] for own in candidates], 2)
     usual = np.array([own.usual_weight for own in candidates])
-    usual *= _factor_for(expected.confidence, scores[:_FEW_ROWS] @ usual)
+    logits = scores[:_FEW_ROWS] @ usual
+    usual *= factor_for(expected.confidence, logits, _SPREADS / (logits.std() or 1))
     predictions, unit = (scores @ usual).argmax(1), size / math.sqrt(labels + size**2)
     alarm = bias_test(predictions, marks.counts > 0, t_hat)[0] < _BIAS_ALARM
     biased = expected.may_be_biased and alarm
@@ -158,13 +161,6 @@ def fit_blend(
     return Blend(np.exp(found.log_weights), found.offsets, expit(noise), np.exp(bias))
 
 
-def _factor_for(confidence: float, logits: np.ndarray) -> float:
-    """The factor on the logits that gives the predicted classes this mean probability."""
-    factors = np.geomspace(0.3, 5, 16) / (logits.std() or 1)
-    reached = [softmax(factor * logits, axis=1).max(1).mean() for factor in factors]
-    return float(np.interp(confidence, reached, factors))
-
-
 def _minimised(evaluate: Any, first: _Parameters, units: _Parameters) -> _Parameters:
     ends = np.cumsum([part.size for part in first])[:-1]
     scale = np.concatenate([np.full(p.size, unit) for p, unit in zip(first, units, strict=True)])
@@ -190,6 +186,7 @@ def _label_model(parameters: _Parameters, unit: Any) -> tuple[Any, Any]:
     return noise, unit * (columns + parameters.cells)
 
 
+@jax.default_matmul_precision("highest")  # a line search needs more than an accelerator's default
 def _objective(
     parameters: _Parameters, problem: _Problem, weights: jax.Array, shares: jax.Array
 ) -> jax.Array:

@@ -7,26 +7,34 @@ import numpy as np
 from scipy.optimize import minimize_scalar
 from scipy.special import log_softmax, logsumexp
 
+from cll_jax.auto.confidence import factor_for, stability
 from cll_jax.auto.crossfit import CrossFit
 from cll_jax.auto.heads import Heads, Trained
 from cll_jax.auto.predictor import Predictor
 from cll_jax.data.marks import Marks
 
 # The standard deviation of the prior on the logarithm of the factor.
-_DOUBT = 0.3
+_DOUBT = 0.15
 _SAMPLE_ROWS = 10_000
 
 
 def calibrated(trained: Trained, heads: Heads, matrices: np.ndarray) -> Trained:
-    """Multiplies the logits by the factor under which the held-out labels are likeliest."""
+    """Multiplies the logits by the factor under which the held-out labels are likeliest.
+
+    Unless those labels insist, the model is no surer than its predictions are stable.
+    """
+    inputs = heads.crossfit.inputs
+    scores = trained.scores(inputs, np.arange(0, len(inputs), 4 * len(inputs) // _SAMPLE_ROWS + 1))
+    usual = math.log(factor_for(stability(scores), scores[:, -1], np.geomspace(0.05, 1, 16)))
 
     def scaled(log_factor: float) -> np.ndarray:
         return log_softmax(math.exp(log_factor) * trained.log_p, axis=1)
 
     def cost(log_factor: float) -> float:
-        return heads.losses(scaled(log_factor), matrices).sum() + (log_factor / _DOUBT) ** 2 / 2
+        surprise = ((log_factor - usual) / _DOUBT) ** 2 / 2
+        return heads.losses(scaled(log_factor), matrices).sum() + surprise
 
-    best = minimize_scalar(cost, bounds=(-2, 2), options={"xatol": 0.02}).x
+    best = minimize_scalar(cost, bounds=(-3, 2), options={"xatol": 0.02}).x
     predictors = [dataclasses.replace(own, sharpness=math.exp(best)) for own in trained.predictors]
     return Trained(trained.name, predictors, scaled(best))
 

@@ -112,13 +112,13 @@ def _balancing(
 
 
 def _decoder(t_hat: np.ndarray) -> np.ndarray:
-    """[K labels, K classes]: a damped inverse of T̂, which is about −I for uniform labels."""
+    """[K labels, K classes]: a damped inverse of T̂, which is −I for uniform labels of mean 0."""
     size, scale = len(t_hat), np.sqrt(np.maximum(t_hat.mean(0), 1e-3 / len(t_hat)))
     contrasts = (t_hat - t_hat.mean(0)) / scale
     gram = contrasts @ contrasts.T
     strength = np.trace(gram) / (size - 1)
     damped = np.linalg.solve(gram + strength * np.eye(size), contrasts / scale).T
-    return 2 * size * strength * damped * (size - 1) / size
+    return 2 * strength * damped * (size - 1) / size
 
 
 def _centred(counts: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

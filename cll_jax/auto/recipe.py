@@ -39,7 +39,7 @@ def learn(
     def fit_models(matrices: np.ndarray) -> list[tuple[str, np.ndarray]]:
         if found.has_columns:
             fitted.extend(heads.by_likelihood(matrices, between(on_progress, 0.3, 0.6)))
-        return [(f"the {own.name} model", own.scores(seen, rows)) for own in fitted]
+        return [(_part_name(own), own.scores(seen, rows)) for own in fitted]
 
     z = found.z if len(rows) == len(inputs) else found.z[rows]
     teacher = teach(z, graphs, marks.select(rows), fold_of[rows], choices, fit_models)
@@ -47,7 +47,8 @@ def learn(
     targets[rows] = teacher.probabilities
     best = heads.student(teacher.matrices, targets, between(on_progress, 0.7, 1.0))
     best, text = calibrated(best, heads, teacher.matrices), _describe(best, teacher)
-    for own in fitted:
+    # A model that is most of the teacher may lose by being copied.
+    for own in (own for own in fitted if teacher.parts[_part_name(own)] > 0.5):
         own = calibrated(own, heads, teacher.matrices)
         if _clearly_better(own, best, heads, teacher):
             best, text = own, f"forward correction, {own.name} model"
@@ -70,6 +71,10 @@ def _graphs(found: Representation, rows: np.ndarray, memo: dict[str, Any]) -> li
         memo["graphs"] = [build_graph(view[rows]) for view in found.views]
         memo["graph_rows"] = rows
     return memo["graphs"]
+
+
+def _part_name(fitted: Trained) -> str:
+    return f"the {fitted.name} model"
 
 
 def _clearly_better(rival: Trained, holder: Trained, heads: Heads, teacher: Teacher) -> bool:

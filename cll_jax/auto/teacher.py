@@ -1,13 +1,13 @@
 """The candidates, and their blend: probabilities for the training rows, once for each fold."""
 
 import dataclasses
-import math
 from collections.abc import Callable
 
 import numpy as np
 
 from cll_jax.auto import pooling
 from cll_jax.auto.blend import Candidate, Expectations, fit_blend
+from cll_jax.auto.confidence import stability
 from cll_jax.auto.contract import Choices
 from cll_jax.auto.graph import Graph
 from cll_jax.auto.likelihood import ASSUMED_NOISE
@@ -84,11 +84,8 @@ def _plausible_confidence(candidates: list[Candidate], votes: np.ndarray) -> flo
     """How often a prediction is right, judged from how well folds and neighbours agree.
 
     Labels cannot tell a model's errors from their own, so with few of them this decides how sure
-    the model is. The folds' differences are doubled to stand for a fresh set of labels.
+    the model is.
     """
     rows = slice(None, None, len(votes) // 10_000 + 1)
     scores = np.sum([own.usual_weight * own.scores[rows] for own in candidates], 0)
-    whole = scores[:, -1:]
-    redrawn = whole + math.sqrt(scores.shape[1] - 2) * (scores[:, :-1] - whole)
-    stability = np.mean(redrawn.argmax(2) == whole.argmax(2))
-    return min(0.98, float(stability * np.sqrt(votes[rows, -1].max(1).mean())))
+    return min(0.98, float(stability(scores) * np.sqrt(votes[rows, -1].max(1).mean())))

@@ -74,7 +74,9 @@ def method_and_loss(
     """Finds a method and its loss, or its default one, and refuses what cannot be trained."""
     found = get_method(method)
     if found.views and not has_images:
-        raise InputError(f"Method {found.name} augments its inputs, so it needs uint8 images.")
+        raise InputError(
+            f"Method {found.name} augments its inputs, so it needs images; a run's must be uint8."
+        )
     if found.default_loss is None:
         if loss is not None:
             raise takes_no_loss(found.name)

@@ -4,7 +4,7 @@ import pytest
 from scipy.special import softmax
 
 from cll_jax import forward_correction, losses
-from cll_jax.auto.likelihood import LIKELIHOOD, log_evidence, posterior
+from cll_jax.auto.likelihood import LIKELIHOOD, known_evidence, log_evidence, posterior
 from cll_jax.data.marks import read_marks
 from cll_jax.methods import Assumptions, Context
 
@@ -12,19 +12,30 @@ T = np.array([[0.0, 0.7, 0.3], [0.4, 0.1, 0.5], [0.2, 0.8, 0.0]])
 UNIFORM = (1 - np.eye(3)) / 2
 
 
-def loss(logits, marks, noise=0.0, weights=None):
-    evidence = log_evidence(marks, T, noise).astype(np.float32)
+def loss(logits, marks, noise=0.0, weights=None, targets=0.0):
+    evidence = log_evidence(marks.counts, T, noise) + log_evidence(
+        marks.known_mask, np.eye(3), noise
+    )
+    labels = np.hstack([evidence, np.broadcast_to(targets, evidence.shape)]).astype(np.float32)
     weights = np.ones(len(logits), np.float32) if weights is None else np.float32(weights)
     context = Context(Assumptions.of(T), params=np.zeros(3, np.float32))
-    return LIKELIHOOD.objective(logits, evidence, weights, context)
+    return LIKELIHOOD.objective(logits, labels, weights, context)
 
 
 def test_evidence_against_a_hand_calculation():
     marks = read_marks(3, [[1, 2], [], [0, 0]], known=[None, 2, None], classes=range(3))
     assert np.allclose(
-        np.exp(log_evidence(marks, T, 0)), [[0.21, 0.05, 0], [0, 0, 1], [0, 0.16, 0.04]]
+        np.exp(log_evidence(marks.counts, T)), [[0.21, 0.05, 0], [1, 1, 1], [0, 0.16, 0.04]]
     )
-    assert np.allclose(np.exp(log_evidence(marks, T, 0.3))[1], [0.1, 0.1, 0.8])
+    assert np.allclose(np.exp(log_evidence(marks.counts, T, 0.3))[2], [0.01, 0.38**2, 0.24**2])
+    wrong = 0.02 / 3
+    assert np.allclose(np.exp(known_evidence(marks))[:2], [[1] * 3, [wrong, wrong, 0.98 + wrong]])
+
+
+def test_targets_add_their_cross_entropy():
+    logits, marks = np.float32([[0.3, -1.0, 2.0]]), read_marks(1, [1], classes=range(3))
+    added = loss(logits, marks, targets=[0.25, 0, 0.75]) - loss(logits, marks)
+    assert added == pytest.approx(-np.log(softmax(logits[0])) @ [0.25, 0, 0.75], 1e-5)
 
 
 def test_one_label_gives_the_forward_loss_and_a_true_one_cross_entropy():

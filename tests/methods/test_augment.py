@@ -82,5 +82,5 @@ def test_pocr_trains_through_the_loop_and_needs_images(blobs):
     data = {"x_train": x, "y_train": y, "x_test": x[:4], "y_test": y[:4]}
     (run,) = cll.sweep(dataset=data, method="pocr", model="linear", epochs=20, batch_size=64)
     assert run.test_accuracy == 1
-    with pytest.raises(cll.InputError, match="needs uint8 images"):
+    with pytest.raises(cll.InputError, match="needs images"):
         cll.sweep(dataset=blobs, method="pocr")

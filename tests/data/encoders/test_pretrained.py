@@ -205,7 +205,7 @@ def test_a_sweep_embeds_only_the_rows_it_uses_and_says_so(cli, crops, embedded):
     settings = {"dataset": "data.npz", "encoder": DEFAULTS["image"], "train_size": 6, "epochs": 20}
     settings |= {"model": "linear", "method": "forward,scl_nl", "out": "out"}
     flags = [f"--{name}={value}" for name, value in settings.items()]
-    assert "needs uint8 images" in cli("run", *flags, "--method=pocr")[2]
+    assert "needs images" in cli("run", *flags, "--method=pocr")[2]
     assert sum(embedded) == 1  # to learn the width
     status, out, _ = cli("run", *flags)
     assert (status, sum(embedded), out.count(f"pretrained {DEFAULTS['image']}")) == (0, 8, 2)
