@@ -37,8 +37,8 @@ class ComplementaryClassifier(ClassifierMixin, BaseEstimator):
 
     Args:
         classes: all the classes, in the order of `classes_`. By default, those that labels name.
-        method: "auto" chooses its own training from held-out labels. Otherwise any method of
-            `cll-jax run`, or a function.
+        method: "auto" pools the labels of similar rows, and finds their noise and bias itself.
+            Otherwise any method of `cll-jax run`, or a function.
         loss: the base loss of such a method.
         model: a name such as "linear", "mlp" or "cnn", or a Flax module.
         transition: [K, K] with P(label j | class i) in row i, or its file; uniform by default.

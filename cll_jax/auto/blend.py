@@ -8,6 +8,7 @@ so little that the priors matter: without evidence, the blend stays at its usual
 
 import dataclasses
 import math
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
@@ -137,9 +138,14 @@ def fit_blend(
         return whole
 
     problem = _Problem(
-        *map(padded, (scores, marks.counts, likelihood.known_evidence(marks))),
-        *map(np.float32, (np.log(usual), t_hat, expected.firmness, unit * expected.may_be_biased)),
-        biased,
+        scores=padded(scores),
+        counts=padded(marks.counts),
+        known=padded(likelihood.known_evidence(marks)),
+        usual=np.float32(np.log(usual)),
+        t_hat=np.float32(t_hat),
+        firmness=np.float32(expected.firmness),
+        bias_unit=np.float32(unit * expected.may_be_biased),
+        biased=biased,
     )
     placed, zeros = jax.device_put(problem), np.zeros(size)
     table = count_table(predictions, marks.counts) + 1
@@ -161,7 +167,12 @@ def fit_blend(
     return Blend(np.exp(found.log_weights), found.offsets, expit(noise), np.exp(bias))
 
 
-def _minimised(evaluate: Any, first: _Parameters, units: _Parameters) -> _Parameters:
+def _minimised(
+    evaluate: Callable[[_Parameters], tuple[jax.Array, _Parameters]],
+    first: _Parameters,
+    units: _Parameters,
+) -> _Parameters:
+    """L-BFGS from `first`, on parameters that are measured in their `units`."""
     ends = np.cumsum([part.size for part in first])[:-1]
     scale = np.concatenate([np.full(p.size, unit) for p, unit in zip(first, units, strict=True)])
 

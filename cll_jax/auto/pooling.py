@@ -42,7 +42,7 @@ def label_signal(marks: Marks, t_hat: np.ndarray, seen: np.ndarray, unbias: bool
 
 def over_graph(graph: Graph, signal: np.ndarray, widths: list[int]) -> Iterator[np.ndarray]:
     """The signal after walks of each of the rising widths."""
-    values, done = _padded(signal, graph).reshape(len(graph.steps), -1), 0
+    values, done = jnp.asarray(_padded(signal, graph).reshape(len(graph.steps), -1)), 0
     for width in widths:
         values, done = spread(graph, values, width - done), width
         # A short walk of even length would all but miss the very nearest neighbours.
@@ -73,7 +73,8 @@ def consensus(graph: Graph, scores: np.ndarray, shares: np.ndarray, firm: bool) 
     sample = np.resize(chosen, min(size, _BALANCED_ROWS))
     weights = np.float32(np.arange(len(sample)) < rows) / len(chosen)
     field = _padded(_LABEL_PULL * scores / (scores.std() or 1), graph)
-    holds = np.float32([1.0] * _HELD_ROUNDS + [1.0 if firm else _LOOSE_HOLD] * _FREE_ROUNDS)
+    holds = np.ones(_HELD_ROUNDS + _FREE_ROUNDS, np.float32)
+    holds[_HELD_ROUNDS:] = 1 if firm else _LOOSE_HOLD
     return np.asarray(_votes(graph, field, np.float32(shares), holds, sample, weights))[:rows]
 
 

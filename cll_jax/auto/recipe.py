@@ -34,7 +34,8 @@ def learn(
 
     # A user's own model gets the inputs that it was written for.
     seen = Rows(found.z.shape, found.z.__getitem__) if choices.model is None else inputs
-    heads, fitted = Heads(CrossFit(seen, fold_of, choices.seed), marks, choices), []
+    heads = Heads(CrossFit(seen, fold_of, choices.seed), marks, choices)
+    fitted: list[Trained] = []
 
     def fit_models(matrices: np.ndarray) -> list[tuple[str, np.ndarray]]:
         if found.has_columns:

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from sklearn.linear_model import LogisticRegressionCV
 
 import cll_jax
 from cll_jax import auto
@@ -19,7 +20,7 @@ from experiments.auto import sources
 
 Records = Iterator[dict[str, Any]]
 
-NOISE = {
+NOISE: dict[str, dict[str, Any]] = {
     "sym 0": {"noise_rate": 0.0},
     "sym 0.2": {"noise_rate": 0.2},
     "sym 0.6": {"noise_rate": 0.6},
@@ -49,7 +50,8 @@ def pretrained(folder: Path, seeds: Sequence[int]) -> Records:
     shared = {"encoder": IMAGE_ENCODER, "data_dir": folder, "seed": seeds}
     yield from _runs("cifar10", kinds, dataset="cifar10", train_size=ENCODED_ROWS, **shared)
     whole = load_dataset("cifar10", folder).head(ENCODED_ROWS)
-    generator, thinned = np.random.default_rng(0), {}
+    generator = np.random.default_rng(0)
+    thinned: dict[str, np.ndarray] = {}
     for part in ("train", "test"):
         x, y = getattr(whole, f"x_{part}"), getattr(whole, f"y_{part}")
         kept = generator.random(len(y)) < _KEPT[y]
@@ -60,15 +62,15 @@ def pretrained(folder: Path, seeds: Sequence[int]) -> Records:
 
 def text(folder: Path, seeds: Sequence[int]) -> Records:
     """AG News with one clean label a text, beside a linear model that has the true labels."""
-    from sklearn.linear_model import LogisticRegressionCV
-
     texts, classes = sources.news(folder)
     for encoder in (TEXT_ENCODER, "tfidf"):
+        settings: dict[str, Any] = {"encoder": encoder, "text_column": "text", "image_column": None}
         for seed in seeds:
             data = sources.split(texts, classes, seed)
-            settings = {"encoder": encoder, "text_column": "text", "image_column": None}
             x, y = data["x_train"], data["y_train"]
-            embed, rows = fit_embeddings(x, np.ones(len(x), bool), settings)
+            embedded = fit_embeddings(x, np.ones(len(x), bool), settings)
+            assert embedded is not None
+            embed, rows = embedded
             linear = LogisticRegressionCV(Cs=np.logspace(-4, 0, 5), max_iter=500)
             linear.fit(rows[np.arange(len(x))], y)
             seen = embed.encode(data["x_test"])[np.arange(len(data["y_test"]))]
@@ -111,7 +113,7 @@ def ablation(folder: Path, seeds: Sequence[int]) -> Records:
             method=["forward", "backward_ga"],
             seed=seeds,
             epochs=20,
-            **NOISE["sym 0.6"],  # type: ignore[arg-type]
+            **NOISE["sym 0.6"],
         )
         yield from (_record(f"{name}, features", "sym 0.6", run) for run in runs)
         train, test = (_scaled(x, (len(x), x[0].size)) for x in (whole.x_train, whole.x_test))

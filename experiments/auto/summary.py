@@ -35,10 +35,10 @@ def tables(results: Results) -> Iterator[str]:
     if "tables" in results:
         header = ["table", "labels", *BASELINES, "auto", "its confidence"]
         yield _markdown(header, _table_rows(results["tables"]))
-    for name in (name for name in ("pretrained", "text") if name in results):
-        groups = results[name].groupby(["data", "labels", "method"], sort=False)
-        rows = ([*map(str, key), _spread(runs.accuracy)] for key, runs in groups)
-        yield _markdown(["data", "labels", "method", "accuracy"], rows)
+    if "pretrained" in results:
+        yield _crossed(results["pretrained"], "labels", "data")
+    if "text" in results:
+        yield _crossed(results["text"], "data", "method")
     if "cost" in results:
         jobs = results["cost"].itertuples()
         rows = ([j.job, f"{j.seconds:.0f}", f"{j.peak_gb:.1f}", f"{j.accuracy:.1%}"] for j in jobs)
@@ -86,7 +86,7 @@ def _scratch_rows(results: Results) -> Iterator[list[str]]:
         by_labels = results[name].groupby("labels", sort=False).accuracy
         yield [SCRATCH[name], *(_spread(values) for _, values in by_labels)]
         if name in PAPER_SETS:
-            yield ["the papers' best", *(f"{best_published(name, n):.1f}" for n in NOISE), "–"]
+            yield ["the papers' best", *(f"{best_published(name, n):.2f}" for n in NOISE), "–"]
 
 
 def _ablation_rows(results: Results) -> Iterator[list[str]]:
@@ -106,6 +106,13 @@ def _table_rows(runs: pd.DataFrame) -> Iterator[list[str]]:
     for (name, labels), own in runs.groupby(["data", "labels"], sort=False):
         figures = [*_best_stop(own)[[*BASELINES, "auto"]], 100 * own.confidence.mean()]
         yield [str(name), str(labels), *(f"{figure:.1f}" for figure in figures)]
+
+
+def _crossed(runs: pd.DataFrame, down: str, across: str) -> str:
+    cells = runs.groupby([down, across]).accuracy.agg(_spread)
+    names = list(runs[across].unique())
+    rows = ([row, *(cells.get((row, name), "–") for name in names)] for row in runs[down].unique())
+    return _markdown([down, *names], rows)
 
 
 def _best_stop(runs: pd.DataFrame) -> pd.Series:
