@@ -107,7 +107,8 @@ def ablation(folder: Path, seeds: Sequence[int]) -> Records:
         found = represent(_scaled(whole.x_train, whole.x_train.shape))
         assert found.fixed is not None
         z_test = project(_scaled(whole.x_test, whole.x_test.shape), found.fixed)
-        data = {"x_train": found.z, "x_test": z_test}
+        # As one channel they share a scale; standardising each would blow up the weakest.
+        data = {"x_train": found.z[..., None, None], "x_test": z_test[..., None, None]}
         runs = cll_jax.sweep(
             dataset=data | {"y_train": whole.y_train, "y_test": whole.y_test},
             method=["forward", "backward_ga"],
