@@ -73,12 +73,14 @@ class Blend:
         weights: [folds + 1, candidates].
         offsets, noise: [folds + 1, K].
         bias: [folds + 1, K, K], the factors exp(u_j + v_ij).
+        biased: whether the labels have been shown to be.
     """
 
     weights: np.ndarray
     offsets: np.ndarray
     noise: np.ndarray
     bias: np.ndarray
+    biased: bool
 
     def scores(self, candidates: list[Candidate]) -> np.ndarray:
         """Σ_c a_c·scores_c, [n, folds + 1, K], without the offsets."""
@@ -164,7 +166,7 @@ def fit_blend(
     fits = [fitted(fold) if len(rows) <= _FEW_ROWS else whole for fold in others]
     found = _Parameters(*map(np.stack, zip(*fits, whole, strict=True)))
     noise, bias = _label_model(found, problem.bias_unit)
-    return Blend(np.exp(found.log_weights), found.offsets, expit(noise), np.exp(bias))
+    return Blend(np.exp(found.log_weights), found.offsets, expit(noise), np.exp(bias), biased)
 
 
 def _minimised(

@@ -73,11 +73,27 @@ def teach(
         expected = expected._replace(shares=(votes.sum(0) + shares) / (len(z) + 1))
     expected = expected._replace(confidence=_plausible_confidence(candidates, votes))
     blend = fit_blend(candidates, marks, fold_of, expected)
+    probabilities = blend.probabilities(candidates)
+    if not (given or blend.biased) and _one_class_does_better(probabilities, marks, fold_of):
+        # A very common class, hardly ever named, has been taken for a bias against naming it.
+        implied = (seen * marks.weights[:, None]).T @ marks.counts @ choices.assumptions.t_inv
+        implied = np.maximum(implied, 1)
+        shares = implied / implied.sum(1, keepdims=True)
+        expected = Expectations(t_hat, False, shares, _GIVEN_SHARES, confidence=0)
+        blend = fit_blend(candidates, marks, fold_of, expected)
+        probabilities = blend.probabilities(candidates)
 
     parts = dict.fromkeys((own.name for own in candidates), 0.0)
     for own, weight in zip(candidates, blend.weights[-1] / blend.weights[-1].sum(), strict=True):
         parts[own.name] += float(weight)
-    return Teacher(blend.probabilities(candidates), blend.matrices(t_hat), parts, len(candidates))
+    return Teacher(probabilities, blend.matrices(t_hat), parts, len(candidates))
+
+
+def _one_class_does_better(probabilities: np.ndarray, marks: Marks, fold_of: np.ndarray) -> bool:
+    """Whether always predicting the least named class would contradict far fewer labels."""
+    rows, mask = np.arange(len(fold_of)), marks.counts > 0
+    hits, fewest = mask[rows, probabilities[rows, fold_of].argmax(1)].sum(), mask.sum(0).min()
+    return bool(hits > 2 * fewest and hits - fewest > 3 * np.sqrt(hits + fewest))
 
 
 def _plausible_confidence(candidates: list[Candidate], votes: np.ndarray) -> float:

@@ -81,9 +81,7 @@ def test_a_fitted_model_takes_over_where_neighbours_say_little():
 def test_labels_that_say_nothing_are_never_reported_as_learned():
     for seed in range(4):
         x, y = clusters(200, seed)
-        report = (
-            ComplementaryClassifier().fit(x, np.random.default_rng(seed).permutation(y)).report_
-        )
+        report = ComplementaryClassifier().fit(x, drawn(y, np.full((4, 4), 0.25), seed)).report_
         assert not report.learned and report.accuracy_bound.low < 0.25
 
 
@@ -97,6 +95,12 @@ def test_rows_beyond_the_graphs_room_are_still_judged(monkeypatch):
 def test_identical_rows_get_the_class_that_is_never_ruled_out():
     clf = ComplementaryClassifier(range(4)).fit(np.ones((40, 8)), np.arange(40) % 3)
     assert clf.predict(np.ones((1, 8)))[0] == 3 and not clf.report_.learned
+
+
+def test_inputs_that_say_nothing_leave_the_commonest_class():
+    x, y = clusters(1000, 0, (0.85, 0.05, 0.05, 0.05), apart=0)
+    not_y = (y + np.random.default_rng(5).integers(1, 4, 1000)) % 4
+    assert accuracy(ComplementaryClassifier().fit(x, not_y), x, y) > 0.8
 
 
 def test_two_rows_are_enough_to_fit():
