@@ -20,6 +20,7 @@ ENCODERS = [pytest.mark.extras, pytest.mark.skipif(not is_installed(), reason="n
     "page",
     [
         "README.md",
+        "docs/own-data.md",
         "docs/maths.md",
         "docs/running.md",
         "docs/methods.md",
@@ -29,6 +30,7 @@ ENCODERS = [pytest.mark.extras, pytest.mark.skipif(not is_installed(), reason="n
 )
 def test_the_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    (tmp_path / "examples").symlink_to(ROOT / "examples")
     examples = re.findall(r"```python\n(.*?)```", (ROOT / page).read_text("utf-8"), re.DOTALL)
     assert examples
     exec("\n".join(examples), {})

@@ -99,8 +99,8 @@ class CrossFit:
                 labels=np.pad(np.float32(task.labels), ((0, padding), (0, 0))),
                 weights=np.pad(np.float32(task.weights), (0, padding)),
             )
-            size = np.zeros(length * program.batch_size)
-            jobs.append(_Rounds(self._seed, task, size, rows[:0], rates, rows))
+            stretch = np.resize(rows, length * program.batch_size)
+            jobs.append(_Rounds(self._seed, task, stretch, rows[:0], rates, rows))
         trainer = Trainer(program, jobs, self._feed, None if self._feed.resident else _STREAMING)
         for index in range(rounds):
             on_progress(index / rounds)

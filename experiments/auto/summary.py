@@ -94,12 +94,8 @@ def _ablation_rows(results: Results) -> Iterator[list[str]]:
     for name in ("mnist", "fashion_mnist"):
         pooled = runs[runs.data == f"{name}, pixels"], results[name].query("labels == 'sym 0.6'")
         features = _best_stop(runs[runs.data == f"{name}, features"]).max()
-        figures = (
-            best_published(name, "sym 0.6"),
-            features,
-            *(100 * r.accuracy.mean() for r in pooled),
-        )
-        yield [SCRATCH[name], *(f"{figure:.1f}" for figure in figures)]
+        ours = [f"{mean:.1f}" for mean in (features, *(100 * r.accuracy.mean() for r in pooled))]
+        yield [SCRATCH[name], f"{best_published(name, 'sym 0.6'):.2f}", *ours]
 
 
 def _table_rows(runs: pd.DataFrame) -> Iterator[list[str]]:
