@@ -1,7 +1,7 @@
 """Descriptions of small images that need no labels and no pretrained model.
 
 Every image gives histograms of gradient directions. A colour image also gives the pooled responses
-of filters that are learned from its whitened patches (Coates, Lee and Ng, 2011).
+of filters that are learned from its whitened patches by k-means.
 """
 
 import jax

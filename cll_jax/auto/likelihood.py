@@ -9,7 +9,7 @@ from cll_jax.corrections import safe_divide
 from cll_jax.data.marks import Marks
 from cll_jax.methods import Assumptions, Context, Method
 
-# A fitted model takes this share of labels to be drawn at random, which bounds what a wrong one costs.
+# Fitted models take this share of labels to be random, which bounds what a wrong one costs.
 ASSUMED_NOISE = 0.15
 _KNOWN_NOISE = 0.02
 # Weight decay reaches every parameter. Scaled up, the classes' offsets hardly feel it.
