@@ -1,5 +1,6 @@
 """`auto`: represent the rows, pool their labels, blend the candidates, and distil the blend."""
 
+import dataclasses
 import math
 from typing import Any
 
@@ -23,6 +24,9 @@ def learn(
     inputs: Rows, marks: Marks, choices: Choices, on_progress: Progress, memo: dict[str, Any]
 ) -> Learned:
     """Every row of `marks` has some weight; not every row has a label."""
+    # Repeats on one row are seldom independent, so they only say which of its labels to trust.
+    most = np.maximum(marks.counts.max(1, keepdims=True), 1)
+    marks = dataclasses.replace(marks, counts=marks.counts / most)
     if "representation" not in memo:
         memo["representation"] = represent(inputs)
     found: Representation = memo["representation"]

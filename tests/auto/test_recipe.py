@@ -70,6 +70,14 @@ def test_more_labels_of_either_kind_do_better():
     assert one < eight - 0.02 and eight < true + 0.01
 
 
+def test_saying_a_label_again_changes_nothing():
+    x, y = clusters(300, 0)
+    once, often = (np.repeat(drawn(y)[:, None], times, 1) for times in (1, 30))
+    expected = ComplementaryClassifier().fit(x, once).predict_proba(x)
+    assert np.array_equal(ComplementaryClassifier().fit(x, often).predict_proba(x), expected)
+    assert np.mean(expected.argmax(1) == y) > 0.98
+
+
 def test_a_fitted_model_takes_over_where_neighbours_say_little():
     generator = np.random.default_rng(0)
     x = generator.normal(size=(3000, 8))
