@@ -28,10 +28,10 @@ def nearest_neighbours(points: np.ndarray, count: int) -> np.ndarray:
     """
     points = _with_ties_broken(points)
     rows = np.arange(len(points))
-    found = np.empty((len(points), count + 1), np.int32)
     if len(points) <= _EXACT_ROWS:
         found = _search(points, points, count + 1, padded_size(len(points)))
     else:
+        found = np.empty((len(points), count + 1), np.int32)
         landmarks = _landmarks(points)
         cells = _search(points, landmarks, min(_PROBES, len(landmarks)), len(landmarks))
         members = _grouped(cells[:, 0], len(landmarks))

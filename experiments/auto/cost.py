@@ -1,9 +1,5 @@
 """Time and memory of `auto`, each in a new process with nothing compiled yet."""
 
-import concurrent.futures
-import multiprocessing
-import resource
-import sys
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -15,6 +11,7 @@ import cll_jax
 from cll_jax.data import load_dataset
 from experiments.auto import sources
 from experiments.auto.accuracy import Records
+from experiments.processes import in_new_process, peak_bytes
 
 
 def cost(folder: Path, seeds: Sequence[int]) -> Records:
@@ -27,9 +24,7 @@ def cost(folder: Path, seeds: Sequence[int]) -> Records:
         "600,000 images": (_shifted_digits, 10),
     }
     for name, job in jobs.items():
-        context = multiprocessing.get_context("spawn")
-        with concurrent.futures.ProcessPoolExecutor(1, context) as pool:
-            yield {"job": name} | pool.submit(_measure, folder, *job).result()
+        yield {"job": name} | in_new_process(_measure, folder, *job)
 
 
 def _measure(folder: Path, prepare: Callable[..., Callable[[], float]], option: Any) -> dict:
@@ -38,9 +33,7 @@ def _measure(folder: Path, prepare: Callable[..., Callable[[], float]], option: 
     started = time.perf_counter()
     accuracy = work()
     seconds = time.perf_counter() - started
-    unit = 1 if sys.platform == "darwin" else 1024
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit
-    return {"seconds": seconds, "peak_gb": peak / 1e9, "accuracy": accuracy}
+    return {"seconds": seconds, "peak_gb": peak_bytes() / 1e9, "accuracy": accuracy}
 
 
 def _small_table(folder: Path, _: None) -> Callable[[], float]:

@@ -1,0 +1,20 @@
+"""Measuring a piece of work apart from whatever ran before it."""
+
+import concurrent.futures
+import multiprocessing
+import resource
+import sys
+from collections.abc import Callable
+from typing import Any
+
+
+def in_new_process(function: Callable[..., Any], *arguments: Any) -> Any:
+    context = multiprocessing.get_context("spawn")
+    with concurrent.futures.ProcessPoolExecutor(1, context) as pool:
+        return pool.submit(function, *arguments).result()
+
+
+def peak_bytes() -> int:
+    """The most memory that this process has held."""
+    unit = 1 if sys.platform == "darwin" else 1024
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit
