@@ -1,0 +1,62 @@
+"""What commit 99fee89 stored opens, predicts the same and resumes. Never regenerate those files."""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.datasets import load_digits
+
+import cll_jax
+
+STORED = Path(__file__).parent / "99fee89"
+NEW_PENGUINS = Path(__file__).parents[2] / "examples" / "new_penguins.csv"
+
+
+def test_a_model_of_a_table_writes_the_same_predictions(cli):
+    assert cli("predict", STORED / "penguins.cll", NEW_PENGUINS)[0] == 0
+    written, expected = (pd.read_csv(Path(folder, "predictions.csv")) for folder in (".", STORED))
+    pd.testing.assert_frame_equal(written, expected, atol=1e-5)
+
+
+def test_a_model_keeps_its_report():
+    report = cll_jax.load(STORED / "penguins.cll").report_
+    assert report.accuracy_bound == pytest.approx((0.977, 0.903, 0.998), abs=1e-3)
+    assert (report.rows, report.learned, report.bias) == (258, True, None)
+
+
+def test_a_model_of_images_keeps_the_scale_of_its_pixels():
+    images = load_digits(n_class=4).images[300:303].astype(np.uint8)
+    expected = [
+        [0.24391, 0.24749, 0.24757, 0.26104],
+        [0.25252, 0.26646, 0.24663, 0.23439],
+        [0.24135, 0.24964, 0.24925, 0.25976],
+    ]
+    probabilities = cll_jax.load(STORED / "digits.cll").predict_proba(images)
+    assert np.allclose(probabilities, expected, atol=2e-5)
+
+
+def test_a_sheet_of_questions_is_read_once_it_is_answered(cli):
+    sheet = pd.read_csv(STORED / "questions.csv")
+    rows = sheet["id"].str.removeprefix("row-").astype(int) - 1
+    right = pd.read_csv(NEW_PENGUINS)["species"].to_numpy()[rows] == sheet["class"]
+    sheet.assign(answer=np.where(right, "yes", "no")).to_csv("answers.csv", index=False)
+    status, text, _ = cli(
+        "evaluate", STORED / "penguins.cll", NEW_PENGUINS, "--answers=answers.csv"
+    )
+    assert status == 0
+    assert f"{(~right).sum()} complementary labels and {right.sum()} true labels on 12 " in text
+
+
+def test_a_folder_of_auto_runs_resumes(blobs, tmp_path):
+    """Of its three seeds, the first two are finished."""
+    shutil.copytree(STORED / "auto_sweep", tmp_path, dirs_exist_ok=True)
+    stored = json.loads((tmp_path / "results.json").read_text())["runs"]
+    results = cll_jax.sweep(dataset=blobs, method="auto", seed=[0, 1, 2], out=tmp_path)
+    assert [run.seed for run in results] == [0, 1, 2]
+    for run, record in zip(results.runs[:2], stored, strict=True):
+        assert record.items() <= run.record.items()
+    for run in results:
+        assert np.mean(run.predict(blobs["x_test"]) == blobs["y_test"]) == run.test_accuracy
