@@ -8,8 +8,8 @@ import jax
 import jax.numpy as jnp
 from jax.typing import ArrayLike
 
-from cll_jax.errors import is_concrete
-from cll_jax.transition import check_positive_weights
+from cll_jax.maths.tracing import is_concrete
+from cll_jax.maths.transition import check_positive_weights
 
 __all__ = ["cce", "gce", "mae", "mse", "sl", "wmae"]
 

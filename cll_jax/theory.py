@@ -13,9 +13,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax.typing import ArrayLike
 
-from cll_jax.corrections import backward_correction
-from cll_jax.errors import InputError, unknown_name
-from cll_jax.transition import check_matrix, check_shares, inverse
+from cll_jax._base.errors import InputError, unknown_name
+from cll_jax.maths.corrections import backward_correction
+from cll_jax.maths.transition import check_matrix, check_shares, inverse
 
 __all__ = [
     "Conditions",

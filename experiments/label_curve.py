@@ -18,10 +18,10 @@ from sklearn import datasets
 from sklearn.model_selection import train_test_split
 
 import cll_jax
-from cll_jax.cli import console, runtime
-from cll_jax.cli.flags import Flags
+from cll_jax._base.files import atomic_path, write_text
 from cll_jax.cli.main import guarded
-from cll_jax.files import atomic_path, write_text
+from cll_jax.cli.shared import console, runtime
+from cll_jax.cli.shared.flags import Flags
 
 BUDGETS = {"wine": (15, 30, 60, 120), "digits": (100, 300, 650, 1300, 2600, 5200)}
 # Each kind of label, with its colour.

@@ -4,7 +4,7 @@ import dataclasses
 import itertools
 from typing import Any
 
-from cll_jax.report.published import published_cells
+from cll_jax.sweeps.report.published import published_cells
 from cll_jax.training.protocols import PAPER_DATASETS, PROTOCOLS
 
 Cell = dict[str, Any]

@@ -6,18 +6,18 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from cll_jax.cli import console, runtime
-from cll_jax.cli.flags import Flags
+from cll_jax._base.errors import InputError, unknown_name
 from cll_jax.cli.main import guarded
 from cll_jax.cli.report import show_report
 from cll_jax.cli.run import announce, say
-from cll_jax.errors import InputError, unknown_name
-from cll_jax.report.published import CELL_SETTINGS
-from cll_jax.report.records import Record, group_by
+from cll_jax.cli.shared import console, runtime
+from cll_jax.cli.shared.flags import Flags
+from cll_jax.sweeps.plan import Plan
+from cll_jax.sweeps.records import Record, group_by
+from cll_jax.sweeps.report.published import CELL_SETTINGS
+from cll_jax.sweeps.runner import Sweep, open_sweep, part_of
+from cll_jax.sweeps.settings import parse_options
 from cll_jax.training import cluster
-from cll_jax.training.plan import Plan
-from cll_jax.training.settings import parse_options
-from cll_jax.training.sweep import Sweep, open_sweep, part_of
 from experiments.papers import Cell, Experiment, experiments
 
 

@@ -18,7 +18,7 @@ if "CLL_JAX_TEST_CACHE" not in os.environ:
     OWN_CACHE = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
     os.environ["CLL_JAX_TEST_CACHE"] = OWN_CACHE.name
 os.environ["CLL_JAX_CACHE"] = CACHE = os.environ["CLL_JAX_TEST_CACHE"]
-DATA = Path(os.environ.get("CLL_JAX_TEST_DATA", ROOT.parent / "shared" / "data"))
+DATA = os.environ.get("CLL_JAX_TEST_DATA")
 os.environ.pop("CLL_JAX_DATA", None)
 # A shell ignores Ctrl-C in background jobs, and the processes that tests start would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -38,9 +38,9 @@ def real_data():
     """Finds a file of real data, or skips the test."""
 
     def find(name):
-        if not (DATA / name).exists():
+        if not (DATA and Path(DATA, name).exists()):
             pytest.skip(f"{name} is not in the folder that CLL_JAX_TEST_DATA names")
-        return DATA / name
+        return Path(DATA, name).absolute()
 
     return find
 

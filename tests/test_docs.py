@@ -9,7 +9,7 @@ import pytest
 import cll_jax
 from cll_jax import models
 from cll_jax.cli.main import COMMANDS
-from cll_jax.data.encoders.checkpoints import is_installed
+from cll_jax.inputs.encoders.checkpoints import is_installed
 
 ROOT = Path(__file__).parent.parent
 REFERENCE = (ROOT / "docs/reference.md").read_text("utf-8")

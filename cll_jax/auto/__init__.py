@@ -1,10 +1,5 @@
-"""Learning from a user's data: the default recipe, or a named method, always cross-fitted."""
+"""The default learner: features of its own, labels pooled over similar rows, and a student."""
 
-from cll_jax.auto.contract import Choices, Learned
-from cll_jax.auto.learner import learn
-from cll_jax.auto.network import Projected
-from cll_jax.auto.predictor import Predictor
+from cll_jax.auto.recipe import VERSION, Learner
 
-NETWORKS: dict[str, type] = {"projected": Projected}
-
-__all__ = ["NETWORKS", "Choices", "Learned", "Predictor", "learn"]
+__all__ = ["VERSION", "Learner"]

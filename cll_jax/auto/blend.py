@@ -19,9 +19,9 @@ from scipy.special import expit, softmax
 
 from cll_jax.auto import likelihood
 from cll_jax.auto.confidence import factor_for
-from cll_jax.auto.neighbours import padded_size
-from cll_jax.data.marks import Marks
-from cll_jax.report.evidence import bias_test, count_table
+from cll_jax.auto.features.neighbours import padded_size
+from cll_jax.labels.statements import Labels
+from cll_jax.maths.evidence import bias_test, count_table
 
 _MOST_ROWS = 100_000
 # With more labels than this, a few parameters gain too little from seeing them to matter.
@@ -120,7 +120,7 @@ class _Problem(NamedTuple):
 
 
 def fit_blend(
-    candidates: list[Candidate], marks: Marks, fold_of: np.ndarray, expected: Expectations
+    candidates: list[Candidate], marks: Labels, fold_of: np.ndarray, expected: Expectations
 ) -> Blend:
     """The posterior's mode. `fold_of` is −1 for a row without labels."""
     rows = np.sort(np.random.default_rng(0).permutation(np.flatnonzero(fold_of >= 0))[:_MOST_ROWS])

@@ -8,10 +8,10 @@ from scipy.optimize import minimize_scalar
 from scipy.special import log_softmax, logsumexp
 
 from cll_jax.auto.confidence import factor_for, stability
-from cll_jax.auto.crossfit import CrossFit
 from cll_jax.auto.heads import Heads, Trained
-from cll_jax.auto.predictor import Predictor
-from cll_jax.data.marks import Marks
+from cll_jax.labels.statements import Labels
+from cll_jax.training.crossfit import CrossFit
+from cll_jax.training.predictor import Predictor
 
 # The standard deviation of the prior on the logarithm of the factor.
 _DOUBT = 0.15
@@ -35,11 +35,13 @@ def calibrated(trained: Trained, heads: Heads, matrices: np.ndarray) -> Trained:
         return heads.losses(scaled(log_factor), matrices).sum() + surprise
 
     best = minimize_scalar(cost, bounds=(-3, 2), options={"xatol": 0.02}).x
-    predictors = [dataclasses.replace(own, sharpness=math.exp(best)) for own in trained.predictors]
+    predictors = [
+        dataclasses.replace(own, inverse_temperature=math.exp(best)) for own in trained.predictors
+    ]
     return Trained(trained.name, predictors, scaled(best))
 
 
-def matching_shares(trained: Trained, crossfit: CrossFit, marks: Marks) -> Trained:
+def matching_shares(trained: Trained, crossfit: CrossFit, marks: Labels) -> Trained:
     """Shifts the offsets until the mean probabilities are the class shares (Sinkhorn's scaling)."""
     rows = np.arange(0, len(crossfit.inputs), len(crossfit.inputs) // _SAMPLE_ROWS + 1)
     weights = marks.weights[rows, None] / marks.weights[rows].sum()
@@ -53,7 +55,7 @@ def matching_shares(trained: Trained, crossfit: CrossFit, marks: Marks) -> Train
             shift += step
             if np.abs(step).max() < 1e-3:
                 break
-        offsets = predictor.offsets + shift / predictor.sharpness
+        offsets = predictor.offsets + shift / predictor.inverse_temperature
         return dataclasses.replace(predictor, offsets=offsets)
 
     predictors = [shifted(own) for own in trained.predictors]

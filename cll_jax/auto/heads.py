@@ -7,15 +7,16 @@ from collections.abc import Iterator
 import numpy as np
 from scipy.special import logsumexp
 
+from cll_jax._base.progress import Progress, between
 from cll_jax.auto import likelihood
-from cll_jax.auto.contract import Choices, Progress, between
-from cll_jax.auto.crossfit import CrossFit, Schedule
-from cll_jax.auto.predictor import Predictor
-from cll_jax.data.features import Rows
-from cll_jax.data.marks import Marks
+from cll_jax.inputs.rows import Rows
+from cll_jax.labels.statements import Labels
 from cll_jax.methods import registry
 from cll_jax.models import MLP, Linear, build_model
 from cll_jax.models.adapter import Network
+from cll_jax.training.choices import Choices
+from cll_jax.training.crossfit import CrossFit, Schedule
+from cll_jax.training.predictor import Predictor
 from cll_jax.training.step import Program, Task
 from cll_jax.training.trainer import seed_key
 
@@ -47,7 +48,7 @@ class Trained:
 class Heads:
     """Trains any number of networks on the same rows and folds."""
 
-    def __init__(self, crossfit: CrossFit, marks: Marks, choices: Choices) -> None:
+    def __init__(self, crossfit: CrossFit, marks: Labels, choices: Choices) -> None:
         self.crossfit, self._marks, self._choices = crossfit, marks, choices
         self.trained, size = 0, len(marks.classes)
         self._models = {"linear": Linear(size), "mlp": MLP(size, _HIDDEN)}

@@ -5,8 +5,8 @@ import jax.numpy as jnp
 import numpy as np
 from scipy.special import softmax
 
-from cll_jax.corrections import safe_divide
-from cll_jax.data.marks import Marks
+from cll_jax.labels.statements import Labels
+from cll_jax.maths.corrections import safe_divide
 from cll_jax.methods import Assumptions, Context, Method
 
 # Fitted models take this share of labels to be random, which bounds what a wrong one costs.
@@ -28,17 +28,17 @@ def log_evidence(counts: np.ndarray, matrix: np.ndarray, noise: float = 0.0) -> 
     return evidence
 
 
-def known_evidence(marks: Marks) -> np.ndarray:
+def known_evidence(marks: Labels) -> np.ndarray:
     """log P(a row's true label | class y), [n, K], allowing for a few wrong ones; 0 without."""
     return log_evidence(marks.known_mask, np.eye(len(marks.classes)), _KNOWN_NOISE)
 
 
-def all_evidence(marks: Marks, matrix: np.ndarray) -> np.ndarray:
+def all_evidence(marks: Labels, matrix: np.ndarray) -> np.ndarray:
     """log P(labels of both kinds | class y), [n, K], with no class ruled out for certain."""
     return log_evidence(marks.counts, matrix, _KNOWN_NOISE / 2) + known_evidence(marks)
 
 
-def posterior(scores: np.ndarray, marks: Marks, t_hat: np.ndarray) -> np.ndarray:
+def posterior(scores: np.ndarray, marks: Labels, t_hat: np.ndarray) -> np.ndarray:
     """P(y | x, labels) ∝ softmax(scores)_y·P(labels | y), [n, K], taking the labels as right.
 
     A known class overrules the other labels, and labels that leave no class possible are ignored.

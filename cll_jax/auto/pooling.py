@@ -10,8 +10,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from cll_jax.auto.graph import Graph, spread, step
-from cll_jax.data.marks import Marks
+from cll_jax.auto.features.graph import Graph, spread, step
+from cll_jax.labels.statements import Labels
 
 _RIDGE_RANKS = (4, 16, 64)
 # A class that is hardly ever named must not make its few labels count without limit.
@@ -22,7 +22,7 @@ _LABEL_PULL, _NEIGHBOUR_PULL = 2.0, 6.0
 _BALANCED_ROWS = 8192
 
 
-def label_signal(marks: Marks, t_hat: np.ndarray, seen: np.ndarray, unbias: bool) -> np.ndarray:
+def label_signal(marks: Labels, t_hat: np.ndarray, seen: np.ndarray, unbias: bool) -> np.ndarray:
     """What each row's own labels say for each class, [n, folds + 1, K], with mean 0.
 
     `seen` is [n, folds + 1]. Each label's frequency is subtracted, so that neither noise nor bias

@@ -6,35 +6,52 @@ from typing import Any
 
 import numpy as np
 
+from cll_jax._base.progress import Progress, between
 from cll_jax.auto.calibration import calibrated, matching_shares
-from cll_jax.auto.contract import Choices, Learned, Progress, between
-from cll_jax.auto.crossfit import CrossFit, assign_folds
-from cll_jax.auto.graph import Graph, build_graph
+from cll_jax.auto.features.graph import Graph, build_graph
+from cll_jax.auto.features.representation import Representation, represent
 from cll_jax.auto.heads import Heads, Trained
-from cll_jax.auto.representation import Representation, represent
 from cll_jax.auto.teacher import Teacher, teach
-from cll_jax.data.features import Rows
-from cll_jax.data.marks import Marks
+from cll_jax.inputs.rows import Rows
+from cll_jax.labels.statements import Labels
+from cll_jax.training.choices import Choices, Learned
+from cll_jax.training.crossfit import CrossFit, assign_folds
 
 # Of one candidate's scores. Rows beyond it reach only the networks, and not the graph.
 _MOST_VALUES = 40_000_000
 
 
-def learn(
-    inputs: Rows, marks: Marks, choices: Choices, on_progress: Progress, memo: dict[str, Any]
+# Raise this whenever a change gives other results, so that stored runs can be told from new ones.
+VERSION = 1
+
+
+class Learner:
+    """Learns from any number of labellings of the same inputs, and finds their features once."""
+
+    def __init__(self, inputs: Rows) -> None:
+        self._inputs, self._memo = inputs, dict[str, Any]()
+
+    def learn(self, labels: Labels, choices: Choices, on_progress: Progress) -> Learned:
+        """Every row has some weight, but not every row needs a label."""
+        return _learn(self._inputs, labels, choices, on_progress, self._memo)
+
+
+def _learn(
+    inputs: Rows, marks: Labels, choices: Choices, on_progress: Progress, memo: dict[str, Any]
 ) -> Learned:
     """Every row of `marks` has some weight; not every row has a label."""
     # Repeats on one row are seldom independent, so they only say which of its labels to trust.
     most = np.maximum(marks.counts.max(1, keepdims=True), 1)
-    marks = dataclasses.replace(marks, counts=marks.counts / most)
+    damped, marks = marks.counts / most, dataclasses.replace(marks)
+    vars(marks)["counts"] = damped
     if "representation" not in memo:
         memo["representation"] = represent(inputs)
     found: Representation = memo["representation"]
-    on_progress(0.1)
+    on_progress(0.1, "training")
     fold_of = assign_folds(marks, choices.folds, choices.seed)
     rows = _teacher_rows(fold_of, len(marks.classes))
     graphs = _graphs(found, rows, memo)
-    on_progress(0.2)
+    on_progress(0.2, "training")
 
     # A user's own model gets the inputs that it was written for.
     seen = Rows(found.z.shape, found.z.__getitem__) if choices.model is None else inputs

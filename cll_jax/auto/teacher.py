@@ -8,10 +8,10 @@ import numpy as np
 from cll_jax.auto import pooling
 from cll_jax.auto.blend import Candidate, Expectations, fit_blend
 from cll_jax.auto.confidence import stability
-from cll_jax.auto.contract import Choices
-from cll_jax.auto.graph import Graph
+from cll_jax.auto.features.graph import Graph
 from cll_jax.auto.likelihood import ASSUMED_NOISE
-from cll_jax.data.marks import Marks
+from cll_jax.labels.statements import Labels
+from cll_jax.training.choices import Choices
 
 # The usual weights; that of a width is before it is shared between the graphs.
 _WIDTHS = {2: 0.3, 4: 0.5, 8: 1.0, 16: 1.0, 32: 1.0, 64: 0.5, 128: 0.3}
@@ -43,7 +43,7 @@ class Teacher:
 def teach(
     z: np.ndarray,
     graphs: list[Graph],
-    marks: Marks,
+    marks: Labels,
     fold_of: np.ndarray,
     choices: Choices,
     fit_models: FitModels,
@@ -89,7 +89,7 @@ def teach(
     return Teacher(probabilities, blend.matrices(t_hat), parts, len(candidates))
 
 
-def _one_class_does_better(probabilities: np.ndarray, marks: Marks, fold_of: np.ndarray) -> bool:
+def _one_class_does_better(probabilities: np.ndarray, marks: Labels, fold_of: np.ndarray) -> bool:
     """Whether always predicting the least named class would contradict far fewer labels."""
     rows, mask = np.arange(len(fold_of)), marks.counts > 0
     hits, fewest = mask[rows, probabilities[rows, fold_of].argmax(1)].sum(), mask.sum(0).min()

@@ -5,14 +5,14 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from cll_jax.cli import tables
-from cll_jax.cli.flags import Flags
-from cll_jax.data import answers
-from cll_jax.data.limits import check_limit
-from cll_jax.data.notices import counted
-from cll_jax.data.tables import table_format, write_table
-from cll_jax.data.vocabulary import Vocabulary
-from cll_jax.errors import InputError
+from cll_jax._base.errors import InputError
+from cll_jax._base.limits import check_limit
+from cll_jax._base.notices import counted
+from cll_jax.cli.shared import tables
+from cll_jax.cli.shared.flags import Flags
+from cll_jax.labels import answers
+from cll_jax.labels.vocabulary import Vocabulary
+from cll_jax.tables import table_format, write_table
 
 
 @tables.showing_warnings()

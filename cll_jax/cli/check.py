@@ -5,12 +5,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from cll_jax import theory
-from cll_jax.cli.flags import Flags
-from cll_jax.cli.setting_flags import add_setting_flags
-from cll_jax.errors import InputError
-from cll_jax.training.settings import Settings, parse_options
-from cll_jax.training.simulation import assumed_matrix, clean_matrix, true_matrix
-from cll_jax.transition import check_positive_weights
+from cll_jax._base.errors import InputError
+from cll_jax.cli.shared.flags import Flags
+from cll_jax.cli.shared.setting_flags import add_setting_flags
+from cll_jax.maths.transition import check_positive_weights
+from cll_jax.sweeps.settings import Settings, parse_options
+from cll_jax.sweeps.simulation import assumed_matrix, clean_matrix, true_matrix
 
 _SETTINGS = (
     "transition",

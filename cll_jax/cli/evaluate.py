@@ -4,13 +4,13 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from cll_jax.cli import console, marked, tables
+from cll_jax._base.errors import InputError
+from cll_jax.classifier.assessment import assess
 from cll_jax.cli.fit import check_page, write_page
-from cll_jax.cli.flags import Flags
 from cll_jax.cli.predict import add_model_flags, open_model_and_table
-from cll_jax.data.marks import Marks
-from cll_jax.errors import InputError
-from cll_jax.report.assessment import assess
+from cll_jax.cli.shared import console, marked, tables
+from cll_jax.cli.shared.flags import Flags
+from cll_jax.labels.statements import Labels
 
 
 @tables.showing_warnings()
@@ -51,7 +51,7 @@ def main(arguments: Sequence[str]) -> None:
         _print_classes(probabilities.argmax(1), marks.select(rows))
 
 
-def _print_classes(predictions: np.ndarray, marks: Marks) -> None:
+def _print_classes(predictions: np.ndarray, marks: Labels) -> None:
     def share(events: np.ndarray, among: np.ndarray) -> str:
         among = among & (marks.known >= 0)
         return (

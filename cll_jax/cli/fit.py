@@ -8,17 +8,17 @@ from typing import Any
 
 import pandas as pd
 
-from cll_jax.cli import console, marked, runtime, tables
-from cll_jax.cli.flags import Flags
-from cll_jax.data.encoders.pretrained import DEFAULTS
-from cll_jax.data.notices import InputWarning, counted, listed
-from cll_jax.data.tables import Table
-from cll_jax.data.tables.writing import WRITERS
-from cll_jax.errors import InputError
-from cll_jax.estimator import ComplementaryClassifier
-from cll_jax.files import write_text
-from cll_jax.report.assessment import Report
-from cll_jax.report.page import render_page
+from cll_jax._base.errors import InputError
+from cll_jax._base.files import write_text
+from cll_jax._base.notices import InputWarning, counted, listed
+from cll_jax.classifier.assessment import Report
+from cll_jax.classifier.estimator import ComplementaryClassifier
+from cll_jax.classifier.page import render_page
+from cll_jax.cli.shared import console, marked, runtime, tables
+from cll_jax.cli.shared.flags import Flags
+from cll_jax.inputs.encoders.pretrained import DEFAULTS
+from cll_jax.tables import Table
+from cll_jax.tables.writing import WRITERS
 
 # One flag for each of the estimator's parameters.
 _PARAMETERS = {

@@ -6,9 +6,9 @@ import os
 import sys
 from collections.abc import Callable, Sequence
 
-import cll_jax
-from cll_jax.cli import console
-from cll_jax.errors import InputError, unknown_name
+from cll_jax._base.errors import InputError, unknown_name
+from cll_jax._base.version import __version__
+from cll_jax.cli.shared import console
 
 # Each is a module of this package with a `main(arguments)`.
 COMMANDS = {
@@ -61,7 +61,7 @@ def _dispatch(arguments: Sequence[str]) -> None:
         for command, summary in COMMANDS.items():
             print(f"  {command:9} {summary}")
     elif name == "--version":
-        print(cll_jax.__version__)
+        print(__version__)
     elif name in COMMANDS:
         importlib.import_module(f"cll_jax.cli.{name}").main(arguments[1:])
     else:

@@ -6,15 +6,15 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import pandas as pd
 
-from cll_jax.cli import console, marked, runtime, tables
-from cll_jax.cli.flags import Flags
-from cll_jax.data.encoders.picture_files import find_pictures
-from cll_jax.data.encoders.pretrained import OnEmbedding
-from cll_jax.data.names import as_text
-from cll_jax.data.notices import counted, warn
-from cll_jax.data.tables import Table, table_format, write_table
-from cll_jax.errors import InputError
-from cll_jax.estimator import ComplementaryClassifier, load
+from cll_jax._base.errors import InputError
+from cll_jax._base.notices import counted, warn
+from cll_jax._base.progress import Progress
+from cll_jax.classifier.estimator import ComplementaryClassifier, load
+from cll_jax.cli.shared import console, marked, runtime, tables
+from cll_jax.cli.shared.flags import Flags
+from cll_jax.inputs.encoders.picture_files import find_pictures
+from cll_jax.tables import Table, table_format, write_table
+from cll_jax.tables.names import as_text
 
 _DECIMALS = 6
 _CLASSES_SHOWN = 12
@@ -45,7 +45,7 @@ def main(arguments: Sequence[str]) -> None:
         columns.append(tables.unused_name(name, columns))
     added, counts = columns[len(table.columns) :], collections.Counter[str]()
 
-    def predicted(update: OnEmbedding) -> Iterator[pd.DataFrame]:
+    def predicted(update: Progress) -> Iterator[pd.DataFrame]:
         for frame in table.chunks():
             marks = labels and labels.marks(frame, classifier.classes_, counts.total())
             probabilities = classifier.predict_proba(frame, marks, on_embedding=update)
@@ -66,7 +66,7 @@ def main(arguments: Sequence[str]) -> None:
     print(tables.printable(f"Wrote {counted(counts.total(), 'row')} to {out}: {tally or 'none'}."))
 
 
-def _check_pictures(classifier: ComplementaryClassifier, table: Table, update: OnEmbedding) -> None:
+def _check_pictures(classifier: ComplementaryClassifier, table: Table, update: Progress) -> None:
     """Finds the bad files of a table of several chunks before the first chunk is embedded."""
     names = table.header.require(c.name for c in classifier.columns_ if c.kind == "image")
     if names and len(chunks := [frame[names] for frame in table.chunks()]) > 1:

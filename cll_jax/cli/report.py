@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from cll_jax.cli import console
-from cll_jax.cli.flags import Flags
-from cll_jax.report.comparison_formats import as_grid
-from cll_jax.report.records import Record, read_results
-from cll_jax.report.sweep_report import write_report
+from cll_jax.cli.shared import console
+from cll_jax.cli.shared.flags import Flags
+from cll_jax.sweeps.records import Record, read_results
+from cll_jax.sweeps.report.comparison_formats import as_grid
+from cll_jax.sweeps.report.sweep_report import write_report
 
 
 def main(arguments: Sequence[str]) -> None:

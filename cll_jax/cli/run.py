@@ -6,19 +6,19 @@ from pathlib import Path
 
 import jax
 
-from cll_jax.cli import console, runtime
-from cll_jax.cli.flags import Flags
-from cll_jax.cli.setting_flags import add_setting_flags
-from cll_jax.data.notices import counted
-from cll_jax.report.plots import accuracy_plot, save_figure
-from cll_jax.report.records import Record, describe, group_by
-from cll_jax.report.summary import summary_table
-from cll_jax.runs import AutoRuns
+from cll_jax._base.notices import counted
+from cll_jax.cli.shared import console, runtime
+from cll_jax.cli.shared.flags import Flags
+from cll_jax.cli.shared.setting_flags import add_setting_flags
+from cll_jax.sweeps.auto_runs import AutoRuns
+from cll_jax.sweeps.plan import Plan
+from cll_jax.sweeps.records import Record, describe, group_by
+from cll_jax.sweeps.report.plots import accuracy_plot, save_figure
+from cll_jax.sweeps.report.summary import summary_table
+from cll_jax.sweeps.runner import Sweep, open_sweep
+from cll_jax.sweeps.settings import OPTIONS
+from cll_jax.sweeps.store import Chunk
 from cll_jax.training import cluster
-from cll_jax.training.plan import Plan
-from cll_jax.training.settings import OPTIONS
-from cll_jax.training.store import Chunk
-from cll_jax.training.sweep import Sweep, open_sweep
 
 # About ten seconds on two cores. Below it, timing the work would be a good part of the work.
 _LONG_RUN_FLOPS = 1e12

@@ -5,16 +5,16 @@ from collections.abc import Sequence
 import jax
 import numpy as np
 
-from cll_jax.cli import tables
-from cll_jax.cli.flags import Flags
-from cll_jax.data.class_order import ordered_matrix
-from cll_jax.data.marks import SEPARATOR, read_marks
-from cll_jax.data.matrices import noise_matrix
-from cll_jax.data.names import as_text
-from cll_jax.data.notices import counted, listed
-from cll_jax.data.tables import table_format, write_table
-from cll_jax.errors import InputError
-from cll_jax.labels import sample_label_sets
+from cll_jax._base.errors import InputError
+from cll_jax._base.notices import counted, listed
+from cll_jax.cli.shared import tables
+from cll_jax.cli.shared.flags import Flags
+from cll_jax.labels.class_order import ordered_matrix
+from cll_jax.labels.matrices import noise_matrix
+from cll_jax.labels.reading import SEPARATOR, read_marks
+from cll_jax.maths.sampling import sample_label_sets
+from cll_jax.tables import table_format, write_table
+from cll_jax.tables.names import as_text
 
 
 @tables.showing_warnings()

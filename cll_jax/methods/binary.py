@@ -3,7 +3,7 @@
 import jax
 import jax.numpy as jnp
 
-from cll_jax.corrections import safe_divide
+from cll_jax.maths.corrections import safe_divide
 from cll_jax.methods.contract import Context, Loss, Method, mean_over_labels
 
 # Each satisfies φ(z) + φ(−z) = 1.

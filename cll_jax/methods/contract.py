@@ -8,8 +8,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from cll_jax.corrections import label_mean, safe_divide
-from cll_jax.transition import check_matrix, check_shares
+from cll_jax.maths.corrections import label_mean, safe_divide
+from cll_jax.maths.transition import check_matrix, check_shares
 
 
 class Assumptions(NamedTuple):

@@ -3,7 +3,7 @@
 import jax
 import jax.numpy as jnp
 
-from cll_jax.corrections import (
+from cll_jax.maths.corrections import (
     EXCLUSION_LOSSES,
     backward_correction,
     class_risks,

@@ -6,7 +6,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from cll_jax.corrections import log_label_probabilities
+from cll_jax.maths.corrections import log_label_probabilities
 from cll_jax.methods.contract import Assumptions, Context, Method, mean_over_labels
 
 # log 0 gets no gradient, so an unsmoothed diagonal could never learn that labels are noisy.

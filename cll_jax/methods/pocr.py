@@ -3,7 +3,7 @@
 import jax
 import jax.numpy as jnp
 
-from cll_jax.corrections import log_complement
+from cll_jax.maths.corrections import log_complement
 from cll_jax.methods import augment
 from cll_jax.methods.contract import Context, Method, mean_over_sets
 

@@ -8,11 +8,11 @@ import jax
 import jax.numpy as jnp
 
 from cll_jax import losses
-from cll_jax.errors import InputError, unknown_name
+from cll_jax._base.errors import InputError, unknown_name
+from cll_jax._base.plugins import import_object
+from cll_jax.maths.transition import check_positive_weights
 from cll_jax.methods import binary, corrected, cpe, multiple, pocr, surrogate
 from cll_jax.methods.contract import Assumptions, Loss, Method, mean_over_labels
-from cll_jax.plugins import import_object
-from cll_jax.transition import check_positive_weights
 
 LossFunction = Callable[[jax.Array], jax.Array]
 

@@ -8,7 +8,7 @@ import math
 import jax
 import jax.numpy as jnp
 
-from cll_jax.corrections import log_complement
+from cll_jax.maths.corrections import log_complement
 from cll_jax.methods.contract import Context, Method, mean_over_labels
 
 # The authors keep 1/v below 1e18.

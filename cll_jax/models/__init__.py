@@ -5,9 +5,9 @@ from typing import Any
 
 import flax.linen as nn
 
-from cll_jax.errors import InputError, unknown_name
+from cll_jax._base.errors import InputError, unknown_name
+from cll_jax._base.plugins import import_object
 from cll_jax.models.networks import CNN, MLP, ExclusionNet, Linear, PreActResNet18
-from cll_jax.plugins import import_object
 
 __all__ = ["CNN", "MLP", "ExclusionNet", "Linear", "PreActResNet18"]
 

@@ -3,7 +3,7 @@
 import flax.linen as nn
 import jax
 
-from cll_jax.errors import InputError
+from cll_jax._base.errors import InputError
 from cll_jax.models.layers import Dense, PooledBatchNorm, batch_norm, conv
 from cll_jax.models.pooling import max_pool
 

@@ -1,1 +1,1 @@
-"""The one training loop, and the sweeps around it."""
+"""The one training loop, the devices that it runs on, and cross-fitting."""

@@ -10,7 +10,7 @@ import jax
 import numpy as np
 from jax.experimental import multihost_utils
 
-from cll_jax.errors import InputError
+from cll_jax._base.errors import InputError
 
 Value = TypeVar("Value")
 

@@ -11,10 +11,10 @@ import jax.numpy as jnp
 import optax
 from jax import lax
 
-from cll_jax.ascent import ascent_objective, gradient_ascent, should_ascend
+from cll_jax.maths.ascent import ascent_objective, gradient_ascent, should_ascend
+from cll_jax.maths.metrics import hit_rate
 from cll_jax.methods import Assumptions, Context, Loss, Method
 from cll_jax.methods.contract import View
-from cll_jax.metrics import hit_rate
 from cll_jax.models.adapter import Network, own_rows
 
 OPTIMIZERS = {

@@ -9,9 +9,9 @@ from typing import Any
 import jax
 import numpy as np
 
-from cll_jax.training import cluster, planning, step
+from cll_jax.training import cluster, hardware, step
 from cll_jax.training.devices import Layout, as_device_type, stack
-from cll_jax.training.planning import Execution
+from cll_jax.training.hardware import Execution
 from cll_jax.training.step import Epoch, Inputs, Program, Span, State, Task, Totals
 
 _PROBE_SECONDS = 0.8
@@ -67,9 +67,9 @@ class Trainer:
         self._tasks = stack([job.task for job in jobs])
         self._num_classes = self._tasks.assumptions.t_hat.shape[-1]
         example_shape = feed.inputs.x.shape[1:]
-        size = planning.footprint(program, example_shape, self._num_classes)
-        self.layout = planning.choose_layout(size, len(jobs), program.batch_size, self._execution)
-        self._steps_per_call = planning.steps_per_call(size, len(jobs))
+        size = hardware.footprint(program, example_shape, self._num_classes)
+        self.layout = hardware.choose_layout(size, len(jobs), program.batch_size, self._execution)
+        self._steps_per_call = hardware.steps_per_call(size, len(jobs))
         self._placed_tasks = self.layout.place_runs(self._tasks)
         if state is None:
             state = stack([initial_state(program, job.task, example_shape) for job in jobs])

@@ -7,12 +7,12 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-from cll_jax.cli import console, runtime
-from cll_jax.cli.flags import Flags
+from cll_jax._base.errors import InputError, unknown_name
+from cll_jax._base.files import atomic_path, write_text
 from cll_jax.cli.main import guarded
-from cll_jax.errors import InputError, unknown_name
-from cll_jax.files import atomic_path, write_text
-from cll_jax.training.environment import describe_environment
+from cll_jax.cli.shared import console, runtime
+from cll_jax.cli.shared.flags import Flags
+from cll_jax.sweeps.environment import describe_environment
 from experiments.auto import accuracy, cost, summary
 
 # Each part, with its number of seeds.

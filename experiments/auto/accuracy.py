@@ -9,13 +9,16 @@ from sklearn.linear_model import LogisticRegressionCV
 
 import cll_jax
 from cll_jax import auto
-from cll_jax.auto.representation import project, represent
-from cll_jax.data import load_dataset
-from cll_jax.data.encoders.inputs import fit_embeddings
-from cll_jax.data.features import Rows, fit_encoder
-from cll_jax.data.marks import read_marks
+from cll_jax._base.progress import quietly
+from cll_jax.auto.features.representation import project, represent
+from cll_jax.datasets import load_dataset
+from cll_jax.inputs.encoders.inputs import fit_embeddings
+from cll_jax.inputs.preprocessing import fit_encoder
+from cll_jax.inputs.rows import Rows
+from cll_jax.labels.reading import read_marks
 from cll_jax.methods import Assumptions
-from cll_jax.training.results import Run
+from cll_jax.sweeps.results import Run
+from cll_jax.training.choices import Choices
 from experiments.auto import sources
 
 Records = Iterator[dict[str, Any]]
@@ -119,11 +122,11 @@ def ablation(folder: Path, seeds: Sequence[int]) -> Records:
         yield from (_record(f"{name}, features", "sym 0.6", run) for run in runs)
         train, test = (_scaled(x, (len(x), x[0].size)) for x in (whole.x_train, whole.x_test))
         told = Assumptions.of(cll_jax.complementary_matrix(whole.num_classes))
-        memo: dict[str, Any] = {}
+        learner = auto.Learner(train)
         for run in (run for run in runs if run.method == "forward"):
-            choices = auto.Choices(told, run.seed)
+            choices = Choices(told, run.seed)
             marks = read_marks(len(train), run.labels > 0)
-            learned = auto.learn(train, marks, choices, lambda share: None, memo)
+            learned = learner.learn(marks, choices, quietly)
             right = learned.predictor.log_probabilities(test).argmax(1) == whole.y_test
             record = {"data": f"{name}, pixels", "labels": "sym 0.6", "seed": run.seed}
             yield record | {"method": "auto", "accuracy": right.mean()}

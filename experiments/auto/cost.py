@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 import cll_jax
-from cll_jax.data import load_dataset
+from cll_jax.datasets import load_dataset
 from experiments.auto import sources
 from experiments.auto.accuracy import Records
 from experiments.processes import in_new_process, peak_bytes

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from cll_jax.errors import InputError
+from cll_jax._base.errors import InputError
 
 # Each table's column of true classes.
 TABLES = {

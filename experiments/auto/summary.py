@@ -7,8 +7,8 @@ from pathlib import Path
 import pandas as pd
 from matplotlib.figure import Figure
 
-from cll_jax.files import check_format
-from cll_jax.report.published import published_cells
+from cll_jax._base.files import check_format
+from cll_jax.sweeps.report.published import published_cells
 from experiments.auto.accuracy import BASELINES, NOISE
 
 PAPER_SETS = {"mnist": "MNIST", "fashion_mnist": "Fashion-MNIST", "cifar10": "CIFAR-10"}

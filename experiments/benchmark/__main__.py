@@ -9,13 +9,13 @@ from typing import Any
 import jax
 
 import cll_jax
-from cll_jax.cli import console
-from cll_jax.cli.flags import Flags
+from cll_jax._base.errors import InputError
+from cll_jax._base.files import write_text
 from cll_jax.cli.main import guarded
-from cll_jax.errors import InputError
-from cll_jax.files import write_text
+from cll_jax.cli.shared import console
+from cll_jax.cli.shared.flags import Flags
+from cll_jax.sweeps.environment import describe_environment
 from cll_jax.training.devices import available_cores
-from cll_jax.training.environment import describe_environment
 from experiments.benchmark.scaling import scaling
 
 # The model, its runs and the steps of one timed turn.

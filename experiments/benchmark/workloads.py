@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from cll_jax.training.plan import Plan
+from cll_jax.sweeps.plan import Plan
 from cll_jax.training.trainer import Trainer
 
 SHAPES = {"mlp": (28, 28, 1), "cnn": (32, 32, 3)}

@@ -5,7 +5,7 @@ from scipy.special import softmax
 
 from cll_jax import forward_correction, losses
 from cll_jax.auto.likelihood import LIKELIHOOD, known_evidence, log_evidence, posterior
-from cll_jax.data.marks import read_marks
+from cll_jax.labels.reading import read_marks
 from cll_jax.methods import Assumptions, Context
 
 T = np.array([[0.0, 0.7, 0.3], [0.4, 0.1, 0.5], [0.2, 0.8, 0.0]])

@@ -3,8 +3,8 @@ import pytest
 
 from cll_jax.auto import pooling
 from cll_jax.auto.blend import Candidate, Expectations, fit_blend
-from cll_jax.auto.graph import build_graph
-from cll_jax.data.marks import read_marks
+from cll_jax.auto.features.graph import build_graph
+from cll_jax.labels.reading import read_marks
 
 UNIFORM = (1 - np.eye(4)) / 3
 BIASED = np.array([[0, 6, 3, 1], [6, 0, 3, 1], [1, 6, 0, 3], [3, 6, 1, 0]]) / 10

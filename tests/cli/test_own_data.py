@@ -9,7 +9,7 @@ import pytest
 
 import cll_jax
 from cll_jax.cli.main import main
-from cll_jax.data.tables import source
+from cll_jax.tables import source
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 MARKED, NEW = EXAMPLES / "penguins.csv", EXAMPLES / "new_penguins.csv"

@@ -5,8 +5,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from cll_jax.cli import console, run
-from cll_jax.training.settings import OPTIONS
+from cll_jax.cli import run
+from cll_jax.cli.shared import console
+from cll_jax.sweeps.settings import OPTIONS
 
 QUICK = ["--model=linear", "--epochs=3"]
 

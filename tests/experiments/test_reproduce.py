@@ -5,10 +5,10 @@ import numpy as np
 import pytest
 
 from cll_jax.cli.main import guarded
-from cll_jax.data import load_dataset
-from cll_jax.data.dataset import PARTS
-from cll_jax.report.published import CELL_SETTINGS
-from cll_jax.training.plan import Plan
+from cll_jax.datasets import load_dataset
+from cll_jax.datasets.dataset import PARTS
+from cll_jax.sweeps.plan import Plan
+from cll_jax.sweeps.report.published import CELL_SETTINGS
 from experiments import reproduce
 from experiments.papers import experiments
 

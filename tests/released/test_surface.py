@@ -48,6 +48,6 @@ def test_a_released_command_has_the_flags_that_it_had(cli, command, released):
 
 
 def test_sweep_takes_the_settings_that_it_took():
-    from cll_jax.training.settings import OPTIONS
+    from cll_jax.sweeps.settings import OPTIONS
 
     assert {name for surface in SURFACES for name in surface["settings"]} <= set(OPTIONS)

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
+from cll_jax.sweeps.plan import Plan
 from cll_jax.training.devices import Layout
-from cll_jax.training.plan import Plan
-from cll_jax.training.planning import Execution
+from cll_jax.training.hardware import Execution
 
 
 class WithDropout(nn.Module):

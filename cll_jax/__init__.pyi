@@ -1,0 +1,34 @@
+from . import losses as losses
+from . import models as models
+from . import theory as theory
+from ._base.errors import InputError as InputError
+from ._base.notices import InputWarning as InputWarning
+from .classifier.assessment import Report as Report
+from .classifier.estimator import ComplementaryClassifier as ComplementaryClassifier
+from .classifier.estimator import complementary_scorer as complementary_scorer
+from .classifier.estimator import load as load
+from .maths.ascent import ascent_objective as ascent_objective
+from .maths.ascent import gradient_ascent as gradient_ascent
+from .maths.corrections import backward_correction as backward_correction
+from .maths.corrections import class_risks as class_risks
+from .maths.corrections import exclusion_loss as exclusion_loss
+from .maths.corrections import forward_correction as forward_correction
+from .maths.corrections import label_mean as label_mean
+from .maths.sampling import sample_label_sets as sample_label_sets
+from .maths.sampling import sample_labels as sample_labels
+from .maths.transition import asymmetric_noise as asymmetric_noise
+from .maths.transition import complementary_matrix as complementary_matrix
+from .maths.transition import implied_label_shares as implied_label_shares
+from .maths.transition import inverse as inverse
+from .maths.transition import perturbed_matrix as perturbed_matrix
+from .maths.transition import random_matrix as random_matrix
+from .maths.transition import symmetric_noise as symmetric_noise
+from .maths.transition import weight_vector as weight_vector
+from .methods import register_loss as register_loss
+from .methods import register_method as register_method
+from .sweeps.entry import sweep as sweep
+from .sweeps.results import Results as Results
+from .sweeps.results import Run as Run
+from .training.devices import use_all_cores as use_all_cores
+
+__version__: str

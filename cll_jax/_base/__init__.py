@@ -1,0 +1,1 @@
+"""Errors, warnings, limits, files and checks, which every other package uses."""

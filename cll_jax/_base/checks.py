@@ -1,0 +1,46 @@
+"""Checks of a setting's value, which may be given as text. Each takes its name and the value."""
+
+import math
+from collections.abc import Callable, Collection
+from typing import Any
+
+from cll_jax._base.errors import InputError, unknown_name
+
+Parser = Callable[[str, Any], Any]
+
+
+def number(kind: type, wanted: str, test: Callable[[float], bool]) -> Parser:
+    def parse(name: str, value: Any) -> Any:
+        try:
+            # Through text, so that a float32 0.2 is 0.2 and not 0.200000003.
+            parsed = float(f"{float(str(value)):.12g}")
+        except ValueError:
+            parsed = math.nan
+        if not (math.isfinite(parsed) and test(parsed) and kind(parsed) == parsed):
+            raise InputError(f"{name} must be {wanted}, got {value}.")
+        return kind(parsed)
+
+    return parse
+
+
+def choice(choices: Collection[str]) -> Parser:
+    def parse(name: str, value: Any) -> str:
+        if value not in choices:
+            raise unknown_name(name, value, choices)
+        return value
+
+    return parse
+
+
+POSITIVE = number(float, "a number above 0", lambda x: x > 0)
+NON_NEGATIVE = number(float, "a number of at least 0", lambda x: x >= 0)
+SHARE = number(float, "at least 0 and below 1", lambda x: 0 <= x < 1)
+COUNT = number(int, "a whole number of at least 1", lambda x: x >= 1)
+
+
+SEED = number(int, "a whole number from 0 to 2147483647", lambda x: 0 <= x < 2**31)
+
+
+def shares(name: str, value: Any) -> tuple[float, ...]:
+    items = value.split(",") if isinstance(value, str) else value
+    return tuple(POSITIVE(name, item) for item in items)

@@ -1,0 +1,1 @@
+"""What `auto` learns from the inputs alone, before it sees any label."""

@@ -1,0 +1,86 @@
+"""Setting up JAX for a command: cores, other machines and the compilation cache."""
+
+import _thread
+import contextlib
+import dataclasses
+import os
+import sys
+import threading
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import jax
+
+from cll_jax._base.errors import InputError
+from cll_jax._base.files import cache_dir
+from cll_jax.cli.shared import console
+from cll_jax.cli.shared.flags import Flags
+from cll_jax.training import cluster
+from cll_jax.training.devices import use_all_cores
+from cll_jax.training.hardware import Execution
+
+_CACHE_BYTES = 2**30
+
+
+def add_execution_flags(flags: Flags) -> None:
+    flags.add("data_dir", "A folder to search before any download; also CLL_JAX_DATA.")
+    flags.add("checkpoint_seconds", "The least time between checkpoints.", 30.0, float)
+    flags.add("evaluate_every", "Score every so many epochs, and all of the last tenth.", 1, int)
+    flags.add("memory_gb", "The memory to plan for on each device; else measured.", kind=float)
+    flags.add("split_batch", "Split each batch over the devices; else where it pays.", kind=bool)
+    flags.add("coordinator", "HOST:PORT of process 0; found by itself under Slurm and Open MPI.")
+    flags.add("num_processes", "How many processes take part.", kind=int)
+    flags.add("process_id", "This process's number, from 0.", kind=int)
+    flags.add("peer_timeout", "Seconds to wait for a process before giving up.", 120, int)
+
+
+def start_jax() -> None:
+    """Uses every core and keeps compiled programs between commands."""
+    sys.unraisablehook = _repeat_swallowed_interrupt
+    # This fails only if JAX is already running, in a program that calls a command as a function.
+    with contextlib.suppress(RuntimeError):
+        use_all_cores()
+    if jax.config.values["jax_compilation_cache_dir"] is not None:
+        return
+    folder = cache_dir() / "compiled"
+    with contextlib.suppress(OSError):
+        # Whoever can write this folder can run code in the process.
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        jax.config.update("jax_compilation_cache_dir", str(folder))
+        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
+        jax.config.update("jax_compilation_cache_max_size", _CACHE_BYTES)
+
+
+@contextlib.contextmanager
+def running(values: Mapping[str, Any]) -> Iterator[Execution]:
+    """Starts JAX as the execution flags say, and words an interruption or a lost process."""
+    start_jax()
+    if values["peer_timeout"] < 1:
+        raise InputError(f"--peer_timeout must be at least 1, got {values['peer_timeout']}.")
+    names = ("coordinator", "num_processes", "process_id", "peer_timeout")
+    cluster.join(*(values[name] for name in names))
+    resume = "The same command resumes from the last checkpoint."
+    try:
+        yield Execution(
+            **{field.name: values[field.name] for field in dataclasses.fields(Execution)}
+        )
+    except KeyboardInterrupt:
+        raise KeyboardInterrupt(resume) from None
+    except (jax.errors.JaxRuntimeError, ValueError) as error:
+        cause = str(error).partition("\n")[0]
+        if "RESOURCE_EXHAUSTED" in cause:
+            raise InputError("The device ran out of memory. Give a lower --memory_gb.") from error
+        if jax.process_count() == 1 or isinstance(error, InputError):
+            raise
+        console.note(f"error: Lost contact with another process ({cause}). {resume}")
+        sys.stdout.flush()
+        # An ordinary exit would wait for the lost process to say goodbye.
+        os._exit(1)
+
+
+def _repeat_swallowed_interrupt(unraisable: Any) -> None:
+    """Ctrl-C is lost if it arrives during JAX's garbage-collection callback, so send it again."""
+    if unraisable.exc_type is KeyboardInterrupt:
+        threading.Timer(0.05, _thread.interrupt_main).start()
+    else:
+        sys.__unraisablehook__(unraisable)

@@ -1,0 +1,114 @@
+"""The papers' four data sets, from their official files."""
+
+import dataclasses
+import itertools
+import tarfile
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+
+from cll_jax.datasets.dataset import PARTS
+from cll_jax.datasets.download import File, find_or_download, unpacked
+
+Arrays = dict[str, np.ndarray]
+
+
+@dataclasses.dataclass(frozen=True)
+class Benchmark:
+    address: str
+    files: tuple[File, ...]
+    read: Callable[[list[Path]], Arrays]
+
+
+def read_benchmark(name: str, data_dir: Path | None) -> Arrays:
+    benchmark = BENCHMARKS[name]
+    return benchmark.read(find_or_download(name, benchmark.address, benchmark.files, data_dir))
+
+
+def read_idx_files(paths: list[Path]) -> Arrays:
+    """Reads four IDX files, in the order of PARTS."""
+    arrays = {}
+    for part, path in zip(PARTS, paths, strict=True):
+        raw = unpacked(path)
+        shape = np.frombuffer(raw, ">u4", count=raw[3], offset=4)
+        arrays[part] = np.frombuffer(raw, np.uint8, offset=4 + shape.nbytes).reshape(shape)
+    return arrays
+
+
+def read_cifar_archive(paths: list[Path]) -> Arrays:
+    """Reads CIFAR-10's binary form: each record is a class and 3 × 32 × 32 bytes."""
+    batches = {}
+    with tarfile.open(paths[0]) as archive:
+        for member in archive:
+            if member.name.endswith(".bin") and (file := archive.extractfile(member)):
+                records = np.frombuffer(file.read(), np.uint8).reshape(-1, 3073)
+                batches[Path(member.name).stem] = records
+    test = batches.pop("test_batch")
+    train = np.concatenate([batches[name] for name in sorted(batches)])
+    arrays: Arrays = {}
+    for split, records in (("train", train), ("test", test)):
+        images = records[:, 1:].reshape(-1, 3, 32, 32).transpose(0, 2, 3, 1)
+        arrays |= {f"x_{split}": np.ascontiguousarray(images), f"y_{split}": records[:, 0]}
+    return arrays
+
+
+def _mnist_like(address: str, sha256: list[str], unpacked_sha256: list[str]) -> Benchmark:
+    kinds = ("images-idx3", "labels-idx1")
+    names = [f"{split}-{kind}-ubyte.gz" for split in ("train", "t10k") for kind in kinds]
+    files = itertools.starmap(File, itertools.zip_longest(names, sha256, unpacked_sha256))
+    return Benchmark(address, tuple(files), read_idx_files)
+
+
+BENCHMARKS = {
+    "mnist": _mnist_like(
+        "https://storage.googleapis.com/cvdf-datasets/mnist/",
+        [
+            "440fcabf73cc546fa21475e81ea370265605f56be210a4024d2ca8f203523609",
+            "3552534a0a558bbed6aed32b30c495cca23d567ec52cac8be1a0730e8010255c",
+            "8d422c7b0a1c1c79245a5bcf07fe86e33eeafee792b84584aec276f5a2dbc4e6",
+            "f7ae60f92e00ec6debd23a6088c31dbd2371eca3ffa0defaefb259924204aec6",
+        ],
+        unpacked_sha256=[
+            "ba891046e6505d7aadcbbe25680a0738ad16aec93bde7f9b65e87a2fc25776db",
+            "65a50cbbf4e906d70832878ad85ccda5333a97f0f4c3dd2ef09a8a9eef7101c5",
+            "0fa7898d509279e482958e8ce81c8e77db3f2f8254e26661ceb7762c4d494ce7",
+            "ff7bcfd416de33731a308c3f266cc351222c34898ecbeaf847f06e48f7ec33f2",
+        ],
+    ),
+    "fashion_mnist": _mnist_like(
+        "http://fashion-mnist.s3-website.eu-central-1.amazonaws.com/",
+        [
+            "3aede38d61863908ad78613f6a32ed271626dd12800ba2636569512369268a84",
+            "a04f17134ac03560a47e3764e11b92fc97de4d1bfaf8ba1a3aa29af54cc90845",
+            "346e55b948d973a97e58d2351dde16a484bd415d4595297633bb08f03db6a073",
+            "67da17c76eaffca5446c3361aaab5c3cd6d1c2608764d35dfb1850b086bf8dd5",
+        ],
+        unpacked_sha256=[
+            "c59f468a2f672dc815687fe0f83887768d799fd8a3f3276145d20f83aa44d888",
+            "bad3541b69d912435c50bb6ba87bec294ff4f6a2e1246121d8633921760443d9",
+            "5b4141f0afbad91edebe8549f8fcffe087ea10ca49f1dbef5c9a5cd8815ce37b",
+            "0402a96d92fd2663957122ceb108a494c5af83dab82d92729df917d7dec38c34",
+        ],
+    ),
+    "kmnist": _mnist_like(
+        "http://codh.rois.ac.jp/kmnist/dataset/kmnist/",
+        [
+            "51467d22d8cc72929e2a028a0428f2086b092bb31cfb79c69cc0a90ce135fde4",
+            "e38f9ebcd0f3ebcdec7fc8eabdcdaef93bb0df8ea12bee65224341c8183d8e17",
+            "edd7a857845ad6bb1d0ba43fe7e794d164fe2dce499a1694695a792adfac43c5",
+            "20bb9a0ef54c7db3efc55a92eef5582c109615df22683c380526788f98e42a1c",
+        ],
+        unpacked_sha256=[],
+    ),
+    "cifar10": Benchmark(
+        "https://www.cs.toronto.edu/~kriz/",
+        (
+            File(
+                "cifar-10-binary.tar.gz",
+                "c4a38c50a1bc5f3a1c5537f2155ab9d68f9f25eb1ed8d9ddda3db29a59bca1dd",
+            ),
+        ),
+        read_cifar_archive,
+    ),
+}

@@ -1,0 +1,1 @@
+"""From rows, pictures and texts to the numbers that a network takes."""

@@ -1,0 +1,131 @@
+"""Finding a pretrained model's files, on the Hugging Face Hub or in a folder."""
+
+import functools
+import hashlib
+import importlib.util
+import json
+import logging
+import os
+import re
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from cll_jax._base.digests import digest
+from cll_jax._base.errors import InputError
+
+_log = logging.getLogger("cll_jax")
+INSTALL = "pip install 'cll-jax[encoders]', or in a checkout pip install '.[encoders]'"
+FOLDER_REVISION = "files:"
+# Settings, vocabularies and plain weights: nothing that holds code or a pickle.
+_FILES = ("*.json", "*.txt", "*.model", "model*.safetensors")
+
+
+class Checkpoint(NamedTuple):
+    """A model's files. The revision is a commit on the Hub, or for a folder a hash of them."""
+
+    folder: Path
+    name: str
+    revision: str
+
+    @property
+    def kind(self) -> str:
+        """What it reads: "image" or "text"."""
+        return "image" if (self.folder / "preprocessor_config.json").is_file() else "text"
+
+    def settings(self, file: str) -> dict[str, Any]:
+        """One of its JSON files, or nothing if it has no such file."""
+        path = self.folder / file
+        try:
+            return dict(json.loads(path.read_bytes())) if path.is_file() else {}
+        except (OSError, TypeError, ValueError) as error:
+            raise InputError(f"Cannot read {path}: {error}.") from error
+
+
+def is_installed() -> bool:
+    return all(importlib.util.find_spec(package) for package in ("torch", "transformers"))
+
+
+def locate(name: str, revision: str | None = None) -> Checkpoint:
+    """Finds or downloads a model: its latest revision, unless one is given."""
+    if not is_installed():
+        raise InputError(f"The encoder {name} needs PyTorch and transformers: {INSTALL}.")
+    folder = Path(os.path.expanduser(name))
+    if not (revision.startswith(FOLDER_REVISION) if revision else os.path.isdir(folder)):
+        folder = _download(name, revision)
+        return _checked(Checkpoint(folder, name, folder.name))
+    if not os.path.isdir(folder):
+        raise InputError(
+            f"The model was fitted with the encoder in {name}, which is not there. If it has "
+            "moved, say where: --encoder=FOLDER, or load(path, encoder=...)."
+        )
+    found = Checkpoint(folder, str(folder.resolve()), FOLDER_REVISION + _contents(folder))
+    if revision not in (None, found.revision):
+        raise InputError(
+            f"The encoder in {name} has changed since the model was fitted. Put the earlier "
+            "files back, or fit again."
+        )
+    return _checked(found)
+
+
+def _download(name: str, revision: str | None) -> Path:
+    from huggingface_hub import snapshot_download, try_to_load_from_cache
+    from huggingface_hub.utils import disable_progress_bars
+
+    if not re.fullmatch(r"\w[\w.-]*(/\w[\w.-]*)?", name):
+        raise InputError(f"The encoder {name} is neither a folder nor a Hugging Face model name.")
+    try:
+        if not try_to_load_from_cache(name, "config.json", revision=revision):
+            _log.info("Downloading the encoder %s from the Hugging Face Hub.", name)
+        with disable_progress_bars():
+            return Path(snapshot_download(name, revision=revision, allow_patterns=list(_FILES)))
+    except Exception as error:  # the client passes on those of whichever HTTP library it uses
+        reason = str(error).strip().partition("\n")[0].partition(". ")[0]
+        raise InputError(
+            f"The encoder {name} is not a folder here, and could not be downloaded from the "
+            f"Hugging Face Hub ({reason}). Check the name and the connection."
+        ) from error
+
+
+def _checked(found: Checkpoint) -> Checkpoint:
+    if "model_type" not in found.settings("config.json"):
+        raise InputError(
+            f"The encoder {found.name} is no model of the transformers library: it has no "
+            "config.json with a model_type."
+        )
+    shards = found.settings("model.safetensors.index.json").get("weight_map", {}).values()
+    if not any(found.folder.glob("model*.safetensors")) or not all(
+        str(shard).endswith(".safetensors") for shard in shards
+    ):
+        raise InputError(
+            f"The encoder {found.name} has no model.safetensors. Weights in other formats can run "
+            "code, so they are not loaded."
+        )
+    # transformers would follow it to another model, at no fixed revision.
+    if (found.folder / "adapter_config.json").exists():
+        raise InputError(f"The encoder {found.name} has an adapter. Merge it into the weights.")
+    return found
+
+
+def _contents(folder: Path) -> str:
+    paths = {path for pattern in (*_FILES, "1_Pooling/*.json") for path in folder.glob(pattern)}
+    try:
+        return digest(
+            {
+                path.relative_to(folder).as_posix(): _hash(path.resolve(), _stamp(path))
+                for path in filter(Path.is_file, paths)
+            }
+        )
+    except OSError as error:
+        raise InputError(f"Cannot read {error.filename}: {error.strerror}.") from error
+
+
+def _stamp(path: Path) -> tuple[int, ...]:
+    status = path.stat()
+    return status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+# Every prediction checks the folder, and weights are large.
+@functools.lru_cache(maxsize=256)
+def _hash(path: Path, stamp: tuple[int, ...]) -> str:
+    with open(path, "rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -1,0 +1,154 @@
+"""Choosing how runs use the hardware, from the size of their program."""
+
+import dataclasses
+import functools
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import flax.errors
+import jax
+import jax.numpy as jnp
+
+from cll_jax._base.errors import InputError
+from cll_jax.training import cluster
+from cll_jax.training.devices import Layout, device_memory
+from cll_jax.training.step import Program
+
+# On a CPU, vmap keeps up with a loop only for steps this small, and lets far more run at once.
+_CPU_VMAP_FLOPS = 2e6
+# Mapped in turn, more runs gain nothing, and fewer finish and are stored sooner.
+_CPU_RUNS_IN_TURN = 8
+_MAX_RUNS_PER_DEVICE = 256
+_MIN_ROWS_PER_DEVICE = 16
+# A CPU call is cut to a few seconds' work, so that progress moves and Ctrl-C answers.
+_CPU_FLOPS_PER_CALL = 4e11
+
+
+@dataclasses.dataclass(frozen=True)
+class Footprint:
+    """The size of one run's training step, read from its shapes."""
+
+    flops: float
+    run_bytes: int
+    convolutional: bool
+
+
+@dataclasses.dataclass(frozen=True)
+class Execution:
+    """How the work is carried out, which never changes what a run learns. See `sweep`."""
+
+    memory_gb: float | None = None
+    split_batch: bool | None = None
+    checkpoint_seconds: float = 30.0
+    evaluate_every: int = 1
+
+    def __post_init__(self) -> None:
+        if self.memory_gb is not None and not 0 < self.memory_gb < math.inf:
+            raise InputError(f"memory_gb must be above 0, got {self.memory_gb}.")
+        if self.evaluate_every < 1:
+            raise InputError(f"evaluate_every must be at least 1, got {self.evaluate_every}.")
+
+    @functools.cached_property
+    def memory(self) -> int:
+        """Bytes for one device: half for the inputs, half for the runs."""
+        own = device_memory() if self.memory_gb is None else int(self.memory_gb * 2**30)
+        return cluster.from_leader(own)
+
+    def keeps_resident(self, input_bytes: int) -> bool:
+        return input_bytes <= self.memory // 2
+
+
+@functools.cache
+def footprint(program: Program, example_shape: tuple[int, ...], num_classes: int) -> Footprint:
+    """Traces the network once, which also refuses one that does not fit the data."""
+    network = program.network
+    batch = jax.ShapeDtypeStruct((program.batch_size, *example_shape), jnp.float32)
+    try:
+        variables = jax.eval_shape(network.init, jax.random.key(0), batch)
+        traced, logits = jax.make_jaxpr(network.predict, return_shape=True)(*variables, batch)
+    except (TypeError, flax.errors.FlaxError) as error:
+        raise InputError(f"The model fails on a batch of shape {batch.shape}: {error}") from error
+    if getattr(logits, "shape", None) != (program.batch_size, num_classes):
+        raise InputError(
+            f"The model must give logits of shape {(program.batch_size, num_classes)}, one for "
+            f"each class, but gave {getattr(logits, 'shape', type(logits).__name__)}."
+        )
+    equations = list(_equations(traced.jaxpr))
+    views = max(1, len(program.method.views))
+    activations = sum(out.aval.size for equation in equations for out in equation.outvars)
+    parameters = sum(leaf.size for leaf in jax.tree.leaves(variables))
+    return Footprint(
+        flops=3 * views * sum(map(_flops, equations)),
+        # Parameters, gradients, two moments and room for copies of them.
+        run_bytes=4 * (8 * parameters + views * activations),
+        convolutional=any(eq.primitive.name == "conv_general_dilated" for eq in equations),
+    )
+
+
+def chunk_size(size: Footprint, task_bytes: int, execution: Execution) -> int:
+    """How many runs train at once."""
+    devices = 1 if execution.split_batch else jax.device_count()
+    # CPU devices draw on one memory.
+    sharing = jax.local_device_count() if _on_cpu() else 1
+    fitting = execution.memory // 2 // sharing // (size.run_bytes + task_bytes)
+    most = _MAX_RUNS_PER_DEVICE if _vectorises(size) else _CPU_RUNS_IN_TURN
+    return devices * max(1, min(fitting, most))
+
+
+def choose_layout(size: Footprint, runs: int, batch_size: int, execution: Execution) -> Layout:
+    """Spreads the runs over the devices, or splits the batch of one that is worth it."""
+    devices = tuple(sorted(jax.devices(), key=lambda device: (device.process_index, device.id)))
+    vectorised = _vectorises(size)
+    # A dense network's gradient costs as much to exchange as to compute.
+    worthwhile = runs == 1 and size.convolutional
+    split = worthwhile if execution.split_batch is None else execution.split_batch
+    most = batch_size if execution.split_batch else batch_size // _MIN_ROWS_PER_DEVICE
+    # Every process has to take part in every program.
+    counts = [len(devices)] if jax.process_count() > 1 else range(len(devices), 1, -1)
+    for count in counts:
+        if split and count <= most and batch_size % count == 0:
+            return Layout(devices[:count], split_batch=True, vectorised=vectorised and runs > 1)
+    if execution.split_batch and len(devices) > 1:
+        raise InputError(f"A batch of {batch_size} cannot be split over {len(devices)} devices.")
+    if jax.process_count() == 1:
+        devices = devices[:runs]
+    return Layout(devices, vectorised=vectorised and runs > len(devices))
+
+
+def steps_per_call(size: Footprint, runs: int) -> int:
+    """The most steps that one call of the compiled epoch takes."""
+    if not _on_cpu():
+        return 2**30
+    runs_per_device = -(-runs // jax.device_count())
+    return max(1, int(_CPU_FLOPS_PER_CALL / max(1, size.flops * runs_per_device)))
+
+
+def _on_cpu() -> bool:
+    return jax.default_backend() == "cpu"
+
+
+def _vectorises(size: Footprint) -> bool:
+    return not _on_cpu() or (not size.convolutional and size.flops < _CPU_VMAP_FLOPS)
+
+
+def _equations(jaxpr: Any) -> Iterator[Any]:
+    for equation in jaxpr.eqns:
+        inner = [getattr(value, "jaxpr", value) for value in equation.params.values()]
+        inner = [value for value in inner if hasattr(value, "eqns")]
+        if not inner:
+            yield equation
+        for value in inner:
+            yield from _equations(value)
+
+
+def _flops(equation: Any) -> float:
+    if equation.primitive.name not in ("dot_general", "conv_general_dilated"):
+        return 0.0
+    left, right = (variable.aval for variable in equation.invars)
+    numbers = equation.params["dimension_numbers"]
+    if equation.primitive.name == "dot_general":
+        depth = math.prod(left.shape[axis] for axis in numbers[0][0])
+    else:
+        depth = right.size // right.shape[numbers.rhs_spec[0]]
+    return 2.0 * depth * equation.outvars[0].aval.size

@@ -1,0 +1,307 @@
+import doctest
+import pickle
+
+import flax.linen as nn
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import sparse
+from sklearn.base import clone
+from sklearn.model_selection import GridSearchCV, KFold, cross_val_score
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from sklearn.utils import estimator_checks
+
+import cll_jax
+from cll_jax import ComplementaryClassifier, InputError, complementary_scorer
+from cll_jax._base.notices import InputWarning
+from cll_jax.classifier import estimator, learner
+from cll_jax.training import crossfit
+
+NAMES = np.array(["cat", "dog", "eel", "fox"])
+
+
+def quick(**settings):
+    return ComplementaryClassifier(
+        **{"model": "linear", "weight_decay": 0.003, "folds": 3} | settings
+    )
+
+
+@pytest.fixture(scope="module")
+def data(blobs):
+    y = blobs["y_train"]
+    not_y = (y + np.random.default_rng(1).integers(1, 4, len(y))) % 4
+    return blobs["x_train"], not_y, blobs["x_test"], blobs["y_test"]
+
+
+@pytest.fixture(scope="module")
+def fitted(data):
+    return ComplementaryClassifier().fit(data[0], NAMES[data[1]])
+
+
+def test_the_default_learns_and_its_report_is_right(fitted, data):
+    *_, x_test, y_test = data
+    accuracy = np.mean(fitted.predict(x_test) == NAMES[y_test])
+    assert accuracy > 0.98
+    assert 0.9 < fitted.report_.accuracy_bound.low <= accuracy
+    assert fitted.report_.warnings == []
+    probabilities = fitted.predict_proba(x_test)
+    assert np.allclose(probabilities.sum(1), 1)
+    assert (fitted.classes_[probabilities.argmax(1)] == fitted.predict(x_test)).all()
+
+
+def test_the_default_picks_a_network_where_no_line_separates_the_classes():
+    generator = np.random.default_rng(0)
+    x = np.pad(generator.normal(size=(1000, 2)), ((0, 0), (0, 6)))
+    y = (x[:, 0] * x[:, 1] > 0) + 2 * (np.abs(x[:, 0]) > 0.7)
+    clf = ComplementaryClassifier().fit(x, (y + generator.integers(1, 4, 1000)) % 4)
+    assert "mlp" in clf.report_.model and np.mean(clf.predict(x) == y) > 0.8
+
+
+def test_memorised_labels_do_not_flatter_the_report():
+    generator = np.random.default_rng(0)
+    x, labels = generator.normal(size=(60, 8)), generator.integers(4, size=60)
+    clf = ComplementaryClassifier(weight_decay=0).fit(x, labels)
+    assert clf.score(x, labels) > 0.8
+    assert not clf.report_.learned and "too few labels" in str(clf.report_)
+
+
+def test_the_suspects_are_the_labels_that_were_made_wrong(data, blobs):
+    x, not_y = data[0], data[1].copy()
+    not_y[[5, 77, 300]] = blobs["y_train"][[5, 77, 300]]
+    not_y[:3] = -1
+    report = quick(classes=range(4)).fit(x, not_y).report_
+    assert {suspect.row for suspect in report.suspects[:3]} == {5, 77, 300}
+
+
+def test_prediction_takes_the_rows_own_labels_into_account(fitted, data):
+    x = data[2][:4]
+    plain = fitted.predict_proba(x)
+    given = fitted.predict_proba(
+        x, ["cat", None, ["cat", "dog", "eel"], None], [None] * 3 + ["dog"]
+    )
+    assert np.allclose(given[0], [0, *plain[0, 1:] / plain[0, 1:].sum()])
+    assert np.allclose(given[1:], [plain[1], [0, 0, 0, 1], [0, 1, 0, 0]])
+    assert (fitted.predict(x, not_labels=fitted.predict(x)) != fitted.predict(x)).all()
+
+
+def test_the_score_against_a_hand_calculation(fitted, data):
+    x = data[2][:4]
+    assert fitted.predict(x).tolist() == NAMES.tolist()
+    labels = ["cat", ["cat", "eel"], None, "dog"]
+    assert fitted.score(x, labels) == pytest.approx(1 - 3 * 1 / 4)
+    assert fitted.score(x, labels, sample_weight=[1, 2, 5, 7]) == pytest.approx(1 - 3 * 1 / 12)
+
+
+@pytest.mark.parametrize("classes", [[10, 20, 30, 40], ["z", "NA", "007", "a/b c"], [3, "x", 0, 1]])
+def test_predictions_are_in_the_declared_vocabulary_and_order(data, classes):
+    x, not_y, x_test, y_test = data
+    clf = quick(classes=classes).fit(x, [classes[label] for label in not_y])
+    assert clf.classes_.tolist() == classes
+    assert clf.predict(x_test[:8]).tolist() == [classes[index] for index in y_test[:8]]
+
+
+def test_a_class_that_is_never_named_is_learned_if_declared(data, blobs):
+    x, y = data[0], blobs["y_train"]
+    others = [[name for name in NAMES[:3] if name != NAMES[own]] for own in y]
+    assert (quick(classes=NAMES).fit(x, others).predict(x[y == 3]) == "fox").mean() > 0.95
+
+
+def test_with_two_classes_not_a_means_b():
+    runner = doctest.DocTestRunner()
+    (example,) = doctest.DocTestFinder(recurse=False).find(
+        ComplementaryClassifier, globs=vars(estimator)
+    )
+    assert runner.run(example) == (0, 3)
+
+
+def test_forms_of_inputs_and_labels_give_one_model(data):
+    x, not_y, x_test, _ = data
+    expected = quick().fit(x, not_y).predict_proba(x_test)
+    for labels in (np.eye(4)[not_y], [{label} for label in not_y]):
+        assert np.array_equal(quick().fit(x.tolist(), labels).predict_proba(x_test), expected)
+    from_table = quick().fit(pd.DataFrame(x).add_prefix("x"), not_y)
+    assert np.allclose(from_table.predict_proba(x_test), expected, atol=1e-4)
+
+
+def test_sparse_matrices_and_streamed_inputs(data, monkeypatch):
+    x, not_y, x_test, y_test = data
+    resident = quick(weight_decay=1e-3, epochs=40).fit(sparse.csc_array(x), not_y)
+    assert np.mean(resident.predict(sparse.csr_matrix(x_test)) == y_test) > 0.95
+    monkeypatch.setattr(crossfit, "_RESIDENT_BYTES", 0)
+    streamed = clone(resident).fit(sparse.csc_array(x), not_y)
+    assert np.allclose(streamed.predict_proba(x_test), resident.predict_proba(x_test), atol=1e-4)
+
+
+def test_images():
+    generator, y = np.random.default_rng(0), np.arange(300) % 4
+    images = (generator.integers(60, size=(300, 4, 4)) + 190 * np.eye(4)[y][..., None]).astype(
+        "uint8"
+    )
+    clf = quick().fit(images, (y + generator.integers(1, 4, 300)) % 4)
+    assert np.mean(clf.predict(images) == y) > 0.95
+    with pytest.raises(InputError, match="X has 4 × 3 × 1 features"):
+        clf.predict(images[:, :, :3])
+
+
+def test_weight_0_drops_a_row_and_a_heavy_row_outvotes_light_ones(data, blobs):
+    x, not_y, x_test, y_test = data
+    doubled, labels = np.vstack([x[:300], x[:300]]), np.append(not_y[:300], blobs["y_train"][:300])
+    dropped = quick().fit(doubled, labels, sample_weight=np.repeat([1, 0], 300))
+    alone = quick().fit(x[:300], not_y[:300])
+    assert np.array_equal(dropped.predict_proba(x_test), alone.predict_proba(x_test))
+    outvoted = quick().fit(doubled, labels, sample_weight=np.repeat([50, 1], 300))
+    assert np.mean(outvoted.predict(x_test) == y_test) > 0.95
+    assert np.mean(quick().fit(doubled, labels).predict(x_test) == y_test) < 0.5
+
+
+@pytest.mark.parametrize("method", ["auto", "backward_ga", "supervised"])
+def test_true_labels_alone_are_enough(data, blobs, method):
+    x, _, x_test, y_test = data
+    known = [own if row < 40 else None for row, own in enumerate(blobs["y_train"])]
+    clf = quick(method=method).fit(x, None, known=known)
+    assert np.mean(clf.predict(x_test) == y_test) > 0.9
+    assert clf.report_.accuracy_bound is None and clf.report_.known_accuracy.value > 0.85
+
+
+@pytest.mark.parametrize("method", ["auto", "mcl_log"])
+def test_contradictions_are_kept_as_noise_with_one_warning(data, method):
+    x, not_y, x_test, y_test = data
+    labels, known = [[label] for label in not_y], [None] * len(x)
+    labels[7], known[9] = [0, 1, 2, 3], not_y[9]
+    with pytest.warns(InputWarning, match="labels of 2 rows .* first in row 7") as caught:
+        clf = quick(method=method).fit(x, labels, known)
+    assert len(caught) == 1 and np.mean(clf.predict(x_test) == y_test) > 0.95
+
+
+def test_a_given_matrix_undoes_bias_in_the_order_of_the_classes(data, blobs):
+    x, _, x_test, y_test = data
+    t = np.array([np.roll([0.3, 0.0, 0.6, 0.1], k) for k in range(4)])
+    labels = NAMES[(blobs["y_train"] + np.random.default_rng(0).choice(4, 600, p=t[0])) % 4]
+    named = pd.DataFrame(t, NAMES, NAMES).iloc[[2, 0, 3, 1], ::-1]
+    told, untold = quick(transition=named).fit(x, labels), quick().fit(x, labels)
+    assert np.allclose(told.transition_, t)
+    assert np.mean(told.predict(x_test) == NAMES[y_test]) > 0.95 and told.report_.bias is None
+    assert np.mean(untold.predict(x_test) == NAMES[y_test]) < 0.2 and untold.report_.bias
+
+
+def test_given_class_shares_set_the_mean_probabilities(data):
+    clf = quick(class_shares={3: 0.1, 0: 0.4, 1: 0.3, 2: 0.2}).fit(*data[:2])
+    assert clf.predict_proba(data[0]).mean(0) == pytest.approx([0.4, 0.3, 0.2, 0.1], abs=0.01)
+
+
+class Normed(nn.Module):
+    @nn.compact
+    def __call__(self, x, train):
+        x = nn.BatchNorm(use_running_average=not train, momentum=0.9)(nn.Dense(16)(x))
+        return nn.Dense(4)(nn.Dropout(0.2, deterministic=not train)(nn.relu(x)))
+
+
+def test_a_users_module_trains_and_loads_only_when_given_again(data, tmp_path):
+    x, not_y, x_test, y_test = data
+    clf = quick(model=Normed(), epochs=30).fit(x, not_y)
+    assert np.mean(clf.predict(x_test) == y_test) > 0.9
+    clf.save(path := tmp_path / "own.cll")
+    assert np.abs(np.load(path)["weights/collections/batch_stats/BatchNorm_0/mean"]).max() > 0
+    again = cll_jax.load(path, model=Normed)
+    assert np.array_equal(again.predict_proba(x_test), clf.predict_proba(x_test))
+    with pytest.raises(InputError, match="your own module, Normed, but no code"):
+        cll_jax.load(path)
+    with pytest.raises(InputError, match="does not fit the weights of Normed"):
+        cll_jax.load(path, model="linear")
+
+
+def test_a_methods_own_parameters_and_decoder_are_used_and_kept(data, tmp_path):
+    x, not_y, x_test, y_test = data
+    clf = quick(method="cpe_t").fit(x, not_y)
+    assert np.mean(clf.predict(x_test) == y_test) > 0.9
+    clf.save(tmp_path / "m.cll")
+    for again in (cll_jax.load(tmp_path / "m.cll"), pickle.loads(pickle.dumps(clf))):
+        assert np.array_equal(again.predict_proba(x_test), clf.predict_proba(x_test))
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"classes": [1, 2, 3, 4]}, "label 0 in row"),
+        ({"method": "atuo"}, "Did you mean 'auto'"),
+        ({"loss": "mae"}, "auto takes no loss"),
+        ({"method": "scl_nl", "loss": "mae"}, "takes no loss"),
+        ({"method": "exclusion", "loss": "sl"}, "cannot use the loss sl"),
+        ({"method": "pocr"}, "needs images"),
+        ({"method": "supervised"}, "none are known"),
+        ({"model": "forest"}, "Unknown model"),
+        ({"transition": np.full((4, 4), 0.25)}, "singular"),
+        ({"transition": 0.3 * (1 - np.eye(4))}, "row 0 sums to 0.9"),
+        ({"transition": (1 - np.eye(3)) / 2}, "for 3 classes, but there are 4"),
+        ({"class_shares": [0.5, 0.5]}, "Expected 4 class shares"),
+        ({"class_shares": {0: 0.5, 9: 0.5}}, "class_shares names '0', '9'"),
+        ({"epochs": 0}, "epochs must be"),
+        ({"learning_rate": "fast"}, "learning_rate must be"),
+        ({"folds": 1}, "folds must be"),
+        ({"random_state": -1}, "random_state must be"),
+    ],
+)
+def test_bad_settings_are_refused_before_anything_compiles(data, monkeypatch, settings, message):
+    monkeypatch.delattr(learner.CrossFit, "train")
+    with pytest.raises(InputError, match=message):
+        quick(**settings).fit(*data[:2])
+
+
+def test_divergence_is_reported_and_leaves_the_fitted_model(data):
+    clf = quick().fit(*data[:2])
+    before = clf.predict_proba(data[2])
+    with pytest.raises(InputError, match="diverged"):
+        clf.set_params(learning_rate=1e38).fit(*data[:2])
+    assert np.array_equal(clf.predict_proba(data[2]), before)
+
+
+def test_a_grid_search_picks_the_better_model_and_accuracy_would_not(data):
+    x, not_y, x_test, y_test = data
+    grid = {"complementaryclassifier__learning_rate": [1e-7, 0.03]}
+    scoring = {"right": complementary_scorer, "wrong": "accuracy"}
+    search = GridSearchCV(
+        make_pipeline(StandardScaler(), quick()), grid, scoring=scoring, refit="right", cv=2
+    )
+    ranks = search.fit(x, NAMES[not_y]).cv_results_
+    assert ranks["rank_test_right"].tolist() == [2, 1]
+    assert ranks["rank_test_wrong"].tolist() == [1, 2]
+    assert np.mean(search.predict(x_test) == NAMES[y_test]) > 0.95
+
+
+def test_cross_validation_with_label_sets_known_labels_and_masks(data, blobs):
+    x, not_y = data[:2]
+    sets = [[label] if row % 3 else [] for row, label in enumerate(not_y)]
+    known = np.where(np.arange(600) % 9, None, blobs["y_train"])
+    assert cross_val_score(quick(), x, sets, cv=KFold(2), params={"known": known}).min() > 0.9
+    assert cross_val_score(quick(), x, np.eye(4)[not_y], cv=2).min() > 0.9
+
+
+NAMED_Y = (
+    "It needs the labels to be named y. They are `not_labels`, since they are not the classes."
+)
+SHUFFLED = "Repeated rows fall into other batches and folds, so the fit is equal only on average."
+CANNOT_APPLY = {
+    "check_fit_score_takes_y": NAMED_Y,
+    "check_n_features_in_after_fitting": NAMED_Y,
+    "check_sample_weight_equivalence_on_dense_data": SHUFFLED,
+    "check_sample_weight_equivalence_on_sparse_data": SHUFFLED,
+    "check_supervised_y_2d": "An [n, 1] y is a list of one label for each row, and no mistake.",
+}
+
+
+@pytest.mark.filterwarnings("ignore")
+@estimator_checks.parametrize_with_checks(
+    [quick(epochs=30, folds=2)], expected_failed_checks=lambda _: CANNOT_APPLY
+)
+def test_scikit_learns_checks(estimator, check):
+    check(estimator)
+
+
+def test_the_check_that_needs_only_the_name_y_passes_with_it():
+    class Renamed(ComplementaryClassifier):
+        def score(self, X, y):
+            return super().score(X, y)
+
+    clf = Renamed(**quick(epochs=30, folds=2).get_params())
+    estimator_checks.check_n_features_in_after_fitting("Renamed", clf)

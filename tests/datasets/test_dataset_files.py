@@ -1,0 +1,100 @@
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import cll_jax as cll
+from cll_jax.datasets import load_dataset, npz
+from cll_jax.datasets.label_files import read_labels
+from cll_jax.labels.matrices import libcll_matrix, named_matrix
+
+T = [[0, 0.7, 0.3], [0.4, 0, 0.6], [0.5, 0.5, 0]]
+PLAIN = "0,0.7,0.3\n0.4,0,0.6\n0.5,0.5,0\n"
+
+
+def test_a_large_uncompressed_file_is_mapped_and_streams(tmp_path, blobs, monkeypatch):
+    monkeypatch.setattr(npz, "MAP_ABOVE_BYTES", 5000)
+    np.savez(tmp_path / "big.npz", **blobs)
+    assert isinstance(npz.read_npz(tmp_path / "big.npz")["x_train"], np.memmap)
+    settings = {"model": "linear", "epochs": 3}
+    (mapped,) = cll.sweep(dataset=tmp_path / "big.npz", memory_gb=4e-5, **settings)
+    (loaded,) = cll.sweep(dataset=blobs, **settings)
+    assert_allclose(mapped.history["train_loss"], loaded.history["train_loss"], rtol=1e-5)
+
+
+def test_classes_may_be_names_and_tables_are_standardised():
+    x = np.array([[1, 7], [5, 7]], np.uint8)
+    data = load_dataset(
+        {"x_train": x, "y_train": ["eel", "cat"], "x_test": x, "y_test": ["cat"] * 2}
+    )
+    assert (data.y_train.tolist(), data.y_test.tolist()) == ([1, 0], [0, 0])
+    assert_allclose(data.scaling, [[3, 7], [0.5, 1]])
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"y_test": None}, "lacks y_test"),
+        ({"y_train": np.zeros(600), "y_test": np.zeros(200)}, "at least 2 classes"),
+        ({"y_train": -np.arange(600)}, "row 1 of y_train is -1"),
+        ({"y_test": np.full(200, 9)}, "which y_train lacks"),
+        ({"y_train": np.arange(5)}, "each of 600 rows"),
+        ({"x_test": np.full((200, 8), np.nan)}, "row 0 of x_test is not finite"),
+        ({"x_test": np.zeros((200, 3))}, "test examples"),
+        ({"x_train": np.array([None] * 600)}, "Python objects"),
+    ],
+)
+def test_a_bad_npz_is_refused(tmp_path, blobs, change, message):
+    arrays = {name: array for name, array in (blobs | change).items() if array is not None}
+    np.savez(tmp_path / "bad.npz", **arrays)
+    with pytest.raises(cll.InputError, match=message):
+        load_dataset(str(tmp_path / "bad.npz"))
+
+
+@pytest.mark.parametrize(
+    "contents",
+    [
+        PLAIN.encode(),
+        PLAIN.replace("\n", "\r\n").encode("utf-8-sig"),
+        PLAIN.replace(",", "\t").encode("utf-16"),
+        PLAIN.replace(",", ";").replace(".", ",").encode(),
+        PLAIN.replace(",", "  ").encode(),
+        f"Human labels,,\n,,\ncat,dog,eel\n{PLAIN}\n,,\n".encode(),
+        f"0,1,2\n{PLAIN}".encode(),
+        f"# a comment\n{PLAIN}".encode(),
+        b"class,c,b,a\na,0.3,0.7,0\nb,0.6,0,0.4\nc,0,0.5,0.5\n",
+        b",0,1,2\n0,0,0.7,0.3\n1,0.4,0,0.6\n2,0.5,0.5,0\n",
+        ",a,b,é\na,0%,70%,30%\nb,2/5,0,3/5\né,.5,5e-1,0\n".encode("cp1252"),
+    ],
+)
+def test_a_matrix_as_people_save_it(tmp_path, contents):
+    (tmp_path / "t.csv").write_bytes(contents)
+    assert_allclose(named_matrix(str(tmp_path / "t.csv"), 3, None), T)
+
+
+def test_a_spreadsheet_error_is_not_taken_for_a_comment(tmp_path):
+    (tmp_path / "t.csv").write_text("#DIV/0!" + PLAIN[1:])
+    with pytest.raises(cll.InputError, match="'#DIV/0!' in row 0"):
+        named_matrix(str(tmp_path / "t.csv"), 3, None)
+
+
+def test_libclls_strong_matrix_has_its_first_row():
+    a, b, c = 0.25, 0.08, 0.01 / 3
+    assert_allclose(libcll_matrix("strong")[0], [0, c, b, b, c, a, a, a, c, b])
+    assert_allclose(np.sort(named_matrix("weak", 10, None))[:, 1::3], [[0.25 / 3, 0.1, 0.15]] * 10)
+
+
+def test_labels_in_text_may_be_ragged_and_repeat(tmp_path):
+    (tmp_path / "labels.csv").write_text("first,second\n2,2\n0,\n-1,-1\n1,0\n")
+    counts = read_labels(str(tmp_path / "labels.csv"), 3, 2)
+    assert_array_equal(counts, [[0, 0, 2], [1, 0, 0], [0, 0, 0], [1, 1, 0]])
+    with pytest.raises(cll.InputError, match="Row 0 has label 2"):
+        read_labels(str(tmp_path / "labels.csv"), 2, 1)
+
+
+def test_real_matrices_and_labels(real_data):
+    human = named_matrix(str(real_data("cl_labels/clcifar10_human_transition.csv")), 10, None)
+    assert np.diag(human).mean() == pytest.approx(0.0393, abs=1e-4)
+    path = real_data("cl_labels/aclcifar10_vlm.npz")
+    counts = read_labels(str(path), 10, 9)
+    wrong = counts[range(50_000), np.load(path)["ord_labels"]].sum() / counts.sum()
+    assert wrong == pytest.approx(0.00229, abs=1e-5)

@@ -1,0 +1,106 @@
+import csv
+import dataclasses
+import io
+
+import pytest
+
+from cll_jax.sweeps.records import choose_rates
+from cll_jax.sweeps.report.comparison import compare, not_worse
+from cll_jax.sweeps.report.comparison_formats import to_csv, to_latex, to_markdown
+from cll_jax.sweeps.report.plots import accuracy_plot
+from cll_jax.sweeps.report.published import published_cells
+from cll_jax.sweeps.report.sweep_report import write_report
+from cll_jax.sweeps.settings import Settings
+
+
+def record(accuracy, **changes):
+    settings = Settings(dataset="fashion_mnist", loss="mae", assume="uniform", protocol="ishiguro")
+    figures = {"diverged": accuracy is None, "test_accuracy": accuracy, "validation_loss": 1.0}
+    history = {"epoch": [1, 2], "test_accuracy": [0.1, accuracy]}
+    return (
+        dataclasses.asdict(settings)
+        | {"learning_rate": 1e-4, "history": history}
+        | figures
+        | changes
+    )
+
+
+def test_the_rate_is_chosen_for_each_trial_by_validation_alone():
+    runs = [
+        record(0.9, seed=0, learning_rate=1e-3, validation_loss=1.4),
+        record(0.5, seed=0, learning_rate=1e-4, validation_loss=1.3),
+        record(None, seed=0, learning_rate=1e-2, validation_loss=None),
+        record(0.6, seed=1, learning_rate=1e-3, validation_loss=1.1),
+        record(0.8, seed=1, learning_rate=1e-4, validation_loss=1.2),
+    ]
+    assert [run["test_accuracy"] for run in choose_rates(runs)] == [0.5, 0.6]
+    for run, hit_rate in zip(runs, [0.01, 0.02, None, 0.04, 0.03], strict=True):
+        run |= {"protocol": "exclusion", "validation_hit_rate": hit_rate}
+    assert [run["test_accuracy"] for run in choose_rates(runs)] == [0.9, 0.8]
+
+
+@pytest.mark.parametrize(
+    ("gaps", "expected"),
+    [
+        # With 3 degrees of freedom the two-sided 5% point is 3.182; these t are 3.118 and 3.291.
+        ([0.8, 0.8, 2.8, 2.8], True),
+        ([0.9, 0.9, 2.9, 2.9], False),
+        ([0, 0, 0, 0], True),
+        ([1, 1, 1, 1], False),
+        ([1], False),
+    ],
+)
+def test_the_t_test_is_paired(gaps, expected):
+    best = dict(enumerate([10, 50, 90, 30][: len(gaps)]))
+    assert not_worse({seed: best[seed] - gap for seed, gap in enumerate(gaps)}, best) == expected
+
+
+def test_tables_show_ours_beside_the_published_figure():
+    runs = [record(0.80 + 0.02 * seed, seed=seed) for seed in range(3)]
+    runs += [record(None if seed else 0.5, seed=seed, loss="=a|b_c") for seed in range(3)]
+    table = compare(runs, "test_accuracy", None)
+    assert "| mae | **82.00 ± 2.00** (81.66 ± 1.13) |" in to_markdown(table, "")
+    assert r"| =a\|b_c | 50.00 (2 diverged) |" in to_markdown(table, "")
+    assert r"\textbf{82.00 $\pm$ 2.00} (81.66 $\pm$ 1.13) \\" in to_latex(table, "")
+    assert r"=a|b\_c" in to_latex(table, "")
+    ours, other = csv.DictReader(io.StringIO(to_csv(table)))
+    assert (ours["accuracy_percent"], ours["published_percent"]) == ("82.00", "81.66")
+    assert (other["loss"], other["diverged"]) == ("'=a|b_c", "2")
+
+
+def test_other_labels_get_no_published_figure():
+    assert len(published_cells()) == 333
+    for change in ({"labels_per_example": 3}, {"assume": "true"}, {"protocol": None}):
+        assert compare([record(0.8, **change)], "test_accuracy", None).cells[0].published is None
+
+
+def test_a_pretrained_encoder_is_marked_and_competes_with_nothing_from_scratch(tmp_path):
+    embedded = [record(0.95, encoder="org/net"), record(0.9, encoder="org/net", loss="cce")]
+    scratch = [record(0.8), record(0.7, loss="cce")]
+    for run in scratch:
+        del run["encoder"]  # as in the results of release 0.1.0
+    runs = [run | {"epochs": 2} for run in scratch + embedded]
+    table, caption, _ = write_report(runs, tmp_path)
+    assert [(cell.row[1], cell.bold, bool(cell.published)) for cell in table.cells] == [
+        ("–", True, True),
+        ("–", False, True),
+        ("pretrained org/net", True, False),
+        ("pretrained org/net", False, False),
+    ]
+    assert "not like for like" in caption
+    lines = accuracy_plot(runs[2:]).axes[0].lines
+    assert [line.get_label() for line in lines] == [
+        f"{n}, pretrained org/net" for n in ("MAE", "CCE")
+    ]
+
+
+def test_a_line_is_the_mean_and_its_band_the_deviation():
+    runs = [
+        record(0.8 - rate + 0.1 * seed, seed=seed, noise_rate=rate)
+        for seed in range(3)
+        for rate in (0.2, 0.0)
+    ]
+    (axis,) = accuracy_plot(runs, "noise_rate").axes
+    assert axis.lines[0].get_xydata().ravel() == pytest.approx([0, 90, 0.2, 70])
+    band = axis.collections[0].get_paths()[0].vertices[:, 1]
+    assert (band.min(), band.max()) == pytest.approx((60, 100))

@@ -1,0 +1,159 @@
+import datetime
+import json
+from pathlib import Path
+
+import numpy as np
+import openpyxl
+import pandas as pd
+import pytest
+
+from cll_jax import InputError
+from cll_jax._base import limits
+from cll_jax.tables import Options, Table
+from cll_jax.tables.cells import read_dates, read_numbers
+from cll_jax.tables.names import fold
+
+CLEAN = """town,mass,length,day,not
+Orléans,3750,39.1,2024-01-31,cat
+"Köln, Süd",950,40.25,2024-02-01,cat|dog
+Bern,12000,,2024-02-02,
+"""
+EUROPEAN = """town;mass;length;day;not
+Orléans;3.750;39,1;31.01.2024;cat
+Köln, Süd;950;40,25;01.02.2024;cat|dog
+Bern;12.000;;02.02.2024;
+"""
+ROWS = [
+    ["Orléans", 3750, 39.1, datetime.date(2024, 1, 31), "cat"],
+    ["Köln, Süd", 950, 40.25, datetime.date(2024, 2, 1), "cat|dog"],
+    ["Bern", 12000, None, datetime.date(2024, 2, 2), None],
+]
+NAMES = ["town", "mass", "length", "day", "not"]
+
+
+def check(path, expected=("not",), options=None):
+    table = Table(path, expected, options)
+    frame = table.read()
+    town, mass, length, day, label = (frame[name] for name in table.header.require(NAMES))
+    assert len(table.columns) == 5
+    assert list(map(fold, town)) == ["orléans", "köln, süd", "bern"]
+    assert read_numbers(mass, table.style).tolist() == [3750, 950, 12000]
+    assert np.array_equal(read_numbers(length, table.style), [39.1, 40.25, np.nan], equal_nan=True)
+    assert read_dates(day, table.style)[0].tolist() == [19753, 19754, 19755]
+    assert list(map(fold, label)) == ["cat", "cat|dog", ""]
+    return table
+
+
+def written(tmp_path, content, name="data.csv"):
+    (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+    return tmp_path / name
+
+
+SAVED = {
+    "clean": CLEAN,
+    "european": EUROPEAN,
+    "bom": CLEAN.encode("utf-8-sig"),
+    "utf-16": EUROPEAN.replace(";", "\t").encode("utf-16"),
+    "utf-16 without a mark": CLEAN.encode("utf-16-le"),
+    "windows-1252": EUROPEAN.replace("\n", "\r\n").encode("cp1252"),
+    "old mac": CLEAN.replace("\n", "\r"),
+    "title": "Survey of 2024\n\n" + CLEAN,
+    "title with commas": "Survey, spring, 2024;;;;\nExported;2024-03-01;;;\n;;;;\n" + EUROPEAN,
+    "groups above the names": "where,size,,when,\n" + CLEAN,
+    "separator line": "sep=;\n" + EUROPEAN,
+    "empty rows": CLEAN.replace("\n", "\n\n,,,,\n  \n"),
+    "empty columns": "".join(f",{line},,\n" for line in CLEAN.splitlines()),
+    "case and spaces": CLEAN.upper().replace(",", ", ").replace("\n", " \n"),
+    "thousands": CLEAN.replace("3750", '"3,750"').replace("12000", '"12,000"'),
+    "american dates": CLEAN.replace("2024-01-31", "1/31/2024").replace("2024-02-01", "2/1/2024"),
+    "units": CLEAN.replace("not\n", "not\n,g,mm,-,\n"),
+    "totals": CLEAN + "Total,16700,79.35,,\n",
+    "short row": CLEAN.rstrip(",\n"),
+}
+
+
+@pytest.mark.filterwarnings("ignore:.*row of totals")
+@pytest.mark.parametrize("expected", [("not",), ()])
+@pytest.mark.parametrize("form", SAVED)
+def test_a_file_as_people_save_it_reads_like_the_clean_one(tmp_path, form, expected):
+    check(written(tmp_path, SAVED[form]), expected)
+
+
+def test_typed_formats_read_like_the_clean_file(tmp_path):
+    pd.DataFrame(ROWS, columns=NAMES, index=[5, 1, 9]).to_parquet(tmp_path / "data.parquet")
+    check(tmp_path / "data.parquet")
+    records = ({n: c for n, c in zip(NAMES, row, strict=True) if c} for row in ROWS)
+    check(written(tmp_path, "\n\n".join(json.dumps(r, default=str) for r in records), "a.jsonl"))
+    check(Path(__file__).parents[1] / "files" / "towns.xls")
+
+
+def test_the_sheet_with_the_columns_is_found_or_chosen(tmp_path):
+    book = openpyxl.Workbook()
+    book.active.append(["Read me first"])
+    sheet = book.create_sheet("Birds")
+    for row in (["A title"], [], NAMES, *ROWS):
+        sheet.append(row)
+    book.save(path := tmp_path / "data.xlsx")
+    assert check(path).notes == ["sheet 'Birds'", "header on line 3"]
+    assert Table(path, options=Options(sheet="sheet")).columns == ["Read me first"]
+    with pytest.raises(InputError, match=r"no sheet 'Fish'. It has 'Sheet', 'Birds'"):
+        Table(path, options=Options(sheet="Fish"))
+
+
+def test_other_code_pages_are_detected_or_given(tmp_path):
+    towns = ["Москва столица", "Нижний Новгород", "Санкт-Петербург", "Ростов на Дону"]
+    path = written(tmp_path, "\n".join(["town,n", *(f"{t},1" for t in towns)]).encode("cp1251"))
+    assert Table(path).read().town.tolist() == towns
+    path = written(tmp_path, "town,n\nŁódź,1".encode("cp1250"))
+    assert Table(path, options=Options("cp1250")).read().town.tolist() == ["Łódź"]
+
+
+def test_an_accent_far_into_a_file_decides_its_encoding(tmp_path):
+    path = written(tmp_path, ("a,b\n" + f"{'x' * 600},1\n" * 2000 + "café,2\n").encode("cp1252"))
+    assert Table(path).read().a.iloc[-1] == "café"
+
+
+def test_rows_keep_their_line_numbers_and_their_text(tmp_path):
+    frame = Table(written(tmp_path, 'a,b\n007,"two\nlines"\n\nNA, x \n1,2\n')).read()
+    assert frame.index.tolist() == [2, 5, 6]
+    assert frame.to_numpy().tolist()[:2] == [["007", "two\nlines"], ["NA", " x "]]
+
+
+def test_one_column_of_decimal_commas_is_not_split(tmp_path):
+    assert Table(written(tmp_path, "x\n1,5\n2,5\n"), ["x"]).read().x.tolist() == ["1,5", "2,5"]
+
+
+def test_unnamed_and_repeated_columns_get_names(tmp_path):
+    table = Table(written(tmp_path, ",a,a,b\n0,1,2,3\n1,4,5,6\n"))
+    assert table.columns == ["column 1", "a", "a (2)", "b"]
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("a.csv", "", "is empty"),
+        ("a.csv", "a,not\n", "a header but no rows"),
+        ("a.csv", "a,not\n1,x\n2,y,z\n", "Line 3 .* outside the 2 columns"),
+        ("a.csv", 'a,not\n1,x\n2,"y\n3,z\n', "Line 3 .* never closed"),
+        ("a.csv", "not,a,not\nx,1,y\n", "more than one column named 'not'"),
+        ("a.csv", bytes(range(256)), "is not a table"),
+        ("a.csv.gz", b"\x1f\x8b\x08", "an archive"),
+        ("a.xlsx", b"PK\3\4 cut off", "may be damaged"),
+        ("a.parquet", b"PAR1\x15 cut off", "may be damaged"),
+        ("a.jsonl", '{"a": 1}\n{"a": ', "Line 2 .* is not JSON"),
+        ("a.jsonl", "7\n", "Line 1 .* is not an object"),
+    ],
+)
+def test_a_bad_file_gets_its_cause(tmp_path, name, content, message):
+    with pytest.raises(InputError, match=message):
+        Table(written(tmp_path, content, name), ["not"]).read()
+
+
+def test_a_file_past_the_limits_is_refused_before_it_is_parsed(tmp_path):
+    columns = ",".join(f"c{i}" for i in range(limits.LIMITS["columns"] + 1))
+    with pytest.raises(InputError, match="20,001 columns, and the limit is 20,000"):
+        Table(written(tmp_path, columns))
+    # Parsing would stop at the bad last line instead.
+    path = written(tmp_path, "a,b\n" + "1,2\n" * limits.LIMITS["rows"] + "1,2,3\n")
+    with pytest.raises(InputError, match="5,000,001 rows, and the limit is 5,000,000"):
+        Table(path).read()
