@@ -12,7 +12,7 @@ from cll_jax.cli.main import COMMANDS
 from cll_jax.inputs.encoders.checkpoints import is_installed
 
 ROOT = Path(__file__).parent.parent
-REFERENCE = (ROOT / "docs/reference.md").read_text("utf-8")
+REFERENCE = (ROOT / "docs/reference/python.md").read_text("utf-8")
 ENCODERS = [pytest.mark.extras, pytest.mark.skipif(not is_installed(), reason="needs `encoders`")]
 
 
@@ -20,12 +20,12 @@ ENCODERS = [pytest.mark.extras, pytest.mark.skipif(not is_installed(), reason="n
     "page",
     [
         "README.md",
-        "docs/own-data.md",
-        "docs/maths.md",
-        "docs/running.md",
-        "docs/methods.md",
-        "docs/reference.md",
-        pytest.param("docs/pictures-and-text.md", marks=ENCODERS),
+        "docs/guide/own-data.md",
+        "docs/guide/maths.md",
+        "docs/guide/running.md",
+        "docs/guide/methods.md",
+        "docs/reference/python.md",
+        pytest.param("docs/guide/pictures-and-text.md", marks=ENCODERS),
     ],
 )
 def test_the_examples_run(page, tmp_path, monkeypatch):
@@ -37,7 +37,7 @@ def test_the_examples_run(page, tmp_path, monkeypatch):
 
 
 def test_every_link_between_pages_leads_somewhere():
-    for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]:
+    for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")]:
         for file, anchor in re.findall(
             r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")
         ):

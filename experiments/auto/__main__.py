@@ -28,7 +28,7 @@ PARTS: dict[str, tuple[Callable[[Path, Sequence[int]], accuracy.Records], int]] 
 
 def main(arguments: Sequence[str]) -> None:
     flags = Flags("python -m experiments.auto [flags]", __doc__)
-    flags.add("data_dir", "The folder with the data; docs/auto.md lists its files.")
+    flags.add("data_dir", "The folder with the data; docs/guide/auto.md lists its files.")
     flags.add("parts", "What to measure; with none, the stored results are shown.", ",".join(PARTS))
     flags.add("seeds", "How many seeds, in place of each part's own number.", kind=int)
     flags.add("out", "The folder of results, with a file a part.", "experiments/results/auto")
@@ -38,7 +38,7 @@ def main(arguments: Sequence[str]) -> None:
     for name in (name for name in names if name not in PARTS):
         raise unknown_name("part", name, [*PARTS, "none"])
     if names and values["data_dir"] is None:
-        raise InputError("Give --data_dir. docs/auto.md lists the files that it must hold.")
+        raise InputError("Give --data_dir. docs/guide/auto.md lists the files that it must hold.")
     runtime.start_jax()
     out = Path(values["out"]).expanduser()
     with console.progress() as update:

@@ -61,5 +61,5 @@ def split(frame: pd.DataFrame, classes: np.ndarray, seed: int) -> dict[str, Any]
 
 def _found(path: Path) -> Path:
     if not path.is_file():
-        raise InputError(f"{path} is missing. docs/auto.md lists the files of the comparison.")
+        raise InputError(f"{path} is missing. docs/guide/auto.md lists the files of the comparison.")
     return path

@@ -22,7 +22,7 @@ def test_the_guide_shows_the_stored_results():
     means = (
         pd.DataFrame(stored["runs"]).groupby(["data", "labels", "kind"], sort=False).accuracy.mean()
     )
-    guide = (ROOT / "docs/collecting-labels.md").read_text(encoding="utf-8")
+    guide = (ROOT / "docs/guide/collecting-labels.md").read_text(encoding="utf-8")
     for (_, labels), row in means.groupby(["data", "labels"]):
         assert f"| {labels:,} |" in guide
         assert " | ".join(f"{100 * value:.0f}" for value in row) in guide
