@@ -54,10 +54,12 @@ class Style:
     kinds: tuple[tuple[str, str], ...] = ()
 
     def place(self, index: Any) -> str:
-        """Names a row in a message."""
-        if self.source is None:
-            return f"row {index}"
-        return f"{'line' if self.delimiter else 'row'} {index} of {self.source}"
+        """Names a row and its file in a message, as in "line 7 of data.csv"."""
+        return self.row_name(index) + (f" of {self.source}" if self.source else "")
+
+    def row_name(self, index: object) -> str:
+        """Names a row without its file, as in "line 7" for a text file and "row 7" otherwise."""
+        return f"{'line' if self.source and self.delimiter else 'row'} {index}"
 
 
 def style_of(frame: pd.DataFrame) -> Style:

@@ -17,6 +17,46 @@ from cll_jax.tables.source import Options, Source
 _STYLE_SAMPLE = 300
 
 
+def read_table(
+    path: str | os.PathLike[str],
+    *,
+    sheet: str | None = None,
+    encoding: str | None = None,
+    decimal: str | None = None,
+    date_order: str | None = None,
+) -> pd.DataFrame:
+    """Reads a CSV, TSV, Excel, Parquet or JSON file as the command line does.
+
+    The encoding, the delimiter and the header under a title are found. Cells stay as they are in
+    the file, so those of a CSV file are text, and `007` or `NA` is not changed. The classifier
+    reads numbers and dates from such text, following the file's own conventions.
+
+    Args:
+        path: The file.
+        sheet: The sheet of a workbook. The default is the first that holds a table.
+        encoding: The encoding of a text file, such as `"cp1250"`. The default is to detect it.
+        decimal: The decimal mark, `"."` or `","`, where the file leaves it open (`1,234`).
+        date_order: `"dmy"` or `"mdy"`, where the file leaves it open (`01/02/2024`).
+
+    Returns:
+        The table. Its index holds each row's line number in the file, which messages cite.
+
+    Raises:
+        InputError: If the file cannot be read, has no rows, or is past the limits on size.
+
+    Examples:
+        >>> import pathlib
+        >>> from cll_jax.tables import read_table
+        >>> _ = pathlib.Path("birds.csv").write_text("Survey\\n\\nid;mass\\n007;3,75\\n008;4,2\\n")
+        >>> read_table("birds.csv")
+            id  mass
+        4  007  3,75
+        5  008   4,2
+    """
+    options = Options.parse(sheet=sheet, encoding=encoding, decimal=decimal, date_order=date_order)
+    return Table(path, options=options).read()
+
+
 class Table:
     """A file's table. Cells stay as they are in the file, and frames carry its `Style`.
 

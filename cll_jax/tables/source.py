@@ -18,6 +18,8 @@ SAMPLE_ROWS = 100
 _CHUNK_CELLS = 200_000
 _CHUNK_ROWS = 20_000
 _TOTALS = {"total", "totals", "grand total", "sum", "summe", "gesamt"}
+_DECIMAL_MARKS = {None: None, ".": ".", ",": ",", "point": ".", "comma": ","}
+_DAY_FIRST = {None: None, "dmy": True, "mdy": False}
 
 # A row's number as the user's editor shows it, and its cells.
 Line = tuple[int, Sequence[Any]]
@@ -31,6 +33,22 @@ class Options:
     decimal: str | None = None
     day_first: bool | None = None
     sheet: str | None = None
+
+    @classmethod
+    def parse(
+        cls,
+        *,
+        sheet: str | None = None,
+        encoding: str | None = None,
+        decimal: str | None = None,
+        date_order: str | None = None,
+    ) -> "Options":
+        """Checks the options as a user spells them, in `read_table` or in flags."""
+        if decimal not in _DECIMAL_MARKS:
+            raise InputError(f"decimal must be . or , but is {decimal!r}.")
+        if date_order not in _DAY_FIRST:
+            raise InputError(f"date_order must be dmy or mdy, but is {date_order!r}.")
+        return cls(encoding, _DECIMAL_MARKS[decimal], _DAY_FIRST[date_order], sheet)
 
 
 @dataclasses.dataclass(frozen=True)
