@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax import lax
 
 from cll_jax.models.convolution import conv_general_dilated
-from cll_jax.models.pooling import max_pool
+from cll_jax.models.max_pooling import max_pool
 
 # The weight of the old running statistics; PyTorch calls the same setting 0.1.
 NORM_MOMENTUM = 0.9

@@ -5,7 +5,7 @@ import jax
 
 from cll_jax._base.errors import InputError
 from cll_jax.models.layers import Dense, PooledBatchNorm, batch_norm, conv
-from cll_jax.models.pooling import max_pool
+from cll_jax.models.max_pooling import max_pool
 
 
 class Linear(nn.Module):

@@ -8,7 +8,7 @@ from numpy.testing import assert_allclose
 
 from cll_jax.models.convolution import conv_general_dilated
 from cll_jax.models.layers import PooledBatchNorm
-from cll_jax.models.pooling import max_pool
+from cll_jax.models.max_pooling import max_pool
 
 RNG = np.random.default_rng(0)
 
