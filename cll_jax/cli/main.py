@@ -1,6 +1,6 @@
 """`cll-jax COMMAND`: finds the command, and turns bad input into one message and status 2."""
 
-import importlib
+import importlib.util
 import io
 import os
 import sys
@@ -33,7 +33,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 def guarded(command: Callable[[Sequence[str]], None], arguments: Sequence[str] | None) -> int:
     """Runs a command and gives its exit status."""
     try:
-        with console.showing_log():
+        with console.showing_notes():
             command(sys.argv[1:] if arguments is None else arguments)
         sys.stdout.flush()
     except InputError as error:
@@ -62,6 +62,9 @@ def _dispatch(arguments: Sequence[str]) -> None:
             print(f"  {command:9} {summary}")
     elif name == "--version":
         print(__version__)
+    elif name in COMMANDS and importlib.util.find_spec(f"cll_jax.cli.usage.{name}"):
+        values = importlib.import_module(f"cll_jax.cli.usage.{name}").flags().parse(arguments[1:])
+        importlib.import_module(f"cll_jax.cli.{name}").main(values)
     elif name in COMMANDS:
         importlib.import_module(f"cll_jax.cli.{name}").main(arguments[1:])
     else:

@@ -4,6 +4,7 @@ import contextlib
 import logging
 import sys
 import time
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 
 from rich import box
@@ -12,32 +13,56 @@ from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
 from rich.table import Table
 from rich.text import Text
 
+from cll_jax._base.notices import InputWarning
+
 _SECONDS_BETWEEN_LINES = 10
+_MOST_WARNINGS = 30
 
 
 def note(text: str) -> None:
     print(text, file=sys.stderr, flush=True)
 
 
+def printable(text: object) -> str:
+    """The text without the control characters that a terminal would act on."""
+    return "".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in str(text))
+
+
+class _Notes(logging.Handler):
+    """Shows each distinct message once, and only so many warnings for a long file."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._seen: set[str] = set()
+        self._warnings = 0
+
+    def emit(self, record: logging.LogRecord) -> None:
+        message = printable(record.getMessage())
+        if message in self._seen:
+            return
+        if record.levelno < logging.WARNING:
+            self._seen.add(message)
+            note(message)
+        elif self._warnings <= _MOST_WARNINGS:
+            self._seen.add(message)
+            self._warnings += 1
+            too_many = self._warnings > _MOST_WARNINGS
+            note(f"warning: {'More are not shown.' if too_many else message}")
+
+
 @contextlib.contextmanager
-def showing_log() -> Iterator[None]:
-    """Shows the library's log, each distinct message once."""
-    seen = set()
-
-    class Handler(logging.Handler):
-        def emit(self, record: logging.LogRecord) -> None:
-            message = record.getMessage()
-            if message not in seen:
-                seen.add(message)
-                note(f"warning: {message}" if record.levelno >= logging.WARNING else message)
-
-    log, handler = logging.getLogger("cll_jax"), Handler()
+def showing_notes() -> Iterator[None]:
+    """Shows the library's log and all Python warnings as plain lines."""
+    log, handler = logging.getLogger("cll_jax"), _Notes()
     level, propagate = log.level, log.propagate
     log.addHandler(handler)
     log.setLevel(logging.INFO)
     log.propagate = False
     try:
-        yield
+        with warnings.catch_warnings(action="always", category=InputWarning):
+            # `logging.captureWarnings` would put a file name and a line of source in each message.
+            warnings.showwarning = lambda message, *_, **__: log.warning("%s", message)
+            yield
     finally:
         log.removeHandler(handler)
         log.setLevel(level)

@@ -14,24 +14,12 @@ import jax
 from cll_jax._base.errors import InputError
 from cll_jax._base.files import cache_dir
 from cll_jax.cli.shared import console
-from cll_jax.cli.shared.flags import Flags
+from cll_jax.cli.usage.groups import add_execution_flags as add_execution_flags
 from cll_jax.training import cluster
 from cll_jax.training.devices import use_all_cores
 from cll_jax.training.hardware import Execution
 
 _CACHE_BYTES = 2**30
-
-
-def add_execution_flags(flags: Flags) -> None:
-    flags.add("data_dir", "A folder to search before any download; also CLL_JAX_DATA.")
-    flags.add("checkpoint_seconds", "The least time between checkpoints.", 30.0, float)
-    flags.add("evaluate_every", "Score every so many epochs, and all of the last tenth.", 1, int)
-    flags.add("memory_gb", "The memory to plan for on each device; else measured.", kind=float)
-    flags.add("split_batch", "Split each batch over the devices; else where it pays.", kind=bool)
-    flags.add("coordinator", "HOST:PORT of process 0; found by itself under Slurm and Open MPI.")
-    flags.add("num_processes", "How many processes take part.", kind=int)
-    flags.add("process_id", "This process's number, from 0.", kind=int)
-    flags.add("peer_timeout", "Seconds to wait for a process before giving up.", 120, int)
 
 
 def start_jax() -> None:

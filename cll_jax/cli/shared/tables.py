@@ -1,32 +1,22 @@
 """What the commands on users' tables share: flags, opening files, and guarding outputs."""
 
 import contextlib
-import csv
 import os
 import warnings
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
 from cll_jax._base.errors import InputError
-from cll_jax._base.notices import InputWarning
-from cll_jax.cli.shared import console
-from cll_jax.cli.shared.flags import Flags
+from cll_jax.cli.shared.console import printable as printable
+from cll_jax.cli.shared.flags import Values as Values
+from cll_jax.cli.shared.flags import comma_list as comma_list
+from cll_jax.cli.usage.groups import add_reading_flags as add_reading_flags
 from cll_jax.labels import answers
 from cll_jax.tables import Options, Table
 
-Values = Mapping[str, Any]
-
-_MOST_WARNINGS = 30
 _DECIMALS = {None: None, ".": ".", ",": ",", "point": ".", "comma": ","}
 _DATE_ORDERS = {None: None, "dmy": True, "mdy": False}
-
-
-def add_reading_flags(flags: Flags) -> None:
-    flags.add("sheet", "The sheet of an Excel file; else the first with the columns.")
-    flags.add("encoding", "The encoding of a text file, such as cp1250; else detected.")
-    flags.add("decimal", "The decimal mark, . or , where the file leaves it open (1,234).")
-    flags.add("date_order", "dmy or mdy, where the file leaves it open (01/02/2024).")
 
 
 def open_table(values: Values, expected: Iterable[str | None]) -> Table:
@@ -44,12 +34,6 @@ def required(values: Values, name: str, example: str) -> Any:
     if not values[name]:
         raise InputError(f"--{name} is missing, as in --{name}={example}.")
     return values[name]
-
-
-def comma_list(text: str | None) -> list[str]:
-    """The items of a,b,"c, d"."""
-    items = next(csv.reader([" ".join((text or "").splitlines())], skipinitialspace=True), [])
-    return [item.strip() for item in items if item.strip()]
 
 
 def check_output(path: str, *others: str | None) -> Path:
@@ -78,25 +62,10 @@ def unused_name(name: str, taken: Iterable[str]) -> str:
     return next(option for option in options if option.casefold() not in used)
 
 
-def printable(text: Any) -> str:
-    """The text without the control characters that a terminal would act on."""
-    return "".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in str(text))
-
-
 @contextlib.contextmanager
 def showing_warnings() -> Iterator[None]:
-    """Shows warnings as plain lines, each once, and only so many for a long file."""
-    seen: set[str] = set()
-
-    def show(message: Any, *_: Any, **__: Any) -> None:
-        if str(message) not in seen and len(seen) <= _MOST_WARNINGS:
-            seen.add(str(message))
-            text = "More are not shown." if len(seen) > _MOST_WARNINGS else printable(message)
-            console.note(f"warning: {text}")
-
-    with warnings.catch_warnings(action="always", category=InputWarning):
-        warnings.showwarning = show
-        yield
+    """`guarded` shows every command's warnings, so this has nothing left to do."""
+    yield
 
 
 def _is_answered(path: Path) -> bool:

@@ -1,0 +1,62 @@
+import pytest
+
+from cll_jax import InputError, InputWarning
+from cll_jax.cli.shared.flags import Flags
+
+
+@pytest.fixture
+def flags():
+    flags = Flags("try DATA [flags]", "Tries.", ["data"])
+    flags.add("out", "The output.", "out.csv")
+    flags.add("batch_size", "Rows in a step.", kind=int)
+    flags.add("quiet", "Say nothing.", False, bool)
+    flags.add_list("ignore", "Columns.")
+    flags.add_list("answers", "Sheets.", files=True)
+    return flags
+
+
+@pytest.mark.filterwarnings("error")
+def test_repeated_lists_add_up(flags):
+    values = flags.parse(["d.csv", "--ignore=a, b", "--ignore", '"c, d",e', "--batch-size=3"])
+    assert values == {
+        "data": "d.csv",
+        "out": "out.csv",
+        "batch_size": 3,
+        "quiet": False,
+        "ignore": ["a", "b", "c, d", "e"],
+        "answers": None,
+    }
+
+
+def test_a_file_may_have_a_comma_in_its_name(flags, tmp_path):
+    (sheet := tmp_path / "May, June.csv").touch()
+    values = flags.parse(["d.csv", f"--answers={sheet}", "--answers=a.csv,b.csv"])
+    assert values["answers"] == [str(sheet), "a.csv", "b.csv"]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "name", "last"),
+    [
+        (["--out=a.csv", "--out", "b.csv"], "out", "b.csv"),
+        (["--batch_size=1", "--batch-size=2"], "batch_size", 2),
+        (["--quiet", "--noquiet"], "quiet", False),
+    ],
+)
+def test_the_last_of_a_repeated_value_counts_with_a_warning(flags, arguments, name, last):
+    with pytest.warns(InputWarning, match=f"--{name} .* 2 times.* {last}"):
+        assert flags.parse(["d.csv", *arguments])[name] == last
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["d.csv", "--batchsize=1"], r"Unknown flag --batchsize\. Did you mean --batch_size\?"),
+        (["d.csv", "--zzz"], r"Unknown flag --zzz\. See --help"),
+        (["d.csv", "--batch_size=many"], "batch_size=many"),
+        (["d.csv", "e.csv"], "Unexpected argument 'e.csv'"),
+        ([], "DATA is missing"),
+    ],
+)
+def test_a_mistake_is_named(flags, arguments, message):
+    with pytest.raises(InputError, match=message):
+        flags.parse(arguments)
