@@ -52,8 +52,9 @@ def record_scores(
     series = {"train_loss": means.loss, "test_accuracy": correct.mean(1)}
     if trainer.program.method.ascends:
         series["ascent_share"] = means.ascents
-    if len(trainer.jobs[0].validation_rows):
-        series["validation_loss"], series["validation_hit_rate"] = trainer.validate()
+    held_out = np.stack([job.validation_rows for job in trainer.jobs])
+    if held_out.size:
+        series["validation_loss"], series["validation_hit_rate"] = trainer.validate(held_out)
     for run, outcome in _alive(outcomes):
         values = {name: float(f"{each[run]:.7g}") for name, each in series.items()}
         if not (np.isfinite(logits[run]).all() and all(map(math.isfinite, values.values()))):

@@ -101,7 +101,7 @@ class Sweep:
         trainer = plan.trainer(chunk, state)
         epochs, last_saved = plan.first(chunk).settings.epochs, time.monotonic()
 
-        def report_part(part: float) -> None:
+        def report_part(part: float, text: str = "") -> None:
             done = (chunk.epochs_done + part - resumed_at) / (epochs - resumed_at)
             report(done, f"epoch {chunk.epochs_done + 1}/{epochs}")
 

@@ -18,6 +18,7 @@ import filelock
 import jax
 import numpy as np
 
+from cll_jax._base.arrays import Arrays, read_arrays, write_arrays
 from cll_jax._base.digests import digest
 from cll_jax._base.errors import InputError
 from cll_jax._base.files import atomic_path, check_format, write_text
@@ -28,7 +29,6 @@ from cll_jax.training.step import State
 _log = logging.getLogger("cll_jax")
 CHECKPOINT_FORMAT = 1
 MANIFEST_FORMAT = 1
-Arrays = dict[str, np.ndarray]
 _DAMAGE = (OSError, EOFError, KeyError, ValueError, RuntimeError, zipfile.BadZipFile, TokenError)
 
 
@@ -105,8 +105,8 @@ class Store:
 
     def save(self, chunk: Chunk, arrays: Arrays) -> None:
         meta = json.dumps({"format": CHECKPOINT_FORMAT, "chunk": vars(chunk)})
-        with atomic_path(self._path(chunk)) as temporary:
-            np.savez(temporary, allow_pickle=False, meta=np.array(meta), **arrays)
+        with atomic_path(self._path(chunk)) as temporary, zipfile.ZipFile(temporary, "w") as file:
+            write_arrays(file, {"meta": meta, **arrays})
 
     def arrays(self, chunk: Chunk) -> dict[str, np.ndarray]:
         return _read_arrays(self._path(chunk))
@@ -134,7 +134,7 @@ class Store:
 
 def state_arrays(state: State) -> Arrays:
     leaves = jax.tree_util.tree_leaves_with_path(state)
-    return {jax.tree_util.keystr(path): _storable(leaf) for path, leaf in leaves}
+    return {jax.tree_util.keystr(path): leaf for path, leaf in leaves}
 
 
 def restore(template: State, arrays: dict[str, np.ndarray]) -> State:
@@ -154,14 +154,9 @@ def _set_aside(path: Path) -> None:
     _log.warning("%s is damaged and was set aside; unfinished work in it starts again.", path)
 
 
-def _storable(leaf: np.ndarray) -> np.ndarray:
-    # .npz has no bfloat16; float32 holds it exactly.
-    return leaf.astype(np.float32) if leaf.dtype.kind == "V" else leaf
-
-
 def _read_arrays(path: Path) -> dict[str, np.ndarray]:
-    with open(path, "rb") as file:
-        return dict(np.load(file, allow_pickle=False))
+    with zipfile.ZipFile(path) as file:
+        return read_arrays(file)
 
 
 def _difference(held: dict[str, Any], wanted: list[dict[str, Any]]) -> str:

@@ -5,7 +5,7 @@ import dataclasses
 import functools
 import os
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 
 import jax
 import numpy as np
@@ -13,6 +13,7 @@ import psutil
 from jax.experimental import multihost_utils
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
+Tree = TypeVar("Tree")
 AXIS = "devices"
 # XLA's CPU devices use a host array in place only if it is aligned to this many bytes.
 _ALIGNMENT = 64
@@ -135,6 +136,11 @@ def as_device_type(value: Any) -> np.ndarray:
 def stack(trees: list[Any]) -> Any:
     """Stacks like trees on the host, along a new leading axis of runs."""
     return jax.tree.map(lambda *leaves: np.stack([as_device_type(leaf) for leaf in leaves]), *trees)
+
+
+def unstack(tree: Tree, run: int) -> Tree:
+    """A copy of one run's part of a stacked tree."""
+    return jax.tree.map(lambda leaf: np.array(leaf[run]), tree)
 
 
 @functools.cache

@@ -55,6 +55,14 @@ class State(NamedTuple):
     optimizer: Any
     step: Any
 
+    def weights(self) -> dict[str, Any]:
+        """The part that predicting needs, as a `Predictor` takes it."""
+        return {
+            "params": self.params["model"],
+            "collections": self.collections,
+            "method": self.params["method"],
+        }
+
 
 class Totals(NamedTuple):
     """Sums over the steps of an epoch."""

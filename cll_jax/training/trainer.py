@@ -1,39 +1,22 @@
 """The training loop for a stack of runs that share a program. A single run is a stack of one."""
 
-import dataclasses
 import functools
 import time
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
 
+import chex
 import jax
 import numpy as np
 
+from cll_jax._base.progress import Progress, quietly
 from cll_jax.training import cluster, hardware, step
-from cll_jax.training.devices import Layout, as_device_type, stack
+from cll_jax.training.devices import Layout, Tree, as_device_type, stack, unstack
 from cll_jax.training.hardware import Execution
-from cll_jax.training.step import Epoch, Inputs, Program, Span, State, Task, Totals
+from cll_jax.training.jobs import Job, StepsJob, in_batches
+from cll_jax.training.step import Inputs, Program, Span, State, Task, Totals
 
+# How long the steps should take from which a run's time is estimated.
 _PROBE_SECONDS = 0.8
-
-
-@dataclasses.dataclass(frozen=True)
-class Job:
-    """One run as the host holds it. The jobs of a stack have equally many rows and epochs."""
-
-    seed: int
-    task: Task
-    train_rows: np.ndarray
-    validation_rows: np.ndarray
-    learning_rates: np.ndarray  # one for each epoch
-
-    def epoch(self, index: int, batch_size: int) -> Epoch:
-        """The batches of an epoch, which depend on the seed alone.
-
-        The last batch is topped up with the epoch's first rows, so that all have one shape.
-        """
-        order = np.random.default_rng([self.seed, index]).permutation(self.train_rows)
-        return Epoch(_in_batches(order, batch_size), self.learning_rates[index], index)
 
 
 class Feed:
@@ -41,9 +24,10 @@ class Feed:
 
     def __init__(self, inputs: Inputs, resident: bool = True) -> None:
         self.inputs, self.resident = inputs, resident
-        self._placed: dict[tuple[Any, ...], Inputs] = {}
+        self._placed: dict[tuple[jax.Device, ...], Inputs] = {}
 
     def on(self, layout: Layout) -> Inputs:
+        """The inputs on a layout's devices. Only the latest copy is kept, to spare memory."""
         if layout.devices not in self._placed:
             self._placed.clear()
             kept = self.inputs if self.resident else self.inputs._replace(x=None)
@@ -52,12 +36,15 @@ class Feed:
 
 
 class Trainer:
-    """Trains jobs together, an epoch at a time, and keeps their state on the devices."""
+    """Trains jobs together, an epoch at a time, and keeps their state on the devices.
+
+    The jobs have equally many epochs and steps. A `state` with a leading axis of runs resumes them.
+    """
 
     def __init__(
         self,
         program: Program,
-        jobs: Sequence[Job],
+        jobs: Sequence[Job | StepsJob],
         feed: Feed,
         execution: Execution | None = None,
         state: State | None = None,
@@ -75,41 +62,47 @@ class Trainer:
             state = stack([initial_state(program, job.task, example_shape) for job in jobs])
         self._state = self.layout.place_runs(state)
 
-    @property
-    def steps_per_epoch(self) -> int:
-        return -(-len(self.jobs[0].train_rows) // self.program.batch_size)
-
     def state(self) -> State:
         """A host copy of the state, with a leading axis of runs."""
         return self._fetch(self._state)
 
+    def weights(self) -> list[dict[str, chex.ArrayTree]]:
+        """A host copy of each run's weights, as a `Predictor` takes them."""
+        stacked = self._fetch(self._state.weights())
+        return [unstack(stacked, run) for run in range(len(self.jobs))]
+
+    def train(self, on_progress: Progress = quietly) -> None:
+        """Trains from the first epoch to the last, with no scoring in between."""
+        epochs = len(self.jobs[0].learning_rates)
+        for index in range(epochs):
+            on_progress(index / epochs, "training")
+            self.train_epoch(index)
+
     def train_epoch(
-        self,
-        index: int,
-        on_progress: Callable[[float], None] | None = None,
-        steps: int | None = None,
+        self, index: int, on_progress: Progress = quietly, steps: int | None = None
     ) -> Totals:
-        """Trains for an epoch, or its first `steps`; returns each run's means over the steps."""
-        steps = steps or self.steps_per_epoch
-        epochs = stack([job.epoch(index, self.program.batch_size) for job in self.jobs])
-        placed = self.layout.place_runs(epochs)
-        zeros = Totals(np.zeros(len(self.jobs), np.float32), np.zeros(len(self.jobs), np.int32))
+        """Trains for an epoch, or its first `steps`, and returns each run's means over them."""
+        batch_size, runs = self.program.batch_size, len(self.jobs)
+        steps = steps or self.jobs[0].steps_in(index, batch_size)
+        epochs = stack([job.epoch(index, batch_size) for job in self.jobs])
+        placed_epochs = self.layout.place_runs(epochs)
+        zeros = Totals(np.zeros(runs, np.float32), np.zeros(runs, np.int32))
         totals = self.layout.place_runs(zeros)
         train = _compiled(step.train_span, self.program, self.layout)
         for start, streamed, shared in self._spans(self.feed, epochs.rows, steps):
             # Waiting here, not after the call, lets the next span's gathering overlap this one.
             jax.block_until_ready(totals)
-            if start and on_progress is not None:
-                on_progress(start / steps)
-            own = (self._placed_tasks, placed, streamed)
-            self._state, totals = train((self._state, totals), own, shared)
+            if start:
+                on_progress(start / steps, "training")
+            per_run = (self._placed_tasks, placed_epochs, streamed)
+            self._state, totals = train((self._state, totals), per_run, shared)
         return jax.tree.map(lambda total: total / steps, self._fetch(totals))
 
     def logits(self, feed: Feed, rows: np.ndarray | None = None) -> np.ndarray:
-        """[runs, n, K] logits for each run's [runs, n] rows of a feed; all rows by default."""
+        """[runs, n, K] logits for each run's [runs, n] rows of a feed, or for all of its rows."""
         if rows is None:
             rows = np.tile(np.arange(len(feed.inputs.x)), (len(self.jobs), 1))
-        batches = stack([_in_batches(own, self.program.batch_size) for own in rows])
+        batches = stack([in_batches(run_rows, self.program.batch_size) for run_rows in rows])
         placed = self.layout.place_runs(batches)
         logits = self.layout.place_runs(np.zeros((*batches.shape, self._num_classes), np.float32))
         predict = _compiled(step.predict_span, self.program, self.layout)
@@ -120,14 +113,15 @@ class Trainer:
 
     def decode(self, logits: np.ndarray) -> np.ndarray:
         """[runs, n] predicted classes from [runs, n, K] logits."""
-        return np.asarray(_over_runs(step.decode, self.program)(*self._knowledge(), logits))
+        decode = _over_runs(step.decode, self.program)
+        return np.asarray(decode(self._tasks.assumptions, self._method_params(), logits))
 
-    def validate(self) -> tuple[np.ndarray, np.ndarray]:
-        """Each run's loss and hit rate on its held-out rows."""
-        rows = np.stack([job.validation_rows for job in self.jobs])
+    def validate(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each run's loss and hit rate on its [runs, n] held-out rows."""
         held_out = (np.arange(len(rows))[:, None], rows)
         losses, hit_rates = _over_runs(step.validate, self.program)(
-            *self._knowledge(),
+            self._tasks.assumptions,
+            self._method_params(),
             self.logits(self.feed, rows),
             self._tasks.labels[held_out],
             self._tasks.weights[held_out],
@@ -135,7 +129,7 @@ class Trainer:
         return np.asarray(losses), np.asarray(hit_rates)
 
     def probe(self) -> float:
-        """Compiles, then returns the seconds of one step. It trains: discard this trainer."""
+        """Compiles, then measures the seconds of one step. It trains, so discard this trainer."""
 
         def timed(steps: int) -> float:
             started = time.perf_counter()
@@ -143,38 +137,41 @@ class Trainer:
             return cluster.from_leader(time.perf_counter() - started)
 
         timed(1)
-        first = timed(1)
-        steps = min(self.steps_per_epoch, max(2, round(_PROBE_SECONDS / first)))
-        return first if steps == 1 else max(timed(steps) - first, 1e-6) / (steps - 1)
+        one_step = timed(1)
+        most = self.jobs[0].steps_in(0, self.program.batch_size)
+        steps = min(most, max(2, round(_PROBE_SECONDS / one_step)))
+        if steps == 1:
+            return one_step
+        # The difference leaves out the fixed cost of a call.
+        return max(timed(steps) - one_step, 1e-6) / (steps - 1)
 
-    def _knowledge(self) -> tuple[Any, Any]:
-        return self._tasks.assumptions, self._fetch(self._state.params["method"])
+    def _method_params(self) -> chex.ArrayTree:
+        return self._fetch(self._state.params["method"])
 
-    def _fetch(self, tree: Any) -> Any:
+    def _fetch(self, tree: Tree) -> Tree:
         return self.layout.fetch_runs(tree, len(self.jobs))
 
     def _spans(
         self, feed: Feed, rows: np.ndarray, steps: int
-    ) -> Iterator[tuple[int, Any, tuple[Inputs, Span]]]:
-        """Cuts [runs, steps, batch] rows into calls, with their inputs where those stream."""
+    ) -> Iterator[tuple[int, np.ndarray | None, tuple[Inputs, Span]]]:
+        """Cuts [runs, steps, batch] rows into calls.
+
+        Yields a call's first step, its inputs if they are streamed, and what all runs share.
+        """
         x = feed.inputs.x
         length = min(self._steps_per_call, rows.shape[1])
         if not feed.resident:
-            # Two spans are alive at once, each both on the host and on the device.
-            length = min(
-                length, max(1, self._execution.memory // 8 // (rows[:, 0].size * x[0].nbytes))
-            )
+            step_bytes = rows[:, 0].size * x[0].nbytes
+            # The inputs get half of the memory. Two spans are alive at once, and each is both on
+            # the host and on the device.
+            length = min(length, max(1, self._execution.memory // 8 // step_bytes))
         for start in range(0, steps, length):
-            stop = min(start + length, steps)
             streamed = None
             if not feed.resident:
                 wanted = rows.take(np.arange(start, start + length), axis=1, mode="clip")
                 streamed = self.layout.place_runs(as_device_type(x[wanted]))
-            yield (
-                start,
-                streamed,
-                (feed.on(self.layout), self.layout.place_shared(Span(start, stop))),
-            )
+            span = self.layout.place_shared(Span(start, min(start + length, steps)))
+            yield start, streamed, (feed.on(self.layout), span)
 
 
 def seed_key(seed: int, purpose: int) -> np.ndarray:
@@ -183,7 +180,7 @@ def seed_key(seed: int, purpose: int) -> np.ndarray:
 
 
 def initial_state(program: Program, task: Task, example_shape: tuple[int, ...]) -> State:
-    """One run's first state, made alone so that it is the same in any stack."""
+    """One run's first state. It is made alone, so that it is the same in any stack."""
     task = jax.tree.map(as_device_type, task._replace(labels=None, weights=None))
     return _init_state(program, task, np.zeros((1, *example_shape), np.float32))
 
@@ -192,14 +189,10 @@ _init_state = jax.jit(step.init_state, static_argnums=0)
 
 
 @functools.lru_cache(maxsize=256)
-def _compiled(function: Callable[..., Any], program: Program, layout: Layout) -> Callable[..., Any]:
+def _compiled(function: Callable, program: Program, layout: Layout) -> Callable:
     return layout.parallel(functools.partial(function, program, layout.batch_axis))
 
 
 @functools.lru_cache(maxsize=256)
-def _over_runs(function: Callable[..., Any], program: Program) -> Callable[..., Any]:
+def _over_runs(function: Callable, program: Program) -> Callable:
     return jax.jit(jax.vmap(functools.partial(function, program)))
-
-
-def _in_batches(rows: np.ndarray, batch_size: int) -> np.ndarray:
-    return np.resize(rows, (-(-len(rows) // batch_size), batch_size))
