@@ -4,15 +4,18 @@
 """
 
 import dataclasses
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+import chex
 import jax
 import jax.numpy as jnp
 import optax
 from jax import lax
 
+from cll_jax.inputs.rows import Rows
 from cll_jax.maths.ascent import ascent_objective, gradient_ascent, should_ascend
 from cll_jax.maths.metrics import hit_rate
+from cll_jax.maths.types import Array, Scalar, Variables
 from cll_jax.methods import Assumptions, Context, Loss, Method
 from cll_jax.methods.contract import View
 from cll_jax.models.adapter import Network, own_rows
@@ -36,26 +39,37 @@ class Program:
 
 
 class Task(NamedTuple):
-    """What one run learns from."""
+    """What one run learns from.
 
-    key: Any  # raw key data, for the initialisation, dropout and augmentation
-    labels: Any  # [n, K] counts
-    weights: Any  # [n]
+    Attributes:
+        key: Raw key data, for the initialisation, dropout and augmentation.
+        labels: [n, K] counts, or any pytree of [n, ...] arrays that the method's objective reads.
+        weights: [n].
+    """
+
+    key: Array
+    labels: chex.ArrayTree
+    weights: Array
     assumptions: Assumptions
-    beta: Any = 0.0
-    gamma: Any = 1.0
-    weight_decay: Any = 0.0
+    beta: Scalar = 0.0
+    gamma: Scalar = 1.0
+    weight_decay: Scalar = 0.0
 
 
 class State(NamedTuple):
-    """What one run carries from step to step."""
+    """What one run carries from step to step. Checkpoints name their arrays after these fields.
 
-    params: Any  # {"model": ..., "method": ...}
-    collections: Any  # batch statistics and the like
-    optimizer: Any
-    step: Any
+    Attributes:
+        params: The network's parameters under "model", and the method's under "method".
+        collections: The network's other variables, such as batch statistics.
+    """
 
-    def weights(self) -> dict[str, Any]:
+    params: dict[str, chex.ArrayTree]
+    collections: Variables
+    optimizer: optax.OptState | None
+    step: Array
+
+    def weights(self) -> dict[str, chex.ArrayTree]:
         """The part that predicting needs, as a `Predictor` takes it."""
         return {
             "params": self.params["model"],
@@ -67,35 +81,35 @@ class State(NamedTuple):
 class Totals(NamedTuple):
     """Sums over the steps of an epoch."""
 
-    loss: Any
-    ascents: Any
+    loss: Array
+    ascents: Array
 
 
 class Epoch(NamedTuple):
-    """One run's orders for an epoch."""
+    """One run's [steps, batch] rows for an epoch, its learning rate, and its number from 0."""
 
-    rows: Any  # [steps, batch]
-    learning_rate: Any
-    number: Any  # from 0
+    rows: Array
+    learning_rate: Scalar
+    number: int | Array
 
 
 class Inputs(NamedTuple):
-    """Examples as they are stored; the network sees (x − shift)·scale."""
+    """Examples as they are stored. The network sees (x − shift)·scale."""
 
-    x: Any
-    shift: Any = 0.0
-    scale: Any = 1.0
+    x: Array | Rows
+    shift: Scalar = 0.0
+    scale: Scalar = 1.0
 
 
 class Span(NamedTuple):
-    """The batches that one call works through. Traced, so any span uses the same program."""
+    """The batches that one call works through. They are traced, so all spans share a program."""
 
-    start: Any
-    stop: Any
+    start: int | Array
+    stop: int | Array
 
 
 def init_state(program: Program, task: Task, example: jax.Array) -> State:
-    """The state before the first step; `example` is a batch of one scaled input."""
+    """The state before the first step. `example` is a batch of one scaled input."""
     model, collections = program.network.init(jax.random.fold_in(task.key, 0), example)
     params = {"model": model, "method": program.method.init(task.assumptions)}
     return State(params, collections, _optimizer(program, task, 0.0).init(params), jnp.int32(0))
@@ -117,18 +131,18 @@ def train_step(
     """
     method = program.method
     step_key = jax.random.fold_in(jax.random.fold_in(task.key, 1), state.step)
-    labels, weights = task.labels[rows], task.weights[rows]
+    labels, weights = jax.tree.map(lambda leaf: leaf[rows], (task.labels, task.weights))
 
-    def objective(params: Any) -> tuple[jax.Array, tuple[jax.Array, Any]]:
+    def objective(params: Variables) -> tuple[jax.Array, tuple[jax.Array, Variables]]:
         collections, outputs = state.collections, []
         for index, view in enumerate(method.views or (None,)):
             view_key, model_key = jax.random.split(jax.random.fold_in(step_key, index))
-            seen = x
+            viewed = x
             if view is not None:
                 row_keys = own_rows(jax.random.split(view_key, len(rows)), axis_name)
-                seen = _augment(view, row_keys, x)
+                viewed = _augment(view, row_keys, x)
             logits, collections = program.network.train(
-                params["model"], collections, seen, model_key, axis_name
+                params["model"], collections, viewed, model_key, axis_name
             )
             outputs.append(_whole_batch(logits, axis_name))
         context = Context(
@@ -140,7 +154,8 @@ def train_step(
 
     grads, (terms, collections) = jax.grad(objective, has_aux=True)(state.params)
     if axis_name is not None:
-        # Every device differentiated the whole objective, which counts each part once a device.
+        # Every device differentiated the whole objective, so a sum would count each part once for
+        # each device.
         grads = lax.pmean(grads, axis_name)
     updates, optimizer = _optimizer(program, task, epoch.learning_rate).update(
         grads, state.optimizer, state.params, class_risks=terms
@@ -156,11 +171,11 @@ def train_span(
     program: Program,
     axis_name: str | None,
     carry: tuple[State, Totals],
-    own: tuple[Task, Epoch, jax.Array | None],
+    per_run: tuple[Task, Epoch, jax.Array | None],
     shared: tuple[Inputs, Span],
 ) -> tuple[State, Totals]:
     """The steps of a span of an epoch, as one compiled loop."""
-    (task, epoch, streamed), (inputs, span) = own, shared
+    (task, epoch, streamed), (inputs, span) = per_run, shared
 
     def body(index: jax.Array, carry: tuple[State, Totals]) -> tuple[State, Totals]:
         state, totals = carry
@@ -175,11 +190,11 @@ def predict_span(
     program: Program,
     axis_name: str | None,
     logits: jax.Array,
-    own: tuple[State, jax.Array, jax.Array | None],
+    per_run: tuple[State, jax.Array, jax.Array | None],
     shared: tuple[Inputs, Span],
 ) -> jax.Array:
     """Fills a span of the [batches, batch, K] `logits`, in evaluation mode."""
-    (state, rows, streamed), (inputs, span) = own, shared
+    (state, rows, streamed), (inputs, span) = per_run, shared
 
     def body(index: jax.Array, logits: jax.Array) -> jax.Array:
         x = _scaled_batch(inputs, rows, streamed, span, index, axis_name)
@@ -189,15 +204,17 @@ def predict_span(
     return lax.fori_loop(span.start, span.stop, body, logits)
 
 
-def decode(program: Program, assumptions: Assumptions, params: Any, logits: jax.Array) -> jax.Array:
-    """The [n] predicted classes; `params` are the method's own."""
+def decode(
+    program: Program, assumptions: Assumptions, params: chex.ArrayTree, logits: jax.Array
+) -> jax.Array:
+    """The [n] predicted classes. `params` are the method's parameters."""
     return jnp.argmax(program.method.decode(logits, Context(assumptions, program.loss, params)), -1)
 
 
 def validate(
     program: Program,
     assumptions: Assumptions,
-    params: Any,
+    params: chex.ArrayTree,
     logits: jax.Array,
     labels: jax.Array,
     weights: jax.Array,
@@ -231,7 +248,7 @@ def _scaled_batch(
 
 
 def _augment(view: View, keys: jax.Array, images: jax.Array) -> jax.Array:
-    # Under vmap an image goes through every branch of a random choice; only a CPU minds.
+    # Under vmap an image goes through every branch of a random choice, which is slow on a CPU.
     if jax.default_backend() == "cpu":
         return lax.map(lambda pair: view(*pair), (keys, images))
     return jax.vmap(view)(keys, images)
@@ -242,8 +259,9 @@ def _whole_batch(part: jax.Array, axis_name: str | None) -> jax.Array:
     return part if axis_name is None else lax.all_gather(part, axis_name, tiled=True)
 
 
-def _optimizer(program: Program, task: Task, rate: Any) -> optax.GradientTransformationExtraArgs:
-    # Decay joins the gradient, as PyTorch's does, and after the flip, so it always shrinks.
+def _optimizer(program: Program, task: Task, rate: Scalar) -> optax.GradientTransformationExtraArgs:
+    # As in PyTorch, the decay is added to the gradient. That happens after an ascent step has
+    # flipped the gradient's sign, so the decay always shrinks the weights.
     optimizer = optax.chain(
         optax.add_decayed_weights(task.weight_decay), OPTIMIZERS[program.optimizer](rate)
     )

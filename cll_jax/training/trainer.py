@@ -30,7 +30,8 @@ class Feed:
         """The inputs on a layout's devices. Only the latest copy is kept, to spare memory."""
         if layout.devices not in self._placed:
             self._placed.clear()
-            kept = self.inputs if self.resident else self.inputs._replace(x=None)
+            # Streamed rows come with each call, so only their scaling is placed here.
+            kept = self.inputs if self.resident else self.inputs._replace(x=np.empty(0))
             self._placed[layout.devices] = layout.place_shared(kept)
         return self._placed[layout.devices]
 
