@@ -1,15 +1,21 @@
 """Labels as a list of statements, each of which says that a row is, or is not, of one class."""
 
 import dataclasses
+import enum
 import functools
-from collections.abc import Callable
-from typing import NamedTuple
+from collections.abc import Callable, Hashable
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from cll_jax._base.errors import InputError
+from cll_jax._base.notices import counted
 from cll_jax.maths.sampling import NO_LABEL
 
-# It names a row in a message, as in "line 7 of data.csv".
+if TYPE_CHECKING:
+    import pandas as pd
+
+# A function from a row's position to its name in a message, such as "line 7 of data.csv".
 Place = Callable[[int], str]
 
 
@@ -18,35 +24,74 @@ def row_number(row: int) -> str:
     return f"row {row}"
 
 
-class Statements(NamedTuple):
-    """[m] arrays with one entry for each thing that was said. A repeated statement is a vote.
+class Origin(enum.IntEnum):
+    """How a statement came to be about its class.
 
     Attributes:
-        row: the row that it is about.
-        label: the index of the class that it names.
+        GIVEN: The source named the class itself, in a column or an array of labels.
+        ASKED: A question on a sheet named the class, and the source said yes or no.
+    """
+
+    GIVEN = 0
+    ASKED = 1
+
+
+class Statements(NamedTuple):
+    """Arrays of shape `[m]`, with an entry for each thing that was said. A repeat is a vote.
+
+    Attributes:
+        row: The position of the row that the statement is about.
+        label: The index in `Labels.classes` of the class that it names.
         yes: True for "it is this class", and False for "it is not".
+        source: The index in `Labels.sources` of who said it.
+        origin: How the class came to be named, as a value of `Origin`.
     """
 
     row: np.ndarray
     label: np.ndarray
     yes: np.ndarray
+    source: np.ndarray
+    origin: np.ndarray
+
+    def where(self, chosen: np.ndarray) -> "Statements":
+        """The statements at which the `[m]` mask is true."""
+        return Statements(*(column[chosen] for column in self))
 
 
-@dataclasses.dataclass(frozen=True, eq=False)
+@dataclasses.dataclass(frozen=True, eq=False, repr=False)
 class Labels:
-    """All that was said about n rows.
+    """All that was said about n rows of K classes.
+
+    `read_labels` makes one, and a classifier takes it wherever it takes `not_labels`. The
+    statements are the record, and the counts and masks are derived from them.
 
     Attributes:
-        classes: [K] names.
-        statements: what was said.
-        weights: [n], how much each row counts.
-        place: names a row in a message.
+        classes: The `[K]` names of the classes.
+        statements: What was said, by whom, and how that class came to be named.
+        weights: How much each row counts, `[n]`.
+        place: Gives a row's name for a message, such as "line 7 of data.csv".
+        sources: Who spoke: each is a column, an annotator, or a sheet that names no annotator.
+        columns: The table's columns that hold labels, weights or ids, and so are no inputs.
+
+    Examples:
+        >>> import pandas as pd
+        >>> import cll_jax
+        >>> table = pd.DataFrame({"size": [1, 2, 3], "not": ["cat", "cat|dog", "eel"]})
+        >>> labels = cll_jax.read_labels(table, not_column="not")
+        >>> labels
+        <Labels: 4 statements about 3 rows, 3 classes>
+        >>> labels.counts
+        array([[1., 0., 0.],
+               [1., 1., 0.],
+               [0., 0., 1.]], dtype=float32)
     """
 
     classes: np.ndarray
     statements: Statements
     weights: np.ndarray
     place: Place = row_number
+    sources: tuple[str, ...] = ("labels",)
+    columns: tuple[Hashable, ...] = ()
 
     @classmethod
     def from_counts(
@@ -57,55 +102,135 @@ class Labels:
         weights: np.ndarray | None = None,
         place: Place = row_number,
     ) -> "Labels":
-        """From [n, K] counts of "not" labels and [n] true classes, which are −1 where unknown."""
+        """Makes the labels of one source from arrays, which are not checked.
+
+        Args:
+            classes: The `[K]` names of the classes.
+            counts: How often each class was ruled out for each row, `[n, K]`.
+            known: The `[n]` indices of the true classes, with −1 where none is known.
+            weights: How much each row counts, `[n]`; by default 1.
+            place: Gives a row's name for a message.
+
+        Returns:
+            Labels with a statement for each count and each known class.
+
+        Examples:
+            >>> import numpy as np
+            >>> import cll_jax
+            >>> cll_jax.Labels.from_counts(np.array(["cat", "dog"]), np.array([[2, 0], [0, 1]]))
+            <Labels: 3 statements about 2 rows, 2 classes>
+        """
         rows, labels = np.nonzero(counts)
         repeats = counts[rows, labels].astype(int)
         known = np.full(len(counts), NO_LABEL) if known is None else known
         known_rows = np.flatnonzero(known != NO_LABEL)
+        yes = np.repeat([False, True], [repeats.sum(), len(known_rows)])
         statements = Statements(
-            np.concatenate([np.repeat(rows, repeats), known_rows]),
-            np.concatenate([np.repeat(labels, repeats), known[known_rows]]),
-            np.repeat([False, True], [repeats.sum(), len(known_rows)]),
+            row=np.concatenate([np.repeat(rows, repeats), known_rows]),
+            label=np.concatenate([np.repeat(labels, repeats), known[known_rows]]),
+            yes=yes,
+            source=np.zeros(len(yes), np.int32),
+            origin=np.full(len(yes), Origin.GIVEN, np.int8),
         )
         return cls(classes, statements, np.ones(len(counts)) if weights is None else weights, place)
 
     def __len__(self) -> int:
         return len(self.weights)
 
+    def __repr__(self) -> str:
+        statements, rows = counted(len(self.statements.row), "statement"), counted(len(self), "row")
+        return f"<Labels: {statements} about {rows}, {len(self.classes):,} classes>"
+
+    def inputs(self, table: "pd.DataFrame") -> "pd.DataFrame":
+        """Leaves out the columns that hold these labels, their weights or the rows' ids.
+
+        Args:
+            table: The table that the labels were read from, or some of its columns.
+
+        Returns:
+            The table's other columns.
+
+        Examples:
+            >>> import pandas as pd
+            >>> import cll_jax
+            >>> table = pd.DataFrame({"size": [1, 2], "not": ["cat", "dog"]})
+            >>> cll_jax.read_labels(table, not_column="not").inputs(table).columns.tolist()
+            ['size']
+        """
+        return table.drop(columns=list(self.columns), errors="ignore")
+
     def select(self, rows: np.ndarray) -> "Labels":
-        """The labels of these different rows, which are numbered anew from 0."""
-        position = np.full(len(self), -1)
-        position[rows] = np.arange(len(rows))
-        moved = self.statements._replace(row=position[self.statements.row])
-        kept = Statements(*(column[moved.row >= 0] for column in moved))
-        return Labels(self.classes, kept, self.weights[rows])
+        """Keeps the labels of some rows, as for a split into training and test rows.
+
+        Args:
+            rows: The positions of different rows, or an `[n]` mask.
+
+        Returns:
+            The labels of those rows, which are numbered anew from 0 in the order given.
+
+        Examples:
+            >>> import pandas as pd
+            >>> import cll_jax
+            >>> table = pd.DataFrame({"truth": ["cat", "dog", "eel"]})
+            >>> cll_jax.read_labels(table, known_column="truth").select([2, 0]).known
+            array([2, 0])
+        """
+        old_rows = np.arange(len(self))[rows]
+        new_row = np.full(len(self), -1)
+        new_row[old_rows] = np.arange(len(old_rows))
+        if np.count_nonzero(new_row >= 0) < len(old_rows):
+            raise InputError("Each row can be selected only once.")
+        moved = self.statements._replace(row=new_row[self.statements.row])
+        return dataclasses.replace(
+            self,
+            statements=moved.where(moved.row >= 0),
+            weights=self.weights[old_rows],
+            place=functools.partial(_place_before_selection, self.place, old_rows),
+        )
 
     @functools.cached_property
     def counts(self) -> np.ndarray:
-        """[n, K], how often each class was ruled out."""
-        said, counts = self.statements, np.zeros((len(self), len(self.classes)), np.float32)
-        np.add.at(counts, (said.row[~said.yes], said.label[~said.yes]), 1)
+        """How often each class was ruled out for each row, `[n, K]`."""
+        denials = self.statements.where(~self.statements.yes)
+        counts = np.zeros((len(self), len(self.classes)), np.float32)
+        np.add.at(counts, (denials.row, denials.label), 1)
         return counts
 
     @functools.cached_property
     def known(self) -> np.ndarray:
-        """[n] true classes, with −1 where none was named."""
-        said, known = self.statements, np.full(len(self), NO_LABEL)
-        known[said.row[said.yes]] = said.label[said.yes]
-        return known
+        """The `[n]` indices of the true classes, with −1 where none is known.
+
+        A class that is given outright overrules the answers to questions. A row whose answers
+        say "yes" to different classes has no known class.
+        """
+        confirmed = self.statements.where(self.statements.yes)
+        given = _agreed_class(confirmed.where(confirmed.origin == Origin.GIVEN), len(self))
+        return np.where(given == NO_LABEL, _agreed_class(confirmed, len(self)), given)
 
     @property
     def known_mask(self) -> np.ndarray:
-        """[n, K], true at each row's known class."""
+        """An `[n, K]` mask that is true at each row's known class."""
         return self.known[:, None] == np.arange(len(self.classes))
 
     @property
     def labelled_rows(self) -> np.ndarray:
-        """The rows that have a label of either kind and some weight."""
+        """The positions of the rows that have a label of either kind, and some weight."""
         return np.flatnonzero((self.counts.any(1) | (self.known >= 0)) & (self.weights > 0))
 
     @property
     def contradictory_rows(self) -> np.ndarray:
-        """The rows that rule out every class, or their own true one."""
+        """The positions of the rows that rule out every class, or their own true one."""
         mask = self.counts > 0
         return np.flatnonzero((mask.all(1) | (mask & self.known_mask).any(1)) & (self.weights > 0))
+
+
+def _agreed_class(statements: Statements, rows: int) -> np.ndarray:
+    """The class that all of a row's statements name, or −1 if it has none or they differ."""
+    agreed = np.full(rows, NO_LABEL)
+    agreed[statements.row] = statements.label
+    agreed[statements.row[agreed[statements.row] != statements.label]] = NO_LABEL
+    return agreed
+
+
+def _place_before_selection(place: Place, old_rows: np.ndarray, row: int) -> str:
+    return place(int(old_rows[row]))

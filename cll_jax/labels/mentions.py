@@ -1,0 +1,164 @@
+"""From what the sources said, with classes by name, to `Labels`.
+
+Every source of labels gives `Mentions`, and `to_labels` joins any number of them. A new source
+therefore needs only a function that makes its mentions, and perhaps a new `Origin`.
+"""
+
+import collections
+import dataclasses
+import functools
+from collections.abc import Hashable, Iterable, Sequence
+
+import numpy as np
+import pandas as pd
+
+from cll_jax._base.errors import InputError
+from cll_jax._base.limits import check_limit
+from cll_jax._base.notices import counted, warn
+from cll_jax.labels.cells import SEPARATOR, UnknownStructureError, check_not_joined, names_in
+from cll_jax.labels.statements import Labels, Origin, Place, Statements
+from cll_jax.labels.vocabulary import Vocabulary, gather_classes
+from cll_jax.maths.sampling import NO_LABEL
+from cll_jax.tables.names import as_text, fold, tidy
+
+
+@dataclasses.dataclass(frozen=True)
+class Mentions:
+    """m statements whose classes and sources are still names.
+
+    Attributes:
+        row: The `[m]` positions of the rows.
+        name: The `[m]` names of the classes, as they were spelled.
+        yes: Whether the row is of that class; `[m]`, or one value for all.
+        source: Who said it; `[m]` names, or one for all.
+        origin: How the classes came to be named.
+        place: Names the line on which the i-th mention stands.
+    """
+
+    row: np.ndarray
+    name: np.ndarray
+    yes: np.ndarray | bool
+    source: np.ndarray | str
+    origin: Origin
+    place: Place
+
+
+def object_array(items: Iterable[object]) -> np.ndarray:
+    """A 1-D array of the items themselves, even if they are lists."""
+    return np.fromiter(items, object)
+
+
+def split_cells(
+    cells: np.ndarray, vocabulary: Vocabulary | None, place: Place, text_only: bool = False
+) -> tuple[np.ndarray, np.ndarray]:
+    """The cell's position and the name for every class that the `[n]` cells name.
+
+    Each distinct cell is read once. With `text_only`, the number 7 becomes the name "7".
+    """
+    try:
+        codes, values = pd.factorize(cells, use_na_sentinel=False)
+    except TypeError:  # Lists and sets cannot be hashed.
+        codes, values = np.arange(len(cells)), cells
+    names: list[Hashable] = []
+    lengths = np.zeros(len(values), int)
+    for code, value in enumerate(values):
+        try:
+            in_cell = names_in(value, vocabulary)
+        except UnknownStructureError:
+            raise InputError(
+                f"The label {str(value)[:60]!r} in {place(int(np.argmax(codes == code)))} is not a "
+                f'class or a list of classes. Write a{SEPARATOR}b, ["a", "b"] or '
+                '{"choices": ["a", "b"]}.'
+            ) from None
+        names += map(as_text, in_cell) if text_only else in_cell
+        lengths[code] = len(in_cell)
+
+    positions = np.repeat(np.arange(len(cells)), lengths[codes])
+    rank_in_cell = np.arange(len(positions)) - np.searchsorted(positions, positions)
+    starts = np.cumsum(lengths) - lengths
+    return positions, object_array(names)[starts[codes[positions]] + rank_in_cell]
+
+
+def given_mentions(
+    rows: np.ndarray, names: np.ndarray, yes: bool, source: str, place: Place
+) -> Mentions:
+    """The mentions of a column or an array of labels, where `place` names a row."""
+    return Mentions(rows, names, yes, source, Origin.GIVEN, lambda index: place(int(rows[index])))
+
+
+def gather_vocabulary(mentions: Sequence[Mentions], also: Iterable[Hashable] = ()) -> Vocabulary:
+    """The classes that the mentions name, sorted, and after them any others in `also`."""
+    counts = collections.Counter(name for part in mentions for name in part.name.tolist())
+
+    def place_of(name: str) -> str:
+        part = next(part for part in mentions if name in part.name)
+        return part.place(part.name.tolist().index(name))
+
+    check_not_joined(counts, place_of)
+    classes = gather_classes(counts)
+    mentioned = set(map(fold, counts))
+    others = {fold(name): tidy(name) if isinstance(name, str) else name for name in also}
+    classes += sorted((name for key, name in others.items() if key not in mentioned), key=as_text)
+    return Vocabulary(classes)
+
+
+def class_indices(names: np.ndarray, vocabulary: Vocabulary, place: Place) -> np.ndarray:
+    """Each name's index among the classes, or −1 for "no label". Any other name is refused."""
+    codes, distinct = pd.factorize(names)
+    indices = [vocabulary.find(name) for name in distinct]
+    if None in indices:
+        code = indices.index(None)
+        raise vocabulary.unknown(distinct[code], place(int(np.argmax(codes == code))))
+    return np.array(indices, int)[codes]
+
+
+def to_labels(
+    mentions: Sequence[Mentions], vocabulary: Vocabulary, weights: np.ndarray, place: Place
+) -> Labels:
+    """Checks the mentions of one or more sources, and joins them. `place` names a row."""
+    check_limit("rows × classes", len(weights) * len(vocabulary.classes))
+    sources: dict[str, str] = {}
+    parts = [_statements(part, vocabulary, sources) for part in mentions]
+    statements = Statements(*map(np.concatenate, zip(*parts, strict=True)))
+    statements = statements.where(statements.label != NO_LABEL)
+    labels = Labels(vocabulary.classes, statements, weights, place, tuple(sources.values()))
+    _check_true_classes(labels)
+    return labels
+
+
+def _statements(mentions: Mentions, vocabulary: Vocabulary, sources: dict[str, str]) -> Statements:
+    """Numbers the classes and the sources. `sources` gains the new ones, by their folded names."""
+    codes, names = pd.factorize(np.array(mentions.source, object, ndmin=1))
+    for name in names:
+        sources.setdefault(fold(name), name)
+    index_of = {key: index for index, key in enumerate(sources)}
+    source = np.array([index_of[fold(name)] for name in names], np.int32)[codes]
+    for_each = functools.partial(np.broadcast_to, shape=mentions.row.shape)
+    return Statements(
+        row=mentions.row,
+        label=class_indices(mentions.name, vocabulary, mentions.place),
+        yes=for_each(mentions.yes),
+        source=for_each(source),
+        origin=for_each(np.int8(mentions.origin)),
+    )
+
+
+def _check_true_classes(labels: Labels) -> None:
+    """Refuses two given classes for a row, and warns of each "yes" that training will not use."""
+    confirmed = labels.statements.where(labels.statements.yes)
+    unused = confirmed.where(labels.known[confirmed.row] != confirmed.label)
+    given_twice = unused.row[unused.origin == Origin.GIVEN]
+    if len(given_twice):
+        raise InputError(f"There is more than one true class in {labels.place(given_twice[0])}.")
+    rows = np.unique(unused.row)
+    undecided, overruled = rows[labels.known[rows] < 0], rows[labels.known[rows] >= 0]
+    if len(undecided):
+        warn(
+            f'A "yes" for more than one class is left out on {counted(len(undecided), "row")}, '
+            f"first on {labels.place(undecided[0])}."
+        )
+    if len(overruled):
+        warn(
+            f'A "yes" that differs from the known class is left out on '
+            f"{counted(len(overruled), 'row')}, first on {labels.place(overruled[0])}."
+        )
