@@ -2,39 +2,49 @@
 
 import contextlib
 import os
+import tempfile
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any
 
+import platformdirs
+
+from cll_jax._base import cleanup
 from cll_jax._base.errors import InputError
+
+# A partial file keeps this much of the end of its name, so that it is never too long to create.
+_NAME_CHARACTERS = 50
 
 
 def cache_dir() -> Path:
     """The per-user folder for downloads and compiled programs; CLL_JAX_CACHE overrides it."""
     if chosen := os.environ.get("CLL_JAX_CACHE"):
         return Path(chosen).expanduser()
-    import pooch
-
-    return Path(pooch.os_cache("cll_jax"))
+    return platformdirs.user_cache_path("cll_jax")
 
 
 @contextlib.contextmanager
 def atomic_path(path: str | os.PathLike[str]) -> Iterator[Path]:
     """Yields a temporary path that replaces `path` only if the block ends without an error."""
     target = Path(path)
-    temporary = target.with_name(f".partial-{uuid.uuid4().hex[:8]}-{target.name}")
+    partial = target.with_name(f".partial-{uuid.uuid4().hex[:8]}-{target.name[-_NAME_CHARACTERS:]}")
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
-        yield temporary
-        with open(temporary, "rb+") as file:
-            os.fsync(file.fileno())
-        os.replace(temporary, target)
+        with cleanup.afterwards(partial.unlink):
+            yield partial
+            with open(partial, "rb+") as file:
+                os.fsync(file.fileno())
+            os.replace(partial, target)
     except OSError as error:
         raise InputError(f"Cannot write {target}: {error.strerror or error}.") from error
-    finally:
-        with contextlib.suppress(OSError):
-            temporary.unlink()
+
+
+@contextlib.contextmanager
+def scratch_folder(parent: Path | None = None) -> Iterator[Path]:
+    """Yields a folder for a library's temporary files, which not even a signal leaves behind."""
+    folder = tempfile.TemporaryDirectory(prefix=".partial-", dir=parent)
+    with cleanup.afterwards(folder.cleanup):
+        yield Path(folder.name)
 
 
 def write_text(path: str | os.PathLike[str], text: str) -> None:
@@ -43,7 +53,9 @@ def write_text(path: str | os.PathLike[str], text: str) -> None:
         temporary.write_text(text, encoding="utf-8")
 
 
-def check_format(stored: dict[str, Any], supported: int, path: str | os.PathLike[str]) -> None:
+def check_format(
+    stored: Mapping[str, object], supported: int, path: str | os.PathLike[str]
+) -> None:
     """Refuses a file that a later release wrote."""
     version = stored.get("format")
     if not isinstance(version, int):

@@ -1,4 +1,7 @@
-"""`cll-jax COMMAND`: finds the command, and turns bad input into one message and status 2."""
+"""`cll-jax COMMAND`: finds the command, and turns a failure into one message and an exit status.
+
+Ctrl-C gives a traceback until `guarded` has started, so this module imports as little as it can.
+"""
 
 import importlib.util
 import io
@@ -8,9 +11,9 @@ from collections.abc import Callable, Sequence
 
 from cll_jax._base.errors import InputError, unknown_name
 from cll_jax._base.version import __version__
-from cll_jax.cli.shared import console
+from cll_jax.cli.shared import signals
 
-# Each is a module of this package with a `main(arguments)`.
+# Each has its flags in usage/NAME.py, and its work in NAME.py.
 COMMANDS = {
     "fit": "Train a classifier on a table whose labels say what a row is not.",
     "predict": "Add a predicted class and probabilities to each row of a table.",
@@ -22,36 +25,64 @@ COMMANDS = {
     "check": "Say which of the papers' theorems hold for two matrices and a loss.",
 }
 
+_BAD_INPUT = 2
+_INTERRUPTED = 130
+_BROKEN_PIPE = 141
+
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        # A class name that the terminal's encoding lacks must not end the command.
-        sys.stdout.reconfigure(errors="backslashreplace")
+    """Runs `cll-jax` and gives its exit status."""
     return guarded(_dispatch, arguments)
 
 
 def guarded(command: Callable[[Sequence[str]], None], arguments: Sequence[str] | None) -> int:
-    """Runs a command and gives its exit status."""
+    """Runs a command and gives its exit status.
+
+    With None for `arguments`, the command is the whole process: it reads `sys.argv`, and a signal
+    ends the process. Otherwise it is a function of another program, whose signals are left alone.
+    """
+    if arguments is None:
+        signals.exit_on_signals()
+        arguments = sys.argv[1:]
+    from cll_jax.cli.shared import console
+
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # A class name that the terminal's encoding lacks must not end the command.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         with console.showing_notes():
-            command(sys.argv[1:] if arguments is None else arguments)
-        sys.stdout.flush()
+            try:
+                command(arguments)
+            finally:
+                _flush_output()
     except InputError as error:
         console.note(f"error: {error}")
-        return 2
+        return _BAD_INPUT
     except MemoryError:
         console.note("error: The data does not fit in this machine's memory. Use fewer rows.")
-        return 2
-    except KeyboardInterrupt as interrupt:
-        console.note(f"Interrupted. {interrupt}".strip())
-        return 130
+        return _BAD_INPUT
     except BrokenPipeError:
-        # The reader has gone, as after `| head`; Python would complain again when it exits.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 141
+        # The reader has gone, as after `| head`.
+        return _BROKEN_PIPE
+    except OSError as error:
+        place = f": {error.filename}" if error.filename else ""
+        console.note(f"error: {error.strerror or error}{place}.")
+        return _BAD_INPUT
+    except KeyboardInterrupt:
+        console.note("Interrupted.")
+        return _INTERRUPTED
     except SystemExit as stop:
         return stop.code if isinstance(stop.code, int) else 1
     return 0
+
+
+def _flush_output() -> None:
+    try:
+        sys.stdout.flush()
+    except OSError:
+        # Python would try again when it exits, and complain a second time.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        raise
 
 
 def _dispatch(arguments: Sequence[str]) -> None:

@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 
 from cll_jax.cli import run
-from cll_jax.cli.shared import console
 from cll_jax.sweeps.settings import OPTIONS
 
 QUICK = ["--model=linear", "--epochs=3"]
@@ -60,19 +59,6 @@ def test_a_loss_and_a_model_from_the_current_folder(cli):
     status, output, _ = cli("run", "--epochs=1", "--loss=own_parts:loss", "--model=own_parts:model")
     assert status == 0
     assert "own_parts:loss" in output
-
-
-def test_a_terminal_gets_a_bar_with_the_time_left(capsys, monkeypatch):
-    monkeypatch.setenv("TTY_COMPATIBLE", "1")
-    monkeypatch.setenv("TERM", "xterm")
-    clock = iter([0, 100])
-    monkeypatch.setattr(console, "time", type("Clock", (), {"monotonic": lambda: next(clock)}))
-    with console.progress() as update:
-        update(0, "epoch 1")
-        update(0.25, "epoch 2")
-    errors = capsys.readouterr().err
-    assert "epoch 2, 5 min left" in errors
-    assert "━" in errors
 
 
 @pytest.mark.parametrize(

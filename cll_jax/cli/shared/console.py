@@ -2,24 +2,31 @@
 
 import contextlib
 import logging
+import math
 import sys
 import time
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
+import rich.progress
 from rich import box
 from rich.console import Console
-from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn
 from rich.table import Table
 from rich.text import Text
 
 from cll_jax._base.notices import InputWarning
+from cll_jax._base.progress import Progress, quietly
 
 _SECONDS_BETWEEN_LINES = 10
+# The time left is judged by the pace over this long, which must span several slow epochs.
+_PACE_SECONDS = 3600
 _MOST_WARNINGS = 30
+# A table that goes to a file or a pipe is folded only beyond this width.
+_FILE_WIDTH = 240
 
 
 def note(text: str) -> None:
+    """Writes a line to standard error."""
     print(text, file=sys.stderr, flush=True)
 
 
@@ -73,11 +80,11 @@ def print_table(header: Sequence[str], rows: Sequence[Sequence[str]], text_colum
     """Prints a table whose first `text_columns` are aligned left, and the others right."""
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
     for index, name in enumerate(header):
-        justify = "left" if index < text_columns else "right"
-        table.add_column(Text(name), justify=justify, overflow="fold")  # type: ignore[arg-type]
+        is_text = index < text_columns
+        table.add_column(Text(name), justify="left" if is_text else "right", overflow="fold")
     for row in rows:
         table.add_row(*map(Text, row))
-    Console(width=None if sys.stdout.isatty() else 240).print(table)
+    Console(width=None if sys.stdout.isatty() else _FILE_WIDTH).print(table)
 
 
 def duration(seconds: float) -> str:
@@ -90,41 +97,40 @@ def duration(seconds: float) -> str:
 
 
 @contextlib.contextmanager
-def progress(quiet: bool = False) -> Iterator[Callable[[float, str], None]]:
-    """Yields `update(share_done, text)`: a bar on a terminal, and plain lines elsewhere."""
+def progress(quiet: bool = False) -> Iterator[Progress]:
+    """Yields a progress callback that draws a bar on a terminal, and plain lines elsewhere."""
     errors = Console(stderr=True)
-    bar = Progress(
-        TextColumn("{task.description}", markup=False),
-        BarColumn(),
-        TaskProgressColumn(),
+    bar = rich.progress.Progress(
+        rich.progress.TextColumn("{task.description}", markup=False),
+        rich.progress.BarColumn(),
+        rich.progress.TaskProgressColumn(),
+        rich.progress.TimeRemainingColumn(),
         console=errors,
         transient=True,
+        speed_estimate_period=_PACE_SECONDS,
+        get_time=time.monotonic,
     )
-    task = bar.add_task("")
-    # The clock starts at the first update, so that compiling does not count as the pace.
-    origin: list[tuple[float, float]] = []
-    last_line = -float("inf")
+    bar.add_task("", total=1)
+    (task,) = bar.tasks
+    next_line = -math.inf
 
     def update(share: float, text: str) -> None:
-        nonlocal last_line
-        now = time.monotonic()
-        if not origin or share < origin[-1][1]:  # a new stage starts the clock again
-            origin[:] = [(now, share)]
-        origin[1:] = [(now, share)]
-        elapsed, advanced = now - origin[0][0], share - origin[0][1]
-        if elapsed > 1 and advanced > 0:
-            text += f", {duration(elapsed * max(0, 1 - share) / advanced)} left"
-        if quiet:
-            return
+        nonlocal next_line
+        if share < task.completed:
+            # A new stage has begun, at a pace of its own.
+            bar.reset(task.id)
+        bar.update(task.id, completed=share, description=text)
         if errors.is_terminal:
             bar.start()
-            bar.update(task, completed=100 * share, description=text)
-        elif now - last_line >= _SECONDS_BETWEEN_LINES:
-            note(f"{share:4.0%}  {text}")
-            last_line = now
+            # The bar hides the cursor, and Ctrl-C would leave it hidden.
+            errors.show_cursor()
+        elif time.monotonic() >= next_line:
+            left = f", {duration(task.time_remaining)} left" if task.time_remaining else ""
+            note(f"{share:4.0%}  {text}{left}")
+            next_line = time.monotonic() + _SECONDS_BETWEEN_LINES
 
     try:
-        yield update
+        yield quietly if quiet else update
     finally:
-        if errors.is_terminal:
+        if bar.live.is_started:
             bar.stop()

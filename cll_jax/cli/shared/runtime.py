@@ -1,19 +1,18 @@
 """Setting up JAX for a command: cores, other machines and the compilation cache."""
 
-import _thread
 import contextlib
 import dataclasses
 import os
 import sys
-import threading
-from collections.abc import Iterator, Mapping
-from typing import Any
+import warnings
+from collections.abc import Iterator
 
 import jax
 
 from cll_jax._base.errors import InputError
 from cll_jax._base.files import cache_dir
-from cll_jax.cli.shared import console
+from cll_jax.cli.shared import console, signals
+from cll_jax.cli.shared.flags import Values
 from cll_jax.cli.usage.groups import add_execution_flags as add_execution_flags
 from cll_jax.training import cluster
 from cll_jax.training.devices import use_all_cores
@@ -24,10 +23,11 @@ _CACHE_BYTES = 2**30
 
 def start_jax() -> None:
     """Uses every core and keeps compiled programs between commands."""
-    sys.unraisablehook = _repeat_swallowed_interrupt
     # This fails only if JAX is already running, in a program that calls a command as a function.
     with contextlib.suppress(RuntimeError):
         use_all_cores()
+    # A cache that is read-only or full costs only time, and JAX would warn of it for every program.
+    warnings.filterwarnings("ignore", module=r"jax\._src\.compiler")
     if jax.config.values["jax_compilation_cache_dir"] is not None:
         return
     folder = cache_dir() / "compiled"
@@ -40,7 +40,7 @@ def start_jax() -> None:
 
 
 @contextlib.contextmanager
-def running(values: Mapping[str, Any]) -> Iterator[Execution]:
+def running(values: Values) -> Iterator[Execution]:
     """Starts JAX as the execution flags say, and words an interruption or a lost process."""
     start_jax()
     if values["peer_timeout"] < 1:
@@ -49,11 +49,10 @@ def running(values: Mapping[str, Any]) -> Iterator[Execution]:
     cluster.join(*(values[name] for name in names))
     resume = "The same command resumes from the last checkpoint."
     try:
-        yield Execution(
-            **{field.name: values[field.name] for field in dataclasses.fields(Execution)}
-        )
-    except KeyboardInterrupt:
-        raise KeyboardInterrupt(resume) from None
+        with signals.advising(resume):
+            yield Execution(
+                **{field.name: values[field.name] for field in dataclasses.fields(Execution)}
+            )
     except (jax.errors.JaxRuntimeError, ValueError) as error:
         cause = str(error).partition("\n")[0]
         if "RESOURCE_EXHAUSTED" in cause:
@@ -64,11 +63,3 @@ def running(values: Mapping[str, Any]) -> Iterator[Execution]:
         sys.stdout.flush()
         # An ordinary exit would wait for the lost process to say goodbye.
         os._exit(1)
-
-
-def _repeat_swallowed_interrupt(unraisable: Any) -> None:
-    """Ctrl-C is lost if it arrives during JAX's garbage-collection callback, so send it again."""
-    if unraisable.exc_type is KeyboardInterrupt:
-        threading.Timer(0.05, _thread.interrupt_main).start()
-    else:
-        sys.__unraisablehook__(unraisable)

@@ -15,18 +15,15 @@ from cll_jax.cli.usage.groups import add_reading_flags as add_reading_flags
 from cll_jax.labels import answers
 from cll_jax.tables import Options, Table
 
-_DECIMALS = {None: None, ".": ".", ",": ",", "point": ".", "comma": ","}
-_DATE_ORDERS = {None: None, "dmy": True, "mdy": False}
-
 
 def open_table(values: Values, expected: Iterable[str | None]) -> Table:
     """Opens the command's DATA as the reading flags say."""
-    if values["decimal"] not in _DECIMALS:
-        raise InputError(f"--decimal must be . or , but is {values['decimal']!r}.")
-    if values["date_order"] not in _DATE_ORDERS:
-        raise InputError(f"--date_order must be dmy or mdy, but is {values['date_order']!r}.")
-    decimal, day_first = _DECIMALS[values["decimal"]], _DATE_ORDERS[values["date_order"]]
-    options = Options(values["encoding"], decimal, day_first, values["sheet"])
+    options = Options.parse(
+        sheet=values["sheet"],
+        encoding=values["encoding"],
+        decimal=values["decimal"],
+        date_order=values["date_order"],
+    )
     return Table(values["data"], [name for name in expected if name], options)
 
 
