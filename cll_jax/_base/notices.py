@@ -6,27 +6,38 @@ import warnings
 from collections.abc import Iterable
 
 _SHOWN = 12
+_CHARACTERS_SHOWN = 60
 
 
 class InputWarning(UserWarning):
-    """The input was used, in a way that is worth checking."""
+    """The input was used, in a way that is worth checking.
+
+    A command prints each such warning once. In Python, filter them like any other.
+
+    Examples:
+        >>> import warnings, cll_jax
+        >>> with warnings.catch_warnings(action="error", category=cll_jax.InputWarning):
+        ...     warnings.warn("A column was left out.", cll_jax.InputWarning)
+        Traceback (most recent call last):
+        cll_jax._base.notices.InputWarning: A column was left out.
+    """
 
 
-def warn(text: str) -> None:
+def warn(text: str, category: type[InputWarning] = InputWarning) -> None:
     """Warns at the line that called the library."""
-    frames = (
-        frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_stack(sys._getframe())
-    )
-    level = next((n for n, name in enumerate(frames, 1) if not name.startswith("cll_jax")), 2)
-    warnings.warn(text, InputWarning, stacklevel=level)
+    stack = traceback.walk_stack(sys._getframe())
+    modules = (frame.f_globals.get("__name__", "") for frame, _ in stack)
+    outside = (level for level, name in enumerate(modules, 1) if not name.startswith("cll_jax"))
+    warnings.warn(text, category, stacklevel=next(outside, 2))
 
 
 def listed(values: Iterable[object]) -> str:
     """The first few values, quoted, for a message."""
-    items = [repr(str(value)[:60]) for value in values]
+    items = [repr(str(value)[:_CHARACTERS_SHOWN]) for value in values]
     more = f" and {len(items) - _SHOWN:,} more" if len(items) > _SHOWN else ""
     return ", ".join(items[:_SHOWN]) + more
 
 
 def counted(count: int, noun: str) -> str:
+    """A count with its noun, such as "1 row" or "2,000 rows"."""
     return f"{count:,} {noun}{'' if count == 1 else 's'}"

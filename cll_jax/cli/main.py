@@ -3,11 +3,13 @@
 Ctrl-C gives a traceback until `guarded` has started, so this module imports as little as it can.
 """
 
+import gc
 import importlib.util
 import io
 import os
 import sys
 from collections.abc import Callable, Sequence
+from types import ModuleType
 
 from cll_jax._base.errors import InputError, unknown_name
 from cll_jax._base.version import __version__
@@ -95,8 +97,23 @@ def _dispatch(arguments: Sequence[str]) -> None:
         print(__version__)
     elif name in COMMANDS and importlib.util.find_spec(f"cll_jax.cli.usage.{name}"):
         values = importlib.import_module(f"cll_jax.cli.usage.{name}").flags().parse(arguments[1:])
-        importlib.import_module(f"cll_jax.cli.{name}").main(values)
+        _load(f"cll_jax.cli.{name}").main(values)
     elif name in COMMANDS:
-        importlib.import_module(f"cll_jax.cli.{name}").main(arguments[1:])
+        _load(f"cll_jax.cli.{name}").main(arguments[1:])
     else:
         raise unknown_name("command", name, COMMANDS)
+
+
+def _load(module: str) -> ModuleType:
+    """Imports a command's module, and keeps the garbage collector off the libraries' objects.
+
+    They live as long as the process, and scanning them would take a third of the start-up.
+    """
+    if module in sys.modules:
+        return sys.modules[module]
+    gc.disable()
+    try:
+        return importlib.import_module(module)
+    finally:
+        gc.freeze()
+        gc.enable()
