@@ -7,6 +7,8 @@ from .classifier.assessment import Report as Report
 from .classifier.estimator import ComplementaryClassifier as ComplementaryClassifier
 from .classifier.estimator import complementary_scorer as complementary_scorer
 from .classifier.estimator import load as load
+from .labels.reading import read_labels as read_labels
+from .labels.statements import Labels as Labels
 from .maths.ascent import ascent_objective as ascent_objective
 from .maths.ascent import gradient_ascent as gradient_ascent
 from .maths.corrections import backward_correction as backward_correction
@@ -29,6 +31,7 @@ from .methods import register_method as register_method
 from .sweeps.entry import sweep as sweep
 from .sweeps.results import Results as Results
 from .sweeps.results import Run as Run
+from .tables.reading import read_table as read_table
 from .training.devices import use_all_cores as use_all_cores
 
 __version__: str

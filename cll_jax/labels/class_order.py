@@ -1,9 +1,9 @@
 """A user's transition matrix and class shares, put in the order of the classes."""
 
 import os
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Collection, Mapping
 
+import jax
 import numpy as np
 import pandas as pd
 
@@ -13,21 +13,22 @@ from cll_jax.labels.matrices import matrix_with_names
 from cll_jax.labels.vocabulary import Vocabulary
 
 
-def ordered_matrix(source: Any, classes: np.ndarray, key: Any) -> np.ndarray:
-    """The checked [K, K] matrix. A DataFrame or a CSV file that names the classes is reordered."""
+def ordered_matrix(source: object, classes: np.ndarray, key: jax.Array | None = None) -> np.ndarray:
+    """The checked `[K, K]` matrix. A DataFrame or a file that names the classes is reordered."""
     source = os.fspath(source) if isinstance(source, os.PathLike) else source
-    matrix, *named = matrix_with_names(source, len(classes), key)
-    axes = [names for names in named if names]
+    matrix, *names_by_axis = matrix_with_names(source, len(classes), key)
+    axes = [names for names in names_by_axis if names]
     if isinstance(source, pd.DataFrame):
-        axes = [axis for axis in source.axes if not isinstance(axis, pd.RangeIndex)]
+        axes = [list(axis) for axis in source.axes if not isinstance(axis, pd.RangeIndex)]
     if not axes:
         return matrix
+    # If only one axis has names, the other is in the same order.
     rows, columns = (_positions("The matrix", names, classes) for names in (axes[0], axes[-1]))
     return matrix[np.ix_(rows, columns)]
 
 
-def ordered_shares(shares: Any, classes: np.ndarray) -> Any:
-    """The shares as they are, or as a list if they were given by class."""
+def ordered_shares(shares: object, classes: np.ndarray) -> object:
+    """The shares as a list if they were given by class, and otherwise as they are."""
     if isinstance(shares, pd.Series) and isinstance(shares.index, pd.RangeIndex):
         return shares.tolist()
     if not isinstance(shares, Mapping | pd.Series):
@@ -36,9 +37,10 @@ def ordered_shares(shares: Any, classes: np.ndarray) -> Any:
     return [shares[names[position]] for position in _positions("class_shares", names, classes)]
 
 
-def _positions(what: str, names: Any, classes: np.ndarray) -> np.ndarray:
+def _positions(owner: str, names: Collection[object], classes: np.ndarray) -> np.ndarray:
+    """Where each class stands among the names, which must be all the classes and no more."""
     vocabulary = Vocabulary(classes)
-    found = [vocabulary.find(name) for name in names]
-    if len(found) != len(classes) or set(found) != set(range(len(classes))):
-        raise InputError(f"{what} names {listed(names)}, but the classes are {listed(classes)}.")
-    return np.argsort(np.array(found))
+    indices = [vocabulary.find(name) for name in names]
+    if len(indices) != len(classes) or set(indices) != set(range(len(classes))):
+        raise InputError(f"{owner} names {listed(names)}, but the classes are {listed(classes)}.")
+    return np.argsort(np.array(indices))

@@ -73,10 +73,20 @@ def split_cells(
         names += map(as_text, in_cell) if text_only else in_cell
         lengths[code] = len(in_cell)
 
-    positions = np.repeat(np.arange(len(cells)), lengths[codes])
-    rank_in_cell = np.arange(len(positions)) - np.searchsorted(positions, positions)
-    starts = np.cumsum(lengths) - lengths
-    return positions, object_array(names)[starts[codes[positions]] + rank_in_cell]
+    positions, members = expand(codes, lengths)
+    return positions, object_array(names)[members]
+
+
+def expand(groups: np.ndarray, sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Pairs each position in `groups` with every member of the group that stands there.
+
+    Members are numbered through all the groups, of which group g has `sizes[g]`. So groups [1, 0]
+    of sizes [1, 2] give the positions [0, 0, 1] and the members [1, 2, 0].
+    """
+    positions = np.repeat(np.arange(len(groups)), sizes[groups])
+    rank_in_group = np.arange(len(positions)) - np.searchsorted(positions, positions)
+    first_members = np.cumsum(sizes) - sizes
+    return positions, first_members[groups[positions]] + rank_in_group
 
 
 def given_mentions(

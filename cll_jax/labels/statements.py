@@ -15,6 +15,8 @@ from cll_jax.maths.sampling import NO_LABEL
 if TYPE_CHECKING:
     import pandas as pd
 
+    from cll_jax.tables.cells import Style
+
 # A function from a row's position to its name in a message, such as "line 7 of data.csv".
 Place = Callable[[int], str]
 
@@ -22,6 +24,11 @@ Place = Callable[[int], str]
 def row_number(row: int) -> str:
     """Names a row of data that came from no file."""
     return f"row {row}"
+
+
+def table_place(style: "Style", index: "pd.Index") -> Place:
+    """Names a table's rows by its index, which for a file holds their line numbers."""
+    return functools.partial(_place_in_table, style, index)
 
 
 class Origin(enum.IntEnum):
@@ -230,6 +237,10 @@ def _agreed_class(statements: Statements, rows: int) -> np.ndarray:
     agreed[statements.row] = statements.label
     agreed[statements.row[agreed[statements.row] != statements.label]] = NO_LABEL
     return agreed
+
+
+def _place_in_table(style: "Style", index: "pd.Index", row: int) -> str:
+    return style.place(index[row])
 
 
 def _place_before_selection(place: Place, old_rows: np.ndarray, row: int) -> str:
