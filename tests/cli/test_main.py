@@ -21,14 +21,14 @@ def finish(process):
     [("cll_jax", ["fit", PENGUINS, "--not_column=not"]), ("experiments.run", ["--epochs=1"])],
 )
 def test_ctrl_c_during_an_import_is_not_lost(spawn, tmp_path, module, arguments):
-    # Python discards an exception that is raised in a garbage-collection callback, such as JAX's.
+    # The hook stands for any code that discards a KeyboardInterrupt, as JAX's gc callback does.
     script = f"""
-import gc, runpy, signal, sys
-def interrupt_once(*_):
-    if "jax" in sys.modules:
-        gc.callbacks.remove(interrupt_once)
-        signal.raise_signal(signal.SIGINT)
-gc.callbacks.append(interrupt_once)
+import contextlib, runpy, signal, sys
+def interrupt(event, details):
+    if event == "import" and details[0] == "jax":
+        with contextlib.suppress(BaseException):
+            signal.raise_signal(signal.SIGINT)
+sys.addaudithook(interrupt)
 runpy.run_module({module!r}, run_name="__main__")
 """
     assert finish(spawn("-c", script, *arguments)) == (130, "", "Interrupted.\n")
