@@ -1,4 +1,4 @@
-"""Data sets and the files that describe their labels. Nothing here knows about training."""
+"""The data sets that sweeps train on: the papers' four, those of tfds, and a user's arrays."""
 
 from cll_jax.datasets.dataset import Dataset
 from cll_jax.datasets.loading import load_dataset

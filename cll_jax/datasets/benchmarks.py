@@ -2,35 +2,101 @@
 
 import dataclasses
 import itertools
+import logging
+import math
 import tarfile
 from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
 
-from cll_jax.datasets.dataset import PARTS
-from cll_jax.datasets.download import File, find_or_download, unpacked
+from cll_jax._base.errors import InputError
+from cll_jax.datasets import download
+from cll_jax.datasets.dataset import PARTS, Arrays
+from cll_jax.datasets.download import File
 
-Arrays = dict[str, np.ndarray]
+_log = logging.getLogger("cll_jax")
+_CIFAR_SHAPE = (3, 32, 32)
+_MNIST_SHAPES = ((60_000, 28, 28), (60_000,), (10_000, 28, 28), (10_000,))
 
 
 @dataclasses.dataclass(frozen=True)
 class Benchmark:
+    """Where a data set comes from.
+
+    Attributes:
+        address: the official one, to which each file's name is added.
+        files: in the order that `read` takes them.
+        read: makes the four arrays from the files' paths.
+        torchvision_folder: where torchvision keeps the same files, below its root.
+        caveat: what a user should know when the download fails.
+    """
+
     address: str
     files: tuple[File, ...]
     read: Callable[[list[Path]], Arrays]
+    torchvision_folder: str = ""
+    caveat: str = ""
 
 
 def read_benchmark(name: str, data_dir: Path | None) -> Arrays:
-    benchmark = BENCHMARKS[name]
-    return benchmark.read(find_or_download(name, benchmark.address, benchmark.files, data_dir))
+    """Reads the files from `data_dir` or from the cache, and downloads those that neither has."""
+    benchmark, cache = BENCHMARKS[name], download.download_folder(name)
+    folders = [cache]
+    if data_dir:
+        folders = [data_dir / name, data_dir, data_dir / benchmark.torchvision_folder, cache]
+    paths, impostors = {}, []
+    for file in benchmark.files:
+        copies = download.copies(file, folders)
+        if genuine := next((path for path in copies if download.is_genuine(path, file)), None):
+            paths[file] = genuine
+        else:
+            impostors += copies
+    missing = [file for file in benchmark.files if file not in paths]
+    if missing and name == "kmnist" and (arrays := _read_unpacked_kmnist(folders)):
+        return arrays
+    for index, file in enumerate(missing):
+        names = ", ".join(other.name for other in missing[index:])
+        advice = f"Put a copy of {names} in {cache}, or in a folder given as --data_dir."
+        if impostors:
+            advice += f" {impostors[0]} is not {name}'s file: its sha256 differs."
+        if benchmark.caveat:
+            advice += f" {benchmark.caveat}"
+        paths[file] = download.download(benchmark.address + file.name, file, cache, advice)
+    return benchmark.read([paths[file] for file in benchmark.files])
+
+
+def _read_unpacked_kmnist(folders: list[Path]) -> Arrays | None:
+    """Reads Kuzushiji-MNIST as torchvision unpacks it, if one of the folders is named for it.
+
+    The hashes of its unpacked files are not known, and MNIST's and Fashion-MNIST's files have the
+    same names. So they are known by their folder, by their shapes, and by not being those two's.
+    """
+    names = [file.name.removesuffix(".gz") for file in BENCHMARKS["kmnist"].files]
+    others = {file.unpacked_sha256 for each in BENCHMARKS.values() for file in each.files}
+    for folder in map(Path.absolute, folders):
+        paths = [folder / name for name in names]
+        is_named_so = "kmnist" in (folder.name.casefold(), folder.parent.name.casefold())
+        if not (is_named_so and all(map(Path.is_file, paths))):
+            continue
+        try:
+            if any(download.contents_sha256(path) in others for path in paths):
+                continue
+            arrays = read_idx_files(paths)
+        except (OSError, IndexError, ValueError) as error:
+            raise InputError(f"Cannot read the files in {folder}: {error}.") from error
+        if tuple(array.shape for array in arrays.values()) == _MNIST_SHAPES:
+            _log.warning("The unpacked files in %s are taken for kmnist, with no checksum.", folder)
+            return arrays
+    return None
 
 
 def read_idx_files(paths: list[Path]) -> Arrays:
     """Reads four IDX files, in the order of PARTS."""
     arrays = {}
     for part, path in zip(PARTS, paths, strict=True):
-        raw = unpacked(path)
+        raw = download.unpacked(path)
+        # The fourth byte counts the axes, and their lengths follow as big-endian integers.
         shape = np.frombuffer(raw, ">u4", count=raw[3], offset=4)
         arrays[part] = np.frombuffer(raw, np.uint8, offset=4 + shape.nbytes).reshape(shape)
     return arrays
@@ -42,22 +108,26 @@ def read_cifar_archive(paths: list[Path]) -> Arrays:
     with tarfile.open(paths[0]) as archive:
         for member in archive:
             if member.name.endswith(".bin") and (file := archive.extractfile(member)):
-                records = np.frombuffer(file.read(), np.uint8).reshape(-1, 3073)
+                records = np.frombuffer(file.read(), np.uint8).reshape(
+                    -1, 1 + math.prod(_CIFAR_SHAPE)
+                )
                 batches[Path(member.name).stem] = records
     test = batches.pop("test_batch")
     train = np.concatenate([batches[name] for name in sorted(batches)])
     arrays: Arrays = {}
     for split, records in (("train", train), ("test", test)):
-        images = records[:, 1:].reshape(-1, 3, 32, 32).transpose(0, 2, 3, 1)
+        images = records[:, 1:].reshape(-1, *_CIFAR_SHAPE).transpose(0, 2, 3, 1)
         arrays |= {f"x_{split}": np.ascontiguousarray(images), f"y_{split}": records[:, 0]}
     return arrays
 
 
-def _mnist_like(address: str, sha256: list[str], unpacked_sha256: list[str]) -> Benchmark:
+def _mnist_like(
+    address: str, sha256: list[str], unpacked_sha256: list[str], torchvision: str, caveat: str = ""
+) -> Benchmark:
     kinds = ("images-idx3", "labels-idx1")
     names = [f"{split}-{kind}-ubyte.gz" for split in ("train", "t10k") for kind in kinds]
     files = itertools.starmap(File, itertools.zip_longest(names, sha256, unpacked_sha256))
-    return Benchmark(address, tuple(files), read_idx_files)
+    return Benchmark(address, tuple(files), read_idx_files, f"{torchvision}/raw", caveat)
 
 
 BENCHMARKS = {
@@ -75,6 +145,7 @@ BENCHMARKS = {
             "0fa7898d509279e482958e8ce81c8e77db3f2f8254e26661ceb7762c4d494ce7",
             "ff7bcfd416de33731a308c3f266cc351222c34898ecbeaf847f06e48f7ec33f2",
         ],
+        torchvision="MNIST",
     ),
     "fashion_mnist": _mnist_like(
         "http://fashion-mnist.s3-website.eu-central-1.amazonaws.com/",
@@ -90,6 +161,7 @@ BENCHMARKS = {
             "5b4141f0afbad91edebe8549f8fcffe087ea10ca49f1dbef5c9a5cd8815ce37b",
             "0402a96d92fd2663957122ceb108a494c5af83dab82d92729df917d7dec38c34",
         ],
+        torchvision="FashionMNIST",
     ),
     "kmnist": _mnist_like(
         "http://codh.rois.ac.jp/kmnist/dataset/kmnist/",
@@ -100,6 +172,11 @@ BENCHMARKS = {
             "20bb9a0ef54c7db3efc55a92eef5582c109615df22683c380526788f98e42a1c",
         ],
         unpacked_sha256=[],
+        torchvision="KMNIST",
+        caveat=(
+            "Its makers name no other address, and this one has been reported unreachable. "
+            "If torchvision has a copy, give its root folder as --data_dir."
+        ),
     ),
     "cifar10": Benchmark(
         "https://www.cs.toronto.edu/~kriz/",
@@ -110,5 +187,9 @@ BENCHMARKS = {
             ),
         ),
         read_cifar_archive,
+        caveat=(
+            "torchvision's cifar-10-python.tar.gz will not do: it holds pickles, which can run "
+            "code."
+        ),
     ),
 }

@@ -3,12 +3,20 @@
 import dataclasses
 import functools
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import TypeAlias
 
 import numpy as np
+import numpy.typing as npt
 
 from cll_jax._base.digests import digest
 from cll_jax._base.errors import InputError
+from cll_jax.inputs.rows import Rows
+from cll_jax.inputs.scaling import pixel_range
+
+# The four `PARTS`, by name.
+Arrays: TypeAlias = dict[str, np.ndarray]
+# A network gets (x − shift)·scale. Each is one number, or one for each column.
+Scaling: TypeAlias = tuple[np.ndarray | np.float32, np.ndarray | np.float32]
 
 PARTS = ("x_train", "y_train", "x_test", "y_test")
 MAX_CLASSES = 2_000
@@ -17,7 +25,18 @@ _BLOCK_BYTES = 2**25
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Dataset:
-    """Inputs as they are stored, perhaps memory-mapped, with true classes from 0 to K − 1."""
+    """Training and test rows with their true classes.
+
+    Attributes:
+        name: as the user gave it.
+        x_train: the inputs as they are stored, perhaps memory-mapped: [n, features] or
+            [n, height, width, channels].
+        y_train: [n] classes from 0 to K − 1.
+        x_test: like `x_train`.
+        y_test: like `y_train`.
+        num_classes: K.
+        full_train_size: the number of training rows before `head` took only the first.
+    """
 
     name: str
     x_train: np.ndarray
@@ -28,20 +47,24 @@ class Dataset:
     full_train_size: int
 
     @classmethod
-    def of(cls, name: str, arrays: Mapping[str, Any]) -> "Dataset":
+    def of(cls, name: str, arrays: Mapping[str, npt.ArrayLike]) -> "Dataset":
         """Checks the four arrays. Classes may be any numbers or names; they are sorted."""
         if missing := [part for part in PARTS if part not in arrays]:
             raise InputError(f"{name} lacks {', '.join(missing)}; it needs {', '.join(PARTS)}.")
-        x_train, x_test = (_inputs(name, part, arrays[part]) for part in ("x_train", "x_test"))
+        x_train, x_test = (
+            _checked_inputs(name, part, arrays[part]) for part in ("x_train", "x_test")
+        )
         if x_train.shape[1:] != x_test.shape[1:]:
             raise InputError(
                 f"In {name}, training examples have shape {x_train.shape[1:]} "
                 f"and test examples {x_test.shape[1:]}."
             )
-        y_train = _classes(name, "y_train", arrays["y_train"], len(x_train))
-        y_test = _classes(name, "y_test", arrays["y_test"], len(x_test))
+        y_train = _checked_classes(name, "y_train", arrays["y_train"], len(x_train))
+        y_test = _checked_classes(name, "y_test", arrays["y_test"], len(x_test))
         classes = np.unique(y_train)
-        for row in np.flatnonzero(~np.isin(y_test, classes)):
+        is_unknown = ~np.isin(y_test, classes)
+        if is_unknown.any():
+            row = is_unknown.argmax()
             raise InputError(
                 f"In {name}, row {row} of y_test has the class {y_test[row]}, which y_train lacks."
             )
@@ -54,52 +77,64 @@ class Dataset:
         return cls(name, x_train, y_train, x_test, y_test, len(classes), len(y_train))
 
     def head(self, size: int | None) -> "Dataset":
-        """The same data with only the first `size` training rows."""
+        """Returns the same data with only the first `size` training rows."""
         if size is None:
             return self
         if size > len(self.y_train):
             raise InputError(f"train_size is {size:,}, but {self.name} has {len(self.y_train):,}.")
         return dataclasses.replace(self, x_train=self.x_train[:size], y_train=self.y_train[:size])
 
-    def as_stored(self, x: Any) -> np.ndarray:
-        """New examples in the form of `x_train`."""
-        return np.reshape(x, (len(x), *self.x_train.shape[1:]))
+    def as_stored(self, x: npt.ArrayLike) -> np.ndarray:
+        """Brings new examples into the form of `x_train`."""
+        examples = np.asarray(x)
+        return examples.reshape(len(examples), *self.x_train.shape[1:])
+
+    def rows(self, x: np.ndarray) -> Rows:
+        """Scales stored examples for method auto, which takes images of any type from 0 to 1."""
+        shift, scale = self._pixel_scaling if x.ndim == 4 else self.scaling
+        return Rows(x.shape, lambda rows: (x[rows].astype(np.float32) - shift) * scale)
 
     @functools.cached_property
     def fingerprint(self) -> str:
+        """A hash of the data, which is part of every run's id."""
         return digest([getattr(self, part) for part in PARTS])
 
     @functools.cached_property
-    def scaling(self) -> tuple[Any, Any]:
-        """The shift and scale that the network's inputs get.
+    def scaling(self) -> Scaling:
+        """The shift and the scale for the inputs of a named method's network.
 
-        uint8 images are divided by 255. Anything else is standardised on the training rows: a
+        Images of bytes run from 0 to 1. Anything else is standardised on the training rows: a
         table by column, and images as a whole.
         """
         x = self.x_train
         if x.dtype == np.uint8 and x.ndim > 2:
-            return np.float32(0), np.float32(1 / 255)
+            return self._pixel_scaling
         axis, count = (0, len(x)) if x.ndim == 2 else (None, x.size)
         mean = sum(block.sum(axis, np.float64) for block in _blocks(x)) / count
         deviation = np.sqrt(sum(((block - mean) ** 2).sum(axis) for block in _blocks(x)) / count)
         varies = deviation > 1e-7 * np.abs(mean)
         return np.float32(mean), np.float32(1 / np.where(varies, deviation, 1))
 
+    @functools.cached_property
+    def _pixel_scaling(self) -> Scaling:
+        black, span = pixel_range(self.x_train)
+        return np.float32(black), np.float32(1 / span)
 
-def _inputs(name: str, part: str, values: Any) -> np.ndarray:
+
+def _checked_inputs(name: str, part: str, values: npt.ArrayLike) -> np.ndarray:
     x = np.asarray(values)
     if x.dtype.kind not in "buif" or x.ndim == 0 or x.size == 0:
         raise InputError(f"In {name}, {part} must be a non-empty array of numbers.")
-    start = 0
-    for block in _blocks(x) if x.dtype.kind == "f" else ():
-        for position in np.argwhere(~np.isfinite(block)):
-            raise InputError(f"In {name}, row {start + position[0]} of {part} is not finite.")
-        start += len(block)
+    if x.dtype.kind == "f":
+        within_row = tuple(range(1, x.ndim))
+        is_finite = np.concatenate([np.isfinite(block).all(within_row) for block in _blocks(x)])
+        if not is_finite.all():
+            raise InputError(f"In {name}, row {is_finite.argmin()} of {part} is not finite.")
     # A single number is one column, and a grey image has one channel.
     return x[..., None] if x.ndim in (1, 3) else x
 
 
-def _classes(name: str, part: str, values: Any, rows: int) -> np.ndarray:
+def _checked_classes(name: str, part: str, values: npt.ArrayLike, rows: int) -> np.ndarray:
     y = np.asarray(values)
     if y.shape not in ((rows,), (rows, 1)):
         raise InputError(
@@ -108,7 +143,9 @@ def _classes(name: str, part: str, values: Any, rows: int) -> np.ndarray:
         )
     y = y.reshape(rows)
     if y.dtype.kind in "if":
-        for row in np.flatnonzero(~((y >= 0) & (y == np.round(y)))):
+        is_class = (y >= 0) & (y == np.round(y))
+        if not is_class.all():
+            row = is_class.argmin()
             raise InputError(
                 f"In {name}, row {row} of {part} is {y[row]}; classes are names or whole "
                 "numbers from 0 up."
@@ -117,6 +154,6 @@ def _classes(name: str, part: str, values: Any, rows: int) -> np.ndarray:
 
 
 def _blocks(x: np.ndarray) -> Iterator[np.ndarray]:
-    """A few rows at a time, so that a mapped file is never copied whole."""
+    """Yields a few rows at a time, so that a mapped file is never copied whole."""
     rows = max(1, _BLOCK_BYTES // (8 * x[0].size))
     return (x[start : start + rows] for start in range(0, len(x), rows))

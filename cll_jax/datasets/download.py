@@ -9,81 +9,71 @@ from pathlib import Path
 from typing import NamedTuple
 
 from cll_jax._base.errors import InputError
-from cll_jax._base.files import cache_dir
+from cll_jax._base.files import cache_dir, scratch_folder
 
 _log = logging.getLogger("cll_jax")
-# Seconds to connect, and to wait for the next bytes.
-TIMEOUT = (4, 20)
+# The seconds to wait for a connection, and then for the next bytes.
+_TIMEOUT = (4, 20)
+_GZIP_MAGIC = b"\x1f\x8b"
 
 
 class File(NamedTuple):
-    """An official file. The sha256 of its unpacked contents, where known, also identifies it."""
+    """An official file.
+
+    Attributes:
+        name: its name at the official address.
+        sha256: the hash of its bytes there.
+        unpacked_sha256: the hash of its contents, if known. Distributions compress the same
+            contents anew, and other tools leave them unpacked.
+    """
 
     name: str
     sha256: str
     unpacked_sha256: str | None = None
 
 
-def find_or_download(
-    name: str, address: str, files: Sequence[File], data_dir: Path | None
-) -> list[Path]:
-    """The verified paths of the files, from `data_dir`, its folder `name`, the cache or the web."""
-    import pooch
-
-    cache = cache_dir() / "datasets" / name
-    folders = [data_dir / name, data_dir, cache] if data_dir else [cache]
-    found, impostors = {}, []
-    for file in files:
-        stems = (file.name, file.name.removesuffix(".gz"))
-        for path in filter(Path.is_file, (folder / stem for folder in folders for stem in stems)):
-            if _is_genuine(path, file):
-                found[file] = path
-                break
-            impostors.append(path)
-    pooch.get_logger().setLevel(logging.ERROR)
-    for file in files:
-        if file in found:
-            continue
-        url = address + file.name
-        _log.info("Downloading %s into %s.", url, cache)
-        downloader = pooch.HTTPDownloader(timeout=TIMEOUT, chunk_size=2**16)
-        try:
-            pooch.retrieve(url, f"sha256:{file.sha256}", file.name, cache, downloader=downloader)
-        except (OSError, ValueError) as error:
-            missing = ", ".join(other.name for other in files if other not in found)
-            note = f" {impostors[0]} is not {name}'s file: its sha256 differs." if impostors else ""
-            raise InputError(
-                f"Could not download {url}: {_reason(error)}. Put {missing} from {address} in "
-                f"{cache}, or in a folder given as --data_dir.{note}"
-            ) from error
-        found[file] = cache / file.name
-    return [found[file] for file in files]
+def download_folder(name: str) -> Path:
+    return cache_dir() / "datasets" / name
 
 
-def unpacked(path: Path) -> bytes:
-    """A file's contents, whether or not it is gzipped."""
-    raw = path.read_bytes()
-    return gzip.decompress(raw) if raw.startswith(b"\x1f\x8b") else raw
+def copies(file: File, folders: Sequence[Path]) -> list[Path]:
+    """Lists the files in the folders that have this one's name, with or without its .gz."""
+    names = (file.name, file.name.removesuffix(".gz"))
+    return [folder / name for folder in folders for name in names if (folder / name).is_file()]
 
 
-def _is_genuine(path: Path, file: File) -> bool:
+def is_genuine(path: Path, file: File) -> bool:
     try:
         if hashlib.sha256(path.read_bytes()).hexdigest() == file.sha256:
             return True
-        # Distributions compress the same contents anew, and other tools leave them unpacked.
-        known = file.unpacked_sha256
-        return known is not None and hashlib.sha256(unpacked(path)).hexdigest() == known
+        return file.unpacked_sha256 is not None and contents_sha256(path) == file.unpacked_sha256
     except (OSError, EOFError, zlib.error):
         return False
 
 
-def _reason(error: Exception) -> str:
-    import requests
+def contents_sha256(path: Path) -> str:
+    return hashlib.sha256(unpacked(path)).hexdigest()
 
-    if isinstance(error, requests.HTTPError) and error.response is not None:
-        return f"the server answered {error.response.status_code}"
-    if isinstance(error, requests.exceptions.ChunkedEncodingError):
-        return "the transfer was cut off"
-    if isinstance(error, requests.RequestException):
-        return "the server cannot be reached or stopped answering"
-    return "the file arrived with the wrong sha256" if isinstance(error, ValueError) else str(error)
+
+def unpacked(path: Path) -> bytes:
+    """Returns a file's contents, whether or not it is gzipped."""
+    raw = path.read_bytes()
+    return gzip.decompress(raw) if raw.startswith(_GZIP_MAGIC) else raw
+
+
+def download(url: str, file: File, folder: Path, advice: str) -> Path:
+    """Downloads and verifies a file. If that fails, the error ends with the `advice`."""
+    import pooch
+
+    pooch.get_logger().setLevel(logging.ERROR)
+    _log.info("Downloading %s into %s.", url, folder)
+    downloader = pooch.HTTPDownloader(timeout=_TIMEOUT, chunk_size=2**16)
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        with scratch_folder(folder) as scratch:
+            fetched = pooch.retrieve(url, file.sha256, file.name, scratch, downloader=downloader)
+            return Path(fetched).replace(folder / file.name)
+    except OSError as error:
+        raise InputError(f"Could not download {url}. {advice}\nThe cause: {error}") from error
+    except ValueError as error:
+        raise InputError(f"{url} arrived with the wrong sha256. {advice}") from error

@@ -2,38 +2,43 @@
 
 import dataclasses
 import functools
-from typing import Any
 
 import numpy as np
+import numpy.typing as npt
 
 from cll_jax._base.digests import digest
 from cll_jax._base.errors import InputError
 from cll_jax._base.progress import Progress, quietly
-from cll_jax.datasets.dataset import Dataset
+from cll_jax.datasets.dataset import Dataset, Scaling
 from cll_jax.inputs.encoders import checkpoints, tfidf
-from cll_jax.inputs.encoders.embedding import centre_and_spread
-from cll_jax.inputs.encoders.pictures import array_pictures, pixel_range
+from cll_jax.inputs.encoders.pictures import array_pictures, checked_images
 from cll_jax.inputs.encoders.pretrained import DEFAULTS, Pretrained
+from cll_jax.inputs.encoders.recipes import PictureRecipe
+from cll_jax.inputs.rows import Rows
+from cll_jax.inputs.scaling import embedding_moments, pixel_range
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class EmbeddedDataset(Dataset):
-    """`x_train` and `x_test` are what `encoder` makes of those of `images`."""
+    """A data set whose `x_train` and `x_test` are what `encoder` makes of those of `images`."""
 
     images: Dataset
     encoder: Pretrained
 
     @classmethod
-    def blank(cls, images: Dataset, name: Any) -> "EmbeddedDataset":
-        """With zeros for features, so that settings can be checked before the long work."""
+    def blank(cls, images: Dataset, name: object) -> "EmbeddedDataset":
+        """Has zeros for features, so that settings can be checked before the slow `filled`."""
         if not isinstance(name, str):
             raise InputError(f"encoder must be one name or one folder, got {name!r}.")
-        first = array_pictures(images.x_train[:1], *pixel_range(images.x_train))
-        if name == tfidf.NAME or (found := checkpoints.locate(name)).kind != "image":
+        first = array_pictures(checked_images(images.x_train[:1]), *pixel_range(images.x_train))
+        if name == tfidf.NAME or (checkpoint := checkpoints.locate(name)).kind != "image":
             raise InputError(
                 f"The encoder {name} reads text. Images need one such as {DEFAULTS['image']}."
             )
-        encoder = Pretrained.for_pictures(found, first)
+        encoder = Pretrained.for_pictures(checkpoint, first)
+        if encoder.recipe == PictureRecipe.of_format_2(checkpoint):
+            # The features are those of sweeps that stored no recipe, so their runs stay valid.
+            encoder = dataclasses.replace(encoder, recipe=None)
         zeros = np.zeros_like(encoder.embed(first, quietly))
         fields = {field.name: getattr(images, field.name) for field in dataclasses.fields(Dataset)}
         for part in ("x_train", "x_test"):
@@ -41,24 +46,28 @@ class EmbeddedDataset(Dataset):
         return cls(**fields, images=images, encoder=encoder)
 
     def filled(self, on_progress: Progress) -> "EmbeddedDataset":
+        """Embeds all the images."""
         x = self._embed([self.images.x_train, self.images.x_test], on_progress)
         x_train, x_test = np.split(x, [len(self.y_train)])
         return dataclasses.replace(self, x_train=x_train, x_test=x_test)
 
-    def as_stored(self, x: Any) -> np.ndarray:
+    def as_stored(self, x: npt.ArrayLike) -> np.ndarray:
         return self._embed([self.images.as_stored(x)], quietly)
+
+    def rows(self, x: np.ndarray) -> Rows:
+        return dataclasses.replace(super().rows(x), blocks=(("embedding", x.shape[1]),))
 
     @functools.cached_property
     def fingerprint(self) -> str:
-        # Not of the features, whose last bits differ between machines.
-        return digest(self.images.fingerprint, self.encoder.revision, self.encoder.side)
+        # The features are not hashed, because their last bits differ between machines.
+        return digest(self.images.fingerprint, *self.encoder.identity)
 
     @functools.cached_property
-    def scaling(self) -> tuple[Any, Any]:
-        centre, spread = centre_and_spread(self.x_train)
+    def scaling(self) -> Scaling:
+        centre, spread = embedding_moments(self.x_train)
         return centre, np.float32(1 / spread)
 
     def _embed(self, arrays: list[np.ndarray], on_progress: Progress) -> np.ndarray:
-        black_and_span = pixel_range(self.images.x_train)
-        pictures = [picture for x in arrays for picture in array_pictures(x, *black_and_span)]
+        black, span = pixel_range(self.images.x_train)
+        pictures = [picture for x in arrays for picture in array_pictures(x, black, span)]
         return self.encoder.embed(pictures, on_progress)

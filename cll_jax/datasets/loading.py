@@ -3,20 +3,34 @@
 import os
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 import numpy as np
+import numpy.typing as npt
 
 from cll_jax._base.errors import InputError, unknown_name
 from cll_jax.datasets.benchmarks import BENCHMARKS, read_benchmark
-from cll_jax.datasets.dataset import Dataset
+from cll_jax.datasets.dataset import Arrays, Dataset
 from cll_jax.datasets.npz import read_npz
 
 
-def load_dataset(source: Any, data_dir: str | os.PathLike[str] | None = None) -> Dataset:
-    """Loads a name, `tfds:NAME`, `FILE.npz` or a mapping of the four arrays.
+def load_dataset(
+    source: str | Mapping[str, npt.ArrayLike], data_dir: str | os.PathLike[str] | None = None
+) -> Dataset:
+    """Loads and checks a data set, and downloads it if need be.
 
-    `data_dir`, or else the variable CLL_JAX_DATA, is searched before any download.
+    Args:
+        source: "digits", one of the papers' four, `tfds:NAME`, `FILE.npz`, or a mapping of
+            `x_train`, `y_train`, `x_test` and `y_test`.
+        data_dir: a folder that is searched before any download; by default CLL_JAX_DATA.
+
+    Returns:
+        The training and test rows, with classes numbered from 0.
+
+    Examples:
+        >>> from cll_jax.datasets import load_dataset
+        >>> digits = load_dataset("digits")
+        >>> digits.x_train.shape, digits.num_classes
+        ((1437, 8, 8, 1), 10)
     """
     if isinstance(source, Mapping):
         return Dataset.of("arrays", source)
@@ -24,13 +38,14 @@ def load_dataset(source: Any, data_dir: str | os.PathLike[str] | None = None) ->
         raise InputError("dataset must be one name, one file or a mapping of arrays.")
     chosen = data_dir or os.environ.get("CLL_JAX_DATA")
     folder = Path(chosen).expanduser() if chosen else None
-    return Dataset.of(source, _arrays(source, folder))
+    return Dataset.of(source, _read(source, folder))
 
 
-def _arrays(name: str, folder: Path | None) -> Mapping[str, np.ndarray]:
+def _read(name: str, folder: Path | None) -> Arrays:
     if name == "digits":
         return _digits()
     if name.startswith("tfds:"):
+        # Importing tensorflow-datasets is slow.
         from cll_jax.datasets.tfds import read_tfds
 
         return read_tfds(name.removeprefix("tfds:"), folder)
@@ -46,8 +61,8 @@ def _arrays(name: str, folder: Path | None) -> Mapping[str, np.ndarray]:
     raise unknown_name("dataset", name, ["digits", *BENCHMARKS, "tfds:NAME", "FILE.npz"])
 
 
-def _digits() -> dict[str, np.ndarray]:
-    """scikit-learn's 8 × 8 digits, with every fifth kept for testing."""
+def _digits() -> Arrays:
+    """Returns scikit-learn's 8 × 8 digits as bytes, with every fifth kept for testing."""
     from sklearn.datasets import load_digits
 
     digits = load_digits()

@@ -10,14 +10,19 @@ import numpy as np
 from cll_jax._base.errors import InputError
 
 MAP_ABOVE_BYTES = 2**28
+# A member's header in a zip file ends with the lengths of the name and the extras that follow it.
+_ZIP_HEADER = struct.Struct("<26xHH")
 
 
 def read_npz(path: Path) -> dict[str, np.ndarray]:
-    """Every array of the file but those of Python objects, which would need pickle."""
+    """Reads every array of the file but those of Python objects, which would need pickle."""
     try:
         with zipfile.ZipFile(path) as archive:
-            members = [info for info in archive.infolist() if info.filename.endswith(".npy")]
-            arrays = {info.filename[:-4]: _read_member(path, archive, info) for info in members}
+            arrays = {
+                info.filename.removesuffix(".npy"): _read_member(path, archive, info)
+                for info in archive.infolist()
+                if info.filename.endswith(".npy")
+            }
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror or error}.") from error
     except (zipfile.BadZipFile, zlib.error, EOFError, ValueError) as error:
@@ -29,6 +34,7 @@ def read_npz(path: Path) -> dict[str, np.ndarray]:
 
 
 def _read_member(path: Path, archive: zipfile.ZipFile, info: zipfile.ZipInfo) -> np.ndarray | None:
+    """Returns None for an array of Python objects."""
     formats = np.lib.format
     with archive.open(info) as member:
         first_version = formats.read_magic(member) == (1, 0)
@@ -40,8 +46,9 @@ def _read_member(path: Path, archive: zipfile.ZipFile, info: zipfile.ZipInfo) ->
             member.seek(0)
             return formats.read_array(member, allow_pickle=False)
         array_header = member.tell()
+    # NumPy maps only .npy files, and zipfile does not say where a member's bytes start.
     with open(path, "rb") as file:
-        # A member's 30-byte header ends with the lengths of the name and the extras that follow.
-        file.seek(info.header_offset + 26)
-        offset = info.header_offset + 30 + sum(struct.unpack("<HH", file.read(4))) + array_header
+        file.seek(info.header_offset)
+        name_bytes, extra_bytes = _ZIP_HEADER.unpack(file.read(_ZIP_HEADER.size))
+        offset = file.tell() + name_bytes + extra_bytes + array_header
     return np.memmap(path, dtype, "r", offset, shape, "F" if fortran else "C")

@@ -2,17 +2,21 @@
 
 import dataclasses
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
+import numpy.typing as npt
 
 
 @dataclasses.dataclass(frozen=True)
 class Rows:
-    """Inputs that become dense float32 only a batch at a time; `take` maps [m] rows to them.
+    """Inputs that are indexed like an array, and become dense only for the rows asked for.
 
-    `blocks` gives the kind, "columns" or "embedding", and the width of consecutive parts of a
-    row. Without any, it is all columns. An embedding is centred, with a mean variance of 1.
+    Attributes:
+        shape: the number of rows, followed by the shape of one example.
+        take: maps [m] row numbers to their float32 inputs.
+        blocks: the kind, "columns" or "embedding", and the width of each consecutive part of a
+            row. Without any, a row is all columns. An embedding is centred, and the mean of its
+            variances is 1.
     """
 
     shape: tuple[int, ...]
@@ -22,9 +26,9 @@ class Rows:
     def __len__(self) -> int:
         return self.shape[0]
 
-    def __getitem__(self, rows: Any) -> np.ndarray:
+    def __getitem__(self, rows: npt.ArrayLike) -> np.ndarray:
         return self.take(np.ravel(rows)).reshape(*np.shape(rows), *self.shape[1:])
 
     def select(self, rows: np.ndarray) -> "Rows":
-        """Only these rows, without making any of them dense."""
+        """Keeps only these rows, without making any of them dense."""
         return Rows((len(rows), *self.shape[1:]), lambda batch: self[rows[batch]], self.blocks)

@@ -78,7 +78,7 @@ def test_files_download_once_and_a_spoilt_cache_is_mended(server, tmp_path):
 
 @pytest.mark.parametrize(
     ("fault", "cause"),
-    [("cut", "cut off"), ("corrupt", "wrong sha256"), ("missing", "answered 404")],
+    [("cut", "IncompleteRead"), ("corrupt", "wrong sha256"), ("missing", "404")],
 )
 def test_a_failed_download_leaves_nothing_behind(server, tmp_path, fault, cause):
     server.fault = fault
@@ -110,7 +110,7 @@ def test_without_a_network_the_error_says_what_to_put_where(monkeypatch, tmp_pat
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
         point_at(monkeypatch, "mnist", closed.getsockname()[1])
-        with pytest.raises(cll.InputError, match="cannot be reached") as caught:
+        with pytest.raises(cll.InputError, match="Could not download") as caught:
             load_dataset("mnist", tmp_path)
     for part in (*NAMES, "--data_dir", "is not mnist's file"):
         assert part in str(caught.value)

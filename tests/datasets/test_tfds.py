@@ -89,7 +89,7 @@ def test_tensorflow_prepares_a_set_that_is_then_read_without_it(tmp_path, spawn)
 from importlib.machinery import PathFinder
 find = PathFinder.find_spec
 PathFinder.find_spec = lambda name, *rest: None if name == "tensorflow" else find(name, *rest)
-from cll_jax.data import load_dataset
+from cll_jax.datasets import load_dataset
 print(load_dataset("tfds:png_digits", ".").x_train.sum())
 """
     process = spawn("-c", script)

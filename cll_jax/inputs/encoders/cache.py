@@ -2,7 +2,7 @@
 
 import contextlib
 import sqlite3
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -11,54 +11,40 @@ from cll_jax._base.notices import warn
 
 
 class Cache:
-    """One SQLite file for each `recipe`. Every `add` is a transaction, so a kill loses no more
-    than a batch, and several processes can share the file. A cache that fails is done without.
+    """The vectors of one encoder, in a SQLite file that several processes can share.
+
+    Every `add` is one transaction, so a killed process loses at most one batch. A cache that cannot
+    be used gives one warning, and from then on finds and keeps nothing.
     """
 
-    def __init__(self, recipe: str) -> None:
-        self._path = cache_dir() / "embeddings" / f"{recipe}.sqlite"
-        self._works = True
+    def __init__(self, name: str) -> None:
+        self._path = cache_dir() / "embeddings" / f"{name}.sqlite"
+        self._is_usable = True
 
     def find(self, keys: Sequence[bytes]) -> dict[bytes, np.ndarray]:
-        found = {}
-        with self._database() as database:
-            for key in keys:
-                for (vector,) in database.execute("SELECT vector FROM vectors WHERE key=?", [key]):
-                    found[key] = np.frombuffer(vector, "<f4")
-        return found
+        """Returns the float32 vectors of those keys that have one."""
+        rows = self._execute("SELECT key, vector FROM vectors WHERE key=?", [[k] for k in keys])
+        return {key: np.frombuffer(vector, "<f4") for key, vector in rows}
 
     def add(self, keys: Sequence[bytes], vectors: np.ndarray) -> None:
         rows = zip(keys, (vector.astype("<f4").tobytes() for vector in vectors), strict=True)
-        with self._database() as database:
-            database.executemany("INSERT OR REPLACE INTO vectors VALUES (?, ?)", rows)
+        self._execute("INSERT OR REPLACE INTO vectors VALUES (?, ?)", list(rows))
 
-    @contextlib.contextmanager
-    def _database(self) -> Iterator[sqlite3.Connection]:
+    def _execute(self, statement: str, arguments: Sequence[Sequence[bytes]]) -> list[list[bytes]]:
+        """Runs the statement once for each of the `arguments`, and returns all that it selects."""
+        if not self._is_usable:
+            return []
         try:
-            database = self._connect()
-        except (OSError, sqlite3.Error) as error:
-            self._give_up(error)
-            database = self._connect()
-        try:
-            with contextlib.closing(database), database:
-                yield database
-        except sqlite3.Error as error:
-            self._give_up(error)
-
-    def _connect(self) -> sqlite3.Connection:
-        if self._works:
             self._path.parent.mkdir(parents=True, exist_ok=True)
-        database = sqlite3.connect(self._path if self._works else ":memory:", timeout=60)
-        try:
-            database.execute("CREATE TABLE IF NOT EXISTS vectors (key BLOB PRIMARY KEY, vector)")
-        except sqlite3.Error:
-            database.close()
-            raise
-        return database
-
-    def _give_up(self, error: Exception) -> None:
-        self._works = False
-        warn(
-            f"Cannot use the cache {self._path} ({error}), so these embeddings are not kept. "
-            "Delete that file, or set CLL_JAX_CACHE to another folder."
-        )
+            with contextlib.closing(sqlite3.connect(self._path, timeout=60)) as database, database:
+                database.execute(
+                    "CREATE TABLE IF NOT EXISTS vectors (key BLOB PRIMARY KEY, vector)"
+                )
+                return [row for values in arguments for row in database.execute(statement, values)]
+        except (OSError, sqlite3.Error) as error:
+            self._is_usable = False
+            warn(
+                f"Cannot use the cache {self._path} ({error}), so these embeddings are not kept. "
+                "Delete that file, or set CLL_JAX_CACHE to another folder."
+            )
+            return []

@@ -16,7 +16,7 @@ from cll_jax._base.errors import InputError
 _log = logging.getLogger("cll_jax")
 INSTALL = "pip install 'cll-jax[encoders]', or in a checkout pip install '.[encoders]'"
 FOLDER_REVISION = "files:"
-# Settings, vocabularies and plain weights: nothing that holds code or a pickle.
+# Only settings, vocabularies and plain weights are fetched: nothing that holds code or a pickle.
 _FILES = ("*.json", "*.txt", "*.model", "model*.safetensors")
 
 
@@ -30,10 +30,36 @@ class Checkpoint(NamedTuple):
     @property
     def kind(self) -> str:
         """What it reads: "image" or "text"."""
-        return "image" if (self.folder / "preprocessor_config.json").is_file() else "text"
+        has_own_file = (self.folder / "preprocessor_config.json").is_file()
+        return "image" if has_own_file or self.image_settings else "text"
+
+    @property
+    def model_type(self) -> str | None:
+        return self.settings("config.json").get("model_type")
+
+    @property
+    def image_settings(self) -> dict[str, Any]:
+        """The image processor's settings. Since version 5, transformers may save them nested."""
+        nested = self.settings("processor_config.json").get("image_processor")
+        return nested or self.settings("preprocessor_config.json")
+
+    def may_be_partial(self) -> bool:
+        """Whether it is a copy from the Hub that was never compared with the Hub's list of files.
+
+        transformers fills the same cache, but only with the files that it reads itself.
+        """
+        if self.revision.startswith(FOLDER_REVISION):
+            return False
+        from huggingface_hub import errors, get_cached_repo_tree
+
+        try:
+            get_cached_repo_tree(self.name, revision=self.revision)
+        except errors.CachedRepoTreeNotFoundError:
+            return True
+        return False
 
     def settings(self, file: str) -> dict[str, Any]:
-        """One of its JSON files, or nothing if it has no such file."""
+        """Reads one of its JSON files. A file that it lacks is empty."""
         path = self.folder / file
         try:
             return dict(json.loads(path.read_bytes())) if path.is_file() else {}
@@ -50,7 +76,8 @@ def locate(name: str, revision: str | None = None) -> Checkpoint:
     if not is_installed():
         raise InputError(f"The encoder {name} needs PyTorch and transformers: {INSTALL}.")
     folder = Path(os.path.expanduser(name))
-    if not (revision.startswith(FOLDER_REVISION) if revision else os.path.isdir(folder)):
+    is_local = revision.startswith(FOLDER_REVISION) if revision else os.path.isdir(folder)
+    if not is_local:
         folder = _download(name, revision)
         return _checked(Checkpoint(folder, name, folder.name))
     if not os.path.isdir(folder):
@@ -58,13 +85,13 @@ def locate(name: str, revision: str | None = None) -> Checkpoint:
             f"The model was fitted with the encoder in {name}, which is not there. If it has "
             "moved, say where: --encoder=FOLDER, or load(path, encoder=...)."
         )
-    found = Checkpoint(folder, str(folder.resolve()), FOLDER_REVISION + _contents(folder))
-    if revision not in (None, found.revision):
+    checkpoint = Checkpoint(folder, str(folder.resolve()), FOLDER_REVISION + _hash_folder(folder))
+    if revision not in (None, checkpoint.revision):
         raise InputError(
             f"The encoder in {name} has changed since the model was fitted. Put the earlier "
             "files back, or fit again."
         )
-    return _checked(found)
+    return _checked(checkpoint)
 
 
 def _download(name: str, revision: str | None) -> Path:
@@ -78,7 +105,7 @@ def _download(name: str, revision: str | None) -> Path:
             _log.info("Downloading the encoder %s from the Hugging Face Hub.", name)
         with disable_progress_bars():
             return Path(snapshot_download(name, revision=revision, allow_patterns=list(_FILES)))
-    except Exception as error:  # the client passes on those of whichever HTTP library it uses
+    except Exception as error:  # The client passes on the errors of its HTTP library.
         reason = str(error).strip().partition("\n")[0].partition(". ")[0]
         raise InputError(
             f"The encoder {name} is not a folder here, and could not be downloaded from the "
@@ -86,32 +113,34 @@ def _download(name: str, revision: str | None) -> Path:
         ) from error
 
 
-def _checked(found: Checkpoint) -> Checkpoint:
-    if "model_type" not in found.settings("config.json"):
+def _checked(checkpoint: Checkpoint) -> Checkpoint:
+    """Refuses files that transformers cannot load, or could not load safely."""
+    if checkpoint.model_type is None:
         raise InputError(
-            f"The encoder {found.name} is no model of the transformers library: it has no "
+            f"The encoder {checkpoint.name} is no model of the transformers library: it has no "
             "config.json with a model_type."
         )
-    shards = found.settings("model.safetensors.index.json").get("weight_map", {}).values()
-    if not any(found.folder.glob("model*.safetensors")) or not all(
-        str(shard).endswith(".safetensors") for shard in shards
-    ):
+    shards = checkpoint.settings("model.safetensors.index.json").get("weight_map", {}).values()
+    has_weights = any(checkpoint.folder.glob("model*.safetensors"))
+    if not has_weights or not all(str(shard).endswith(".safetensors") for shard in shards):
         raise InputError(
-            f"The encoder {found.name} has no model.safetensors. Weights in other formats can run "
-            "code, so they are not loaded."
+            f"The encoder {checkpoint.name} has no model.safetensors. Weights in other formats "
+            "can run code, so they are not loaded."
         )
-    # transformers would follow it to another model, at no fixed revision.
-    if (found.folder / "adapter_config.json").exists():
-        raise InputError(f"The encoder {found.name} has an adapter. Merge it into the weights.")
-    return found
+    # transformers would follow an adapter to another model, at no fixed revision.
+    if (checkpoint.folder / "adapter_config.json").exists():
+        raise InputError(
+            f"The encoder {checkpoint.name} has an adapter. Merge it into the weights."
+        )
+    return checkpoint
 
 
-def _contents(folder: Path) -> str:
+def _hash_folder(folder: Path) -> str:
     paths = {path for pattern in (*_FILES, "1_Pooling/*.json") for path in folder.glob(pattern)}
     try:
         return digest(
             {
-                path.relative_to(folder).as_posix(): _hash(path.resolve(), _stamp(path))
+                path.relative_to(folder).as_posix(): _hash_file(path.resolve(), _stamp(path))
                 for path in filter(Path.is_file, paths)
             }
         )
@@ -124,8 +153,9 @@ def _stamp(path: Path) -> tuple[int, ...]:
     return status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
-# Every prediction checks the folder, and weights are large.
+# Every prediction checks the folder, and weights are large, so a file is hashed again only when
+# its stamp has changed.
 @functools.lru_cache(maxsize=256)
-def _hash(path: Path, stamp: tuple[int, ...]) -> str:
+def _hash_file(path: Path, stamp: tuple[int, ...]) -> str:
     with open(path, "rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()

@@ -1,105 +1,92 @@
 """From a column of file names to pictures, with every bad file named at once."""
 
 import concurrent.futures
+import functools
 import hashlib
 import os
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 
 from cll_jax._base.errors import InputError
 from cll_jax._base.notices import counted
 from cll_jax._base.progress import Progress
-from cll_jax.inputs.encoders.cache import Cache
 from cll_jax.inputs.encoders.pictures import PictureFile, open_picture, quiet_pillow
 from cll_jax.tables.cells import Style
 from cll_jax.tables.names import as_text
 
-_MOST_LISTED = 200
-_AT_ONCE = 256
+_MAX_FILES_LISTED = 200
+_MAX_THREADS = 8
+# Files are handed to the threads in batches, so that Ctrl-C waits for one batch at most.
+_BATCH_SIZE = 256
 
 
 def find_pictures(
     columns: Sequence[pd.Series], style: Style, on_progress: Progress
 ) -> list[list[PictureFile | None]]:
-    """Each column's checked files, with None for an empty cell.
+    """Returns each column's files, checked, with None for an empty cell.
 
-    Names are relative to the table's folder, if it came from a file.
+    Names are relative to the table's folder if it came from a file, and else to the working folder.
     """
     folder = Path(style.source).parent if style.source else Path()
     names = [[as_text(cell).strip() for cell in cells.tolist()] for cells in columns]
-    places = {}
-    for cells, own in zip(columns, names, strict=True):
-        for index, name in zip(cells.index, own, strict=True):
-            if name and name not in places:
-                places[name] = index
-    found: dict[str, PictureFile | str] = {}
-    todo, cache = list(places), Cache("readable")
-    with quiet_pillow(), concurrent.futures.ThreadPoolExecutor(min(8, os.cpu_count() or 1)) as pool:
-        for start in range(0, len(todo), _AT_ONCE):
-            on_progress(start / len(todo), f"checking {counted(len(todo), 'picture')}")
-            part = todo[start : start + _AT_ONCE]
-            found |= zip(part, _check(part, folder, cache, pool), strict=True)
-    problems = [
-        f"\n  {name[:200]!r} ({style.place(places[name]).partition(' of ')[0]}) {reason}"
-        for name, reason in found.items()
-        if isinstance(reason, str)
-    ]
+    first_row: dict[str, Hashable] = {}
+    for cells, column_names in zip(columns, names, strict=True):
+        for row, name in zip(cells.index, column_names, strict=True):
+            if name:
+                first_row.setdefault(name, row)
+    files, problems = _check_all(list(first_row), folder, on_progress)
     if problems:
-        more = len(problems) - _MOST_LISTED
-        raise InputError(
-            f"Cannot use {len(problems):,} of the {counted(len(found), 'picture')}, whose names "
-            f"are relative to {folder.absolute()}:{''.join(problems[:_MOST_LISTED])}"
-            + (f"\n  and {more:,} more" if more > 0 else "")
+        lines = [
+            f"{name[:200]!r} ({style.row_name(first_row[name])}) {problem}"
+            for name, problem in problems.items()
+        ]
+        if len(lines) > _MAX_FILES_LISTED:
+            lines[_MAX_FILES_LISTED:] = [f"and {len(lines) - _MAX_FILES_LISTED:,} more"]
+        heading = (
+            f"Cannot use {len(problems):,} of the {counted(len(first_row), 'picture')}, "
+            f"whose names are relative to {folder.absolute()}:"
         )
-    files = {name: file for name, file in found.items() if isinstance(file, PictureFile)}
-    return [[files.get(name) for name in own] for own in names]
+        raise InputError("\n  ".join([heading, *lines]))
+    return [[files.get(name) for name in column_names] for column_names in names]
 
 
-def _check(
-    names: list[str], folder: Path, cache: Cache, pool: concurrent.futures.Executor
-) -> list[PictureFile | str]:
-    """A file or the trouble with it. Only decoding finds a cut-off file, so that is remembered."""
-    paths = [_path(name, folder) for name in names]
-    keys = list(pool.map(_key, names, paths))
-    readable = {key: path for key, path in zip(keys, paths, strict=True) if isinstance(key, bytes)}
-    sides: dict[bytes, int | str] = {k: int(v[0]) for k, v in cache.find(list(readable)).items()}
-    new = [key for key in readable if key not in sides]
-    sides |= zip(new, pool.map(_shorter_side, map(readable.__getitem__, new)), strict=True)
-    sound = [key for key in new if isinstance(sides[key], int)]
-    cache.add(sound, np.array([[sides[key]] for key in sound]))
-
-    def outcome(key: bytes | str, path: Path) -> PictureFile | str:
-        if isinstance(key, str):
-            return key
-        side = sides[key]
-        return side if isinstance(side, str) else PictureFile(path, key, side)
-
-    return list(map(outcome, keys, paths))
+def _check_all(
+    names: list[str], folder: Path, on_progress: Progress
+) -> tuple[dict[str, PictureFile], dict[str, str]]:
+    """Returns the readable files by name, and what is wrong with each of the others."""
+    files, problems = {}, {}
+    check = functools.partial(_check, folder=folder)
+    threads = min(_MAX_THREADS, os.cpu_count() or 1)
+    with quiet_pillow(), concurrent.futures.ThreadPoolExecutor(threads) as pool:
+        for start in range(0, len(names), _BATCH_SIZE):
+            on_progress(start / len(names), f"checking {counted(len(names), 'picture')}")
+            checks = {name: pool.submit(check, name) for name in names[start : start + _BATCH_SIZE]}
+            for name, result in checks.items():
+                try:
+                    files[name] = result.result()
+                except InputError as error:
+                    problems[name] = str(error)
+    return files, problems
 
 
-def _path(name: str, folder: Path) -> Path:
+def _check(name: str, folder: Path) -> PictureFile:
+    """Decodes the file, since nothing less finds one that is cut off.
+
+    An error's message is only the reason, for the caller to put after the file's name.
+    """
     path = folder / os.path.expanduser(name)
-    # A table that was made on Windows.
-    return path if os.path.exists(path) else folder / name.replace("\\", "/")
-
-
-def _key(name: str, path: Path) -> bytes | str:
+    if not os.path.exists(path):  # The table may have been made on Windows.
+        path = folder / name.replace("\\", "/")
     if not os.path.exists(path):
-        return "is a web address; download it first" if "://" in name else "is missing"
+        raise InputError("is a web address; download it first" if "://" in name else "is missing")
     if not os.path.isfile(path):
-        return "is not a file"
+        raise InputError("is not a file")
     try:
         with open(path, "rb") as file:
-            return hashlib.file_digest(file, "sha256").digest()
+            key = hashlib.file_digest(file, "sha256").digest()
     except OSError as error:
-        return f"cannot be read ({error.strerror})"
-
-
-def _shorter_side(path: Path) -> int | str:
-    try:
-        return open_picture(path, 1)[1]
-    except InputError as error:
-        return str(error)
+        raise InputError(f"cannot be read ({error.strerror})") from error
+    _, shorter_side = open_picture(path, side=1)
+    return PictureFile(path, key, shorter_side)

@@ -10,9 +10,10 @@ import numpy as np
 from PIL import Image, ImageOps
 
 from cll_jax._base.errors import InputError
+from cll_jax.inputs.scaling import pixel_range
 
 MAX_PIXELS = 120_000_000
-# Not all that Pillow opens: for some it would start another program.
+# Pillow opens more formats than these, but for some of them it starts another program.
 _FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "PPM", "AVIF")
 
 
@@ -33,10 +34,10 @@ class PictureFile:
 
 @dataclasses.dataclass(frozen=True)
 class Pixels:
-    """A [height, width, channels] array. Unless it is of bytes, `low` is black."""
+    """A [height, width, channels] array: bytes, or values from `black` to `black + span`."""
 
     values: np.ndarray
-    low: float
+    black: float
     span: float
 
     @property
@@ -55,36 +56,34 @@ class Pixels:
     def _bytes(self) -> np.ndarray:
         if self.values.dtype == np.uint8:
             return self.values
-        return _as_bytes(self.values, self.low, self.span)
+        return _as_bytes(self.values, self.black, self.span)
 
 
 Picture = PictureFile | Pixels
 
 
-def pixel_range(x: np.ndarray) -> tuple[float, float]:
-    """The value of black in an array of images, and the way from there to white."""
-    if x.dtype == np.uint8:
-        return 0.0, 255.0
-    low = min(float(np.nanmin(x)), 0.0)
-    return low, (float(np.nanmax(x)) - low) or 1.0
-
-
-def array_pictures(x: np.ndarray, low: float, span: float) -> list[Pixels]:
-    if len(x.shape) != 4 or x.shape[3] > 4:
+def checked_images(x: object) -> np.ndarray:
+    """Refuses anything but an array of images that Pillow can take."""
+    if not (isinstance(x, np.ndarray) and x.ndim == 4 and x.shape[3] <= 4):
         raise InputError(
             "An encoder takes images as [n, height, width, channels] with at most 4 channels, "
-            f"but these inputs are {list(x.shape)}."
+            f"but these inputs are {list(getattr(x, 'shape', ()))}."
         )
-    return [Pixels(values, low, span) for values in x]
+    return x
+
+
+def array_pictures(images: np.ndarray, black: float, span: float) -> list[Pixels]:
+    """Splits checked images into pictures; `black` and `span` are the training images' range."""
+    return [Pixels(values, black, span) for values in images]
 
 
 def square(picture: Picture, side: int) -> np.ndarray:
-    """The largest square in the middle, as [side, side, 3] bytes."""
+    """Returns the largest square in the middle, as [side, side, 3] bytes."""
     return np.asarray(ImageOps.fit(picture.image(side), (side, side), Image.Resampling.BICUBIC))
 
 
 def open_picture(path: Path, side: int) -> tuple[Image.Image, int]:
-    """The RGB picture, with no more detail than `side` pixels need, and its shorter side.
+    """Returns the RGB picture, with no more detail than `side` pixels need, and its shorter side.
 
     An error's message is only the reason, for the caller to put after the file's name.
     """
@@ -94,13 +93,14 @@ def open_picture(path: Path, side: int) -> tuple[Image.Image, int]:
             size = image.size
             if math.prod(size) > MAX_PIXELS:
                 raise Image.DecompressionBombError
-            image.draft("RGB", (2 * side, 2 * side))  # a JPEG decodes far faster at an eighth
+            # A JPEG decodes far faster at a fraction of its size.
+            image.draft("RGB", (2 * side, 2 * side))
             return _opaque(ImageOps.exif_transpose(image)), min(size)
     except Image.DecompressionBombError:
         raise InputError(f"has over {MAX_PIXELS:,} pixels; scale it down") from None
     except Image.UnidentifiedImageError:
         raise InputError("is not a JPEG, PNG, WebP, GIF, BMP, TIFF or AVIF picture") from None
-    except Exception as error:  # each decoder has its own for a damaged file
+    except Exception as error:  # Each decoder has its own error for a damaged file.
         raise InputError(f"is damaged ({error})") from error
 
 
@@ -110,8 +110,8 @@ def quiet_pillow() -> warnings.catch_warnings:
 
 
 def _opaque(image: Image.Image) -> Image.Image:
-    """RGB, on white where it was transparent."""
-    if image.mode.startswith(("I", "F")):  # deep grey, which `convert` would clip to white
+    """Converts to RGB, on white where the picture was transparent."""
+    if image.mode.startswith(("I", "F")):  # `convert` would clip deep grey to white.
         values = np.asarray(image)
         image = Image.fromarray(_as_bytes(values, *pixel_range(values)))
     if not image.has_transparency_data:
@@ -120,6 +120,6 @@ def _opaque(image: Image.Image) -> Image.Image:
     return Image.alpha_composite(white, image.convert("RGBA")).convert("RGB")
 
 
-def _as_bytes(values: np.ndarray, low: float, span: float) -> np.ndarray:
-    shares = np.nan_to_num((values.astype(np.float32) - low) / span)
-    return np.round(255 * np.clip(shares, 0, 1)).astype(np.uint8)
+def _as_bytes(values: np.ndarray, black: float, span: float) -> np.ndarray:
+    brightness = np.nan_to_num((values.astype(np.float32) - black) / span)
+    return np.round(255 * np.clip(brightness, 0, 1)).astype(np.uint8)

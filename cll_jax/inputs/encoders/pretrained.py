@@ -4,8 +4,8 @@ import concurrent.futures
 import dataclasses
 import functools
 import hashlib
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import TypeAlias
 
 import numpy as np
 
@@ -13,82 +13,127 @@ from cll_jax._base.digests import digest
 from cll_jax._base.errors import InputError
 from cll_jax._base.notices import counted
 from cll_jax._base.progress import Progress
-from cll_jax.inputs.encoders import checkpoints, networks, pictures
+from cll_jax.inputs.encoders import checkpoints, inference, pictures, recipes
 from cll_jax.inputs.encoders.cache import Cache
 from cll_jax.inputs.encoders.checkpoints import Checkpoint
+from cll_jax.inputs.encoders.recipes import PictureRecipe, TextRecipe
+
+# What an encoder embeds: one text or one picture.
+Item: TypeAlias = str | pictures.Picture
 
 DEFAULTS = {"image": "facebook/dinov2-small", "text": "sentence-transformers/all-MiniLM-L6-v2"}
-# Raise this when preprocessing or pooling changes, so that old vectors are not used.
-_RECIPE = 1
-_BATCH, _BATCH_OF_LARGE_PICTURES = 32, 8
-_SMALL_SIDE, _USUAL_SIDE = 98, 224
-# These were trained at several sizes, and adapt their position embeddings to any.
-_ANY_SIZE = ("dinov2", "dinov2_with_registers")
+_CACHE_FORMAT = 1
+_BATCH_SIZE = 32
+_BATCH_SIZE_OF_LARGE_PICTURES = 8
+_DECODING_THREADS = 4
+# These models were trained at several sizes, so small pictures need not be enlarged all the way.
+_MODELS_OF_ANY_SIZE = ("dinov2", "dinov2_with_registers")
+_SMALL_SIDE = 98
+_POOLING_WORDS = {"mean": "mean", "max": "maximum", "first": "first", "last": "last"}
 
 
 @dataclasses.dataclass(frozen=True)
 class Pretrained:
-    """A model at one revision. It reads pictures as squares of `side` pixels, or else texts."""
+    """A pretrained model, with everything that decides its vectors.
+
+    Attributes:
+        name: its name on the Hugging Face Hub, or its folder.
+        revision: the commit, or a hash of the folder's files.
+        side: it reads pictures as squares of this many pixels; None if it reads texts.
+        recipe: None stands for the one that `of_format_2` reads from the model's files.
+    """
 
     name: str
     revision: str
-    side: int | None = None
+    side: int | None
+    recipe: TextRecipe | PictureRecipe | None
 
     @classmethod
-    def for_pictures(cls, found: Checkpoint, sample: Sequence[pictures.Picture]) -> "Pretrained":
-        """One size serves all the pictures, since features differ with it."""
-        is_small = np.median([picture.shorter_side for picture in sample]) <= _SMALL_SIDE
-        if is_small and found.settings("config.json").get("model_type") in _ANY_SIZE:
-            return cls(found.name, found.revision, _SMALL_SIDE)
-        settings = found.settings("preprocessor_config.json")
-        size = settings.get("crop_size") or settings.get("size") or _USUAL_SIDE
-        side = min(filter(None, size.values())) if isinstance(size, dict) else size
-        return cls(found.name, found.revision, int(side))
+    def for_texts(cls, checkpoint: Checkpoint) -> "Pretrained":
+        return cls(checkpoint.name, checkpoint.revision, None, TextRecipe.of(checkpoint))
+
+    @classmethod
+    def for_pictures(
+        cls, checkpoint: Checkpoint, sample: Sequence[pictures.Picture]
+    ) -> "Pretrained":
+        """Chooses one size for all the pictures, since vectors of two sizes do not compare."""
+        are_small = np.median([picture.shorter_side for picture in sample]) <= _SMALL_SIDE
+        if are_small and checkpoint.model_type in _MODELS_OF_ANY_SIZE:
+            side = _SMALL_SIDE
+        else:
+            side = recipes.trained_side(checkpoint)
+        return cls(checkpoint.name, checkpoint.revision, side, PictureRecipe.of(checkpoint))
+
+    @property
+    def kind(self) -> str:
+        """What it reads: "image" or "text"."""
+        return "text" if self.side is None else "image"
+
+    @property
+    def identity(self) -> list[object]:
+        """What decides the vectors, as JSON data. Stored runs and caches are named after it."""
+        recipe = [] if self.recipe is None else [dataclasses.asdict(self.recipe)]
+        return [self.revision, self.side, *recipe]
 
     def __str__(self) -> str:
-        size = f" at {self.side} pixels" if self.side else ""
         revision = self.revision.removeprefix(checkpoints.FOLDER_REVISION)[:7]
-        return f"pretrained {self.name} (revision {revision}){size}"
+        text = f"pretrained {self.name} (revision {revision})"
+        if isinstance(self.recipe, TextRecipe):
+            pooling = _POOLING_WORDS[self.recipe.pooling]
+            return f"{text}, the {pooling} of up to {self.recipe.max_tokens:,} tokens"
+        return text if self.side is None else f"{text} at {self.side} pixels"
 
-    def embed(self, items: Sequence[Any], on_progress: Progress) -> np.ndarray:
-        """[n, width] float32 for at least one item. Only what the cache lacks is computed."""
+    def embed(self, items: Sequence[Item], on_progress: Progress) -> np.ndarray:
+        """Returns [n, width] float32 vectors for n ≥ 1 items, computing those not cached."""
         if self.revision.startswith(checkpoints.FOLDER_REVISION):
-            checkpoints.locate(self.name, self.revision)  # refuses a folder that has changed
-        keys = [item.key if self.side else _text_key(item) for item in items]
-        cache = Cache(digest(_RECIPE, self.revision, self.side))
+            checkpoints.locate(self.name, self.revision)  # This refuses a folder that has changed.
+        keys, cache = [_key(item) for item in items], Cache(digest(_CACHE_FORMAT, *self.identity))
         vectors = cache.find(keys)
         new = {key: item for key, item in zip(keys, items, strict=True) if key not in vectors}
-        # Texts of like length need little padding.
-        todo = list(new) if self.side else sorted(new, key=lambda key: -len(new[key]))
-        stage = f"embedding {counted(len(todo), 'picture' if self.side else 'text')}"
-        size = _BATCH_OF_LARGE_PICTURES if (self.side or 0) > _SMALL_SIDE else _BATCH
-        for start in range(0, len(todo), size):
-            network, batch = _network(self), todo[start : start + size]
-            on_progress(start / len(todo), stage)
-            result = self._run(network, [new[key] for key in batch])
-            cache.add(batch, result)
-            vectors |= zip(batch, result, strict=True)
+        if self.side is None:
+            # Texts of similar length need little padding.
+            pending = sorted(new, key=lambda key: -len(str(new[key])))
+            noun, size = "text", _BATCH_SIZE
+        else:
+            pending, noun = list(new), "picture"
+            size = _BATCH_SIZE if self.side <= _SMALL_SIDE else _BATCH_SIZE_OF_LARGE_PICTURES
+        for start in range(0, len(pending), size):
+            on_progress(start / len(pending), f"embedding {counted(len(pending), noun)}")
+            batch = pending[start : start + size]
+            computed = self._compute([new[key] for key in batch])
+            cache.add(batch, computed)
+            vectors |= zip(batch, computed, strict=True)
         return np.stack([vectors[key] for key in keys])
 
-    def _run(self, network: networks.Network, batch: list[Any]) -> np.ndarray:
-        if self.side:
-            with pictures.quiet_pillow(), concurrent.futures.ThreadPoolExecutor(4) as pool:
-                batch = list(pool.map(functools.partial(pictures.square, side=self.side), batch))
+    def _compute(self, batch: list[Item]) -> np.ndarray:
+        run_model = _load(self)
+        inputs = batch if self.side is None else _squares(batch, self.side)
         try:
-            result = network(batch)
+            vectors = run_model(inputs)
         except (AttributeError, IndexError, RuntimeError, TypeError, ValueError) as error:
-            kind, reason = "pictures" if self.side else "texts", str(error).partition("\n")[0]
-            raise InputError(f"The encoder {self.name} fails on these {kind}: {reason}") from error
-        if not np.isfinite(result).all():
+            nouns = "texts" if self.side is None else "pictures"
+            reason = str(error).partition("\n")[0]
+            raise InputError(f"The encoder {self.name} fails on these {nouns}: {reason}") from error
+        if not np.isfinite(vectors).all():
             raise InputError(f"The encoder {self.name} gave values that are not finite.")
-        return result
+        return vectors
 
 
-def _text_key(text: str) -> bytes:
-    return hashlib.sha256(text.encode()).digest()
+def _key(item: Item) -> bytes:
+    return hashlib.sha256(item.encode()).digest() if isinstance(item, str) else item.key
 
 
+def _squares(batch: Sequence[Item], side: int) -> list[np.ndarray]:
+    with pictures.quiet_pillow(), concurrent.futures.ThreadPoolExecutor(_DECODING_THREADS) as pool:
+        return list(pool.map(functools.partial(pictures.square, side=side), batch))
+
+
+# A classifier has at most one model for pictures and one for texts.
 @functools.lru_cache(maxsize=2)
-def _network(model: Pretrained) -> networks.Network:
-    found = checkpoints.locate(model.name, model.revision)
-    return networks.image_network(found) if model.side else networks.text_network(found)
+def _load(encoder: Pretrained) -> Callable[..., np.ndarray]:
+    checkpoint = checkpoints.locate(encoder.name, encoder.revision)
+    recipe_type = TextRecipe if encoder.side is None else PictureRecipe
+    recipe = encoder.recipe or recipe_type.of_format_2(checkpoint)
+    if isinstance(recipe, TextRecipe):
+        return inference.load_text_model(checkpoint, recipe)
+    return inference.load_picture_model(checkpoint, recipe)

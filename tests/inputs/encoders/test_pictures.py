@@ -13,7 +13,8 @@ from PIL import Image
 from cll_jax import InputError
 from cll_jax._base.progress import quietly
 from cll_jax.inputs.encoders import picture_files
-from cll_jax.inputs.encoders.pictures import array_pictures, pixel_range, square
+from cll_jax.inputs.encoders.pictures import array_pictures, square
+from cll_jax.inputs.scaling import pixel_range
 from cll_jax.tables.cells import Style
 
 # Black but for a white top left quarter, so that every turn and flip gives another picture.
@@ -118,10 +119,3 @@ def test_all_the_bad_files_are_listed_together(tmp_path):
         find(tmp_path, *expected, "good.jpeg", "good.png")
     for line, (name, reason) in enumerate(expected.items(), 2):
         assert f"{name!r} (line {line}) {reason}" in str(error.value)
-
-
-def test_a_file_that_was_readable_is_not_decoded_again(tmp_path, monkeypatch):
-    Image.fromarray(UPRIGHT[:50]).save(tmp_path / "a.png")
-    find(tmp_path, "a.png")
-    monkeypatch.delattr(picture_files, "open_picture")
-    assert find(tmp_path, "a.png")[0].shorter_side == 50

@@ -14,9 +14,10 @@ from sklearn.datasets import load_sample_images
 import cll_jax
 from cll_jax import InputError
 from cll_jax._base.progress import quietly
-from cll_jax.inputs.encoders import checkpoints, networks, pretrained
+from cll_jax.inputs.encoders import checkpoints, inference, pretrained
 from cll_jax.inputs.encoders.pictures import array_pictures
 from cll_jax.inputs.encoders.pretrained import DEFAULTS, Pretrained
+from cll_jax.inputs.encoders.recipes import PictureRecipe
 from cll_jax.tables import source
 
 pytestmark = [
@@ -35,13 +36,13 @@ def empty_cache(tmp_path, monkeypatch):
 @pytest.fixture
 def embedded(monkeypatch):
     """The size of each batch that a network is given."""
-    sizes, run = [], Pretrained._run
+    sizes, run = [], Pretrained._compute
 
-    def spy(self, network, batch):
+    def spy(self, batch):
         sizes.append(len(batch))
-        return run(self, network, batch)
+        return run(self, batch)
 
-    monkeypatch.setattr(Pretrained, "_run", spy)
+    monkeypatch.setattr(Pretrained, "_compute", spy)
     return sizes
 
 
@@ -85,7 +86,7 @@ def test_texts_get_the_normalised_mean_of_their_own_tokens_and_are_cut_to_length
     import transformers
 
     name, texts = DEFAULTS["text"], ["My card was charged twice.", "long " * 900]
-    ours = Pretrained(name, checkpoints.locate(name).revision).embed(texts, quietly)
+    ours = Pretrained.for_texts(checkpoints.locate(name)).embed(texts, quietly)
     theirs = np.mean(transformers.pipeline("feature-extraction", name)(texts[0])[0], axis=0)
     assert np.allclose(ours[0], theirs / np.linalg.norm(theirs), atol=1e-5)
     assert np.linalg.norm(ours[1]) == pytest.approx(1, abs=1e-5)
@@ -189,11 +190,12 @@ def test_a_folders_own_code_and_pickles_are_never_loaded(tiny, tmp_path):
     config["auto_map"] = {"AutoConfig": "own.Config", "AutoModel": "own.Model"}
     config |= dict.fromkeys(["attn_implementation", "_attn_implementation_internal"], "no kernel")
     (tiny / "config.json").write_text(json.dumps(config))
-    run = networks.image_network(checkpoints.locate(str(tiny)))
+    recipe = PictureRecipe.of(checkpoints.locate(str(tiny)))
+    run = inference.load_picture_model(checkpoints.locate(str(tiny)), recipe)
     assert run([np.zeros((28, 28, 3), np.uint8)]).shape == (1, 8)
     (tiny / "config.json").write_text(json.dumps(config | {"model_type": "own"}))
     with pytest.raises(InputError, match="without code from the model's own files"):
-        networks.image_network(checkpoints.locate(str(tiny)))
+        inference.load_picture_model(checkpoints.locate(str(tiny)), recipe)
     assert not (tmp_path / "ran").exists()
     (tiny / "model.safetensors").rename(tiny / "pytorch_model.bin")
     with pytest.raises(InputError, match=r"has no model\.safetensors"):

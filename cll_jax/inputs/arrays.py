@@ -1,0 +1,136 @@
+"""Preprocessing of matrices, sparse matrices and arrays of images."""
+
+import dataclasses
+import math
+from typing import ClassVar, TypeAlias
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from cll_jax._base.errors import InputError
+from cll_jax._base.limits import check_limit
+from cll_jax._base.progress import Progress, quietly
+from cll_jax.inputs.reduction import truncated_svd
+from cll_jax.inputs.rows import Rows
+from cll_jax.inputs.scaling import column_moments, pixel_range, standardise
+
+# An [n, d] array or CSR matrix, or [n, height, width, channels] images.
+Matrix: TypeAlias = np.ndarray | sparse.csr_array | sparse.csr_matrix
+# A Series holds texts or the names of picture files.
+Inputs: TypeAlias = Matrix | pd.DataFrame | pd.Series
+
+# Means and deviations come from an even sample of about this many values, or projected rows.
+_SAMPLE_VALUES = 10_000_000
+_SAMPLE_ROWS = 20_000
+# A sparse matrix with more columns than this is projected.
+_MAX_SPARSE_COLUMNS = 1024
+
+
+@dataclasses.dataclass(frozen=True)
+class ArrayPreprocessor:
+    """Gives (x · projection − centre)/spread, with 0 for a missing value.
+
+    That standardises a matrix's columns, and maps images to 0..1.
+
+    Attributes:
+        input_shape: the shape of one example.
+        centre: one value for each column, or the value of black.
+        spread: one value for each column, or the distance from black to white.
+        projection: the [d, 256] axes of a wide sparse matrix's truncated SVD, or else None.
+    """
+
+    input_shape: tuple[int, ...]
+    centre: np.ndarray
+    spread: np.ndarray
+    projection: np.ndarray | None = None
+
+    # An array has no named columns, and goes through no encoder.
+    columns: ClassVar[tuple[()]] = ()
+    encoders: ClassVar[tuple[()]] = ()
+
+    @classmethod
+    def fit(cls, x: Matrix, may_project: bool = True) -> "ArrayPreprocessor":
+        check_limit("features", math.prod(x.shape[1:]))
+        if not isinstance(x, np.ndarray):
+            return cls._fit_sparse(_without_nan(x), may_project)
+        if x.ndim > 2:
+            return cls.for_images(x)
+        sample = np.ascontiguousarray(x[:: x.size // _SAMPLE_VALUES + 1], np.float64)
+        return cls(x.shape[1:], *column_moments(sample))
+
+    @classmethod
+    def for_images(cls, images: np.ndarray) -> "ArrayPreprocessor":
+        black, span = pixel_range(images)
+        return cls(images.shape[1:], np.array(black), np.array(span))
+
+    @classmethod
+    def _fit_sparse(cls, x: sparse.csr_array, may_project: bool) -> "ArrayPreprocessor":
+        if not (may_project and x.shape[1] > _MAX_SPARSE_COLUMNS):
+            # Dividing by the deviation would blow up a word that only one row has.
+            largest = abs(x).max(axis=0).toarray().ravel()
+            return cls(x.shape[1:], np.zeros(x.shape[1]), np.where(largest > 0, largest, 1))
+        _, axes = truncated_svd(x, iterations="auto")
+        projection = np.ascontiguousarray(axes, np.float32)
+        centre, deviations = column_moments(x[:: x.shape[0] // _SAMPLE_ROWS + 1] @ projection)
+        # All components share one spread, so that the weak ones stay weak.
+        spread = np.full(len(deviations), 2 * np.median(deviations))
+        return cls(x.shape[1:], centre, spread, projection)
+
+    @property
+    def num_columns(self) -> int:
+        return math.prod(self.input_shape)
+
+    @property
+    def example_shape(self) -> tuple[int, ...]:
+        """The shape of one row of the network's inputs."""
+        return self.input_shape if self.projection is None else self.projection.shape[1:]
+
+    def transform(self, x: Inputs, on_progress: Progress = quietly) -> Rows:
+        """Returns the network's inputs. Nothing here is slow enough to report progress."""
+        matrix = checked_array(x) if isinstance(x, pd.DataFrame | pd.Series) else x
+        check_shape(matrix.shape[1:], self.input_shape)
+
+        def take(rows: np.ndarray) -> np.ndarray:
+            values = matrix[rows]
+            if self.projection is not None:
+                values = _without_nan(values) @ self.projection
+            elif not isinstance(values, np.ndarray):
+                values = values.toarray()
+            return np.nan_to_num(standardise(values, self.centre, self.spread), copy=False)
+
+        return Rows((matrix.shape[0], *self.example_shape), take)
+
+    encode = transform  # TRANSITIONAL
+
+
+def checked_array(x: object) -> Matrix:
+    """Converts numbers to an array or a CSR matrix. Grey images gain an axis for their channel."""
+    # scikit-learn takes a second to import, and predicting from a table does not need it.
+    from sklearn.utils import check_array
+
+    try:
+        array = check_array(x, "csr", ensure_all_finite="allow-nan", allow_nd=True, input_name="X")
+    except (TypeError, ValueError) as error:
+        raise InputError(str(error)) from error
+    if array.ndim > 4:
+        raise InputError(
+            f"X must be [n, features] or [n, height, width, channels], not {array.shape}."
+        )
+    return array[..., None] if array.ndim == 3 else array
+
+
+def check_shape(given: tuple[int, ...], fitted: tuple[int, ...]) -> None:
+    """Refuses examples of another shape, in the words that scikit-learn's checks expect."""
+    if given != fitted:
+        has, wanted = (" × ".join(map(str, shape)) for shape in (given, fitted))
+        raise InputError(
+            f"X has {has} features, but ComplementaryClassifier is expecting {wanted} features "
+            "as input."
+        )
+
+
+def _without_nan(x: Matrix) -> sparse.csr_array:
+    matrix = sparse.csr_array(x, dtype=np.float32, copy=True)
+    np.nan_to_num(matrix.data, copy=False)
+    return matrix

@@ -1,0 +1,201 @@
+"""Working out from the training table what each column holds."""
+
+import collections
+import re
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+
+from cll_jax._base.notices import counted
+from cll_jax.inputs.column_kinds import IGNORED
+from cll_jax.inputs.columns import MAX_CATEGORIES, Column, category_keys, with_plain_type
+from cll_jax.inputs.scaling import column_moments
+from cll_jax.tables.cells import (
+    Style,
+    distinct,
+    is_date,
+    is_gap,
+    is_number,
+    read_dates,
+    read_numbers,
+    split_unit,
+)
+from cll_jax.tables.names import COLLECTIONS, as_text, names_pictures
+
+EmbeddingParameter = Literal["image_column", "text_column"]
+
+_SAMPLE_CELLS = 2_000
+# A column holds numbers or dates if this share of its filled cells do.
+_CLEAR_MAJORITY = 0.8
+# With fewer different values than this, being all different says little.
+_FEWEST_IDENTIFIERS = 12
+# A column that is named like an identifier, or counts up, is one once this share of it differs.
+_DISTINCT_SHARE_OF_IDENTIFIERS = 0.2
+# Any other text is too varied for categories once this share of it differs.
+_DISTINCT_SHARE_OF_TEXT = 0.5
+# Free text has at least this many spaces in a cell, on average.
+_FEWEST_SPACES_IN_TEXT = 2
+# Words such as "number" and "key" also end the names of real inputs, so they decide nothing.
+_IDENTIFIER_WORDS = {"id", "uuid", "guid"}
+
+
+def fit_column(cells: pd.Series, style: Style, declared: str | None = None) -> Column:
+    """Decides how to read a column.
+
+    Args:
+        cells: the column of the training table.
+        style: how that table was written.
+        declared: "number", "category" or "ignored" if the user said so, which is not questioned.
+    """
+    name = as_text(cells.name)
+    if declared == IGNORED:
+        return Column(name, "left out", IGNORED)
+    cells = with_plain_type(cells)
+    if declared is None and isinstance(cells.dtype, pd.CategoricalDtype):
+        declared = "category"
+    guessed, unit = _guess_kind(cells)
+    kind = declared or guessed
+    if kind == "nested":
+        return Column(name, "left out", "holds lists or objects")
+    if kind == "category":
+        return _fit_categories(name, cells, is_declared=bool(declared))
+    if kind == "date":
+        return _fit_quantity(name, kind, *read_dates(cells, style))
+    values = read_numbers(cells, style, unit)
+    present = values[~np.isnan(values)]
+    if not declared and _varies(values) and (present == np.round(present)).all():
+        if _are_identifiers(name, present, pd.api.types.is_float_dtype(cells)):
+            return Column(name, "left out", "an identifier")
+        if _is_named_like_an_identifier(name):  # A few codes, as in store_id, have no order.
+            return _fit_categories(name, cells, is_declared=False)
+    return _fit_quantity(name, kind, values, unit=unit)
+
+
+def suggested_flag(cells: pd.Series) -> EmbeddingParameter | None:
+    """Returns the parameter to name a column in, if it holds free text or names of pictures."""
+    cells = with_plain_type(cells)
+    if _guess_kind(cells)[0] != "category":
+        return None
+    counts = _category_counts(cells)
+    values = [key for key in counts if key]
+    if not values:
+        return None
+    parameter = _parameter_for_varied_text(values)
+    # A few phrases that many rows share are categories.
+    is_varied = len(values) > _DISTINCT_SHARE_OF_TEXT * (len(cells) - counts[""])
+    return parameter if is_varied or parameter == "image_column" else None
+
+
+def _guess_kind(cells: pd.Series) -> tuple[str, str]:
+    """Returns the kind of the cells, and the unit that follows them if they are numbers."""
+    if pd.api.types.is_datetime64_any_dtype(cells):
+        return "date", ""
+    if pd.api.types.is_bool_dtype(cells):
+        return "category", ""
+    if pd.api.types.is_numeric_dtype(cells) or pd.api.types.is_timedelta64_dtype(cells):
+        return "number", ""
+    if any(isinstance(value, COLLECTIONS) for value in cells.iloc[:_SAMPLE_CELLS].tolist()):
+        return "nested", ""
+    codes, values = distinct(cells)
+    filled = codes[np.array([value != "" for value in values])[codes]]
+    sample = (as_text(values[code]) for code in filled[:: len(filled) // _SAMPLE_CELLS + 1])
+    votes: collections.Counter[tuple[str, str]] = collections.Counter()
+    for text, count in collections.Counter(sample).items():
+        if not is_gap(text):
+            number, unit = split_unit(text)
+            kind = "number" if is_number(number) else "date" if is_date(text) else "category"
+            votes[kind, unit] += count
+    winner = max(votes, key=votes.__getitem__, default=("category", ""))
+    return winner if votes[winner] >= _CLEAR_MAJORITY * votes.total() else ("category", "")
+
+
+def _varies(values: np.ndarray) -> bool:
+    """Whether there are two different values, of which one may be missing."""
+    present = values[~np.isnan(values)]
+    return len(present) > 0 and (len(present) < len(values) or present.min() < present.max())
+
+
+def _fit_quantity(
+    name: str, kind: str, values: np.ndarray, day_first: bool | None = None, unit: str = ""
+) -> Column:
+    """Describes numbers, or dates in days since 1970."""
+    present = values[~np.isnan(values)]
+    if not _varies(values):
+        return Column(name, "left out", "the same in every row" if len(present) else "empty")
+    low, high = (
+        np.datetime64(int(np.floor(end)), "D") if kind == "date" else f"{end:.7g}"
+        for end in (present.min(), present.max())
+    )
+    gaps = len(values) - len(present)
+    note = f"{low} to {high} {unit}".rstrip() + (f", {gaps:,} missing" if gaps else "")
+    centre, spread = map(float, column_moments(present))
+    return Column(name, kind, note, centre, spread, gaps > 0, day_first=day_first, unit=unit)
+
+
+def _category_counts(cells: pd.Series) -> collections.Counter[str]:
+    codes, keys = category_keys(cells)
+    counts: collections.Counter[str] = collections.Counter()
+    for key, count in zip(keys, np.bincount(codes, minlength=len(keys)), strict=True):
+        if count:
+            counts[key] += int(count)
+    return counts
+
+
+def _fit_categories(name: str, cells: pd.Series, is_declared: bool) -> Column:
+    counts = _category_counts(cells)
+    gaps, values = counts[""], [key for key in counts if key]
+    if len(counts) < 2:
+        return Column(name, "left out", "empty" if gaps else "the same in every row")
+    if not is_declared and _are_too_varied(name, len(values), len(cells) - gaps):
+        return Column(name, "left out", _describe_varied_text(values))
+    commonest = sorted(counts, key=lambda key: (-counts[key], key))[:MAX_CATEGORIES]
+    note = counted(len(values), "value")
+    if len(commonest) < len(counts):
+        note += f", of which the {len(commonest)} commonest are used"
+    if gaps:
+        note += f", {gaps:,} missing"
+    return Column(name, "category", note, categories=tuple(sorted(commonest)))
+
+
+def _are_too_varied(name: str, different: int, filled: int) -> bool:
+    """Whether so many of the cells differ that they identify rows and do not group them."""
+    is_named_so = _is_named_like_an_identifier(name)
+    if different < _FEWEST_IDENTIFIERS:
+        return is_named_so and different == filled
+    share = _DISTINCT_SHARE_OF_IDENTIFIERS if is_named_so else _DISTINCT_SHARE_OF_TEXT
+    return different > share * filled
+
+
+def _are_identifiers(name: str, values: np.ndarray, stored_as_floats: bool) -> bool:
+    """Whether whole numbers count the rows or, going by the column's name, label them."""
+    different = len(np.unique(values))
+    if _is_named_like_an_identifier(name):
+        return _are_too_varied(name, different, len(values))
+    if stored_as_floats or different < _FEWEST_IDENTIFIERS:
+        return False
+    is_shuffled_count = different == len(values) == np.ptp(values) + 1
+    counts_up = np.mean(np.diff(values) == 1) > _CLEAR_MAJORITY
+    is_varied = different > _DISTINCT_SHARE_OF_IDENTIFIERS * len(values)
+    return bool(is_shuffled_count or (counts_up and is_varied))
+
+
+def _is_named_like_an_identifier(name: str) -> bool:
+    """Whether the name's last word is one such as "id", as in order_id or customerId."""
+    words = re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name))
+    return bool(words) and words[-1].casefold() in _IDENTIFIER_WORDS
+
+
+def _describe_varied_text(values: list[str]) -> str:
+    count, parameter = f"{len(values):,} different values", _parameter_for_varied_text(values)
+    if parameter is None:
+        return f"an identifier: {count}"
+    contents = "names of pictures" if parameter == "image_column" else "free text"
+    return f"{contents}: {count}, which --{parameter} would read, or {parameter}= in Python"
+
+
+def _parameter_for_varied_text(values: list[str]) -> EmbeddingParameter | None:
+    if names_pictures(values[:_SAMPLE_CELLS]):
+        return "image_column"
+    has_sentences = np.mean([value.count(" ") for value in values]) >= _FEWEST_SPACES_IN_TEXT
+    return "text_column" if has_sentences else None

@@ -1,0 +1,67 @@
+"""From the parameter `encoder` to one encoder for pictures and one for texts."""
+
+import os
+from collections.abc import Sequence
+from typing import TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from cll_jax._base.errors import InputError
+from cll_jax._base.notices import listed, warn
+from cll_jax.inputs.encoders import checkpoints, tfidf
+from cll_jax.inputs.encoders.checkpoints import Checkpoint
+from cll_jax.inputs.encoders.pretrained import DEFAULTS, Item, Pretrained
+
+# Each has `kind` and `embed`, and describes itself as text.
+Encoder: TypeAlias = Pretrained | tfidf.Tfidf
+EncoderNames: TypeAlias = str | os.PathLike[str] | Sequence[str | os.PathLike[str]] | None
+
+# The kinds of input that an encoder reads, and what a message calls one item of each.
+NOUNS = {"image": "picture", "text": "text"}
+
+
+def encoder_names(encoder: EncoderNames) -> list[str]:
+    """Lists the names and folders in the parameter, which may have commas between them."""
+    if encoder is None:
+        return []
+    if isinstance(encoder, str) and not os.path.isdir(os.path.expanduser(encoder)):
+        return [name.strip() for name in encoder.split(",") if name.strip()]
+    names = encoder if isinstance(encoder, list | tuple | np.ndarray | pd.Index) else [encoder]
+    if not all(isinstance(name, str | os.PathLike) for name in names):
+        raise InputError(f"encoder must be a model's name or folder, or tfidf; got {encoder!r}.")
+    return [str(name) for name in names]
+
+
+def find_checkpoints(names: list[str], kinds: set[str]) -> dict[str, Checkpoint | None]:
+    """Finds the model for each kind of input: one of `names`, or else the default.
+
+    None stands for TF-IDF, which has no files.
+    """
+    chosen: dict[str, Checkpoint | None] = {}
+    for name in names:
+        checkpoint = None if name.casefold() == tfidf.NAME else checkpoints.locate(name)
+        kind = checkpoint.kind if checkpoint else "text"
+        if kind not in kinds:
+            raise InputError(f"The encoder {name} reads {NOUNS[kind]}s, and none are given.")
+        if kind in chosen:
+            raise InputError(f"Give one encoder for {NOUNS[kind]}s, not {listed(names)}.")
+        chosen[kind] = checkpoint
+    for kind in sorted(kinds - chosen.keys()):
+        if kind == "text" and not checkpoints.is_installed():
+            warn(f"Texts are read by TF-IDF. For a pretrained encoder, {checkpoints.INSTALL}.")
+            chosen[kind] = None
+        else:
+            chosen[kind] = checkpoints.locate(DEFAULTS[kind])
+    return chosen
+
+
+def fit_encoder(checkpoint: Checkpoint | None, sample: Sequence[Item], column: str) -> Encoder:
+    """Makes the encoder for a column's training items, from a result of `find_checkpoints`."""
+    if checkpoint is None:
+        return tfidf.Tfidf.fit([str(text) for text in sample], column)
+    if checkpoint.kind == "text":
+        return Pretrained.for_texts(checkpoint)
+    return Pretrained.for_pictures(
+        checkpoint, [item for item in sample if not isinstance(item, str)]
+    )

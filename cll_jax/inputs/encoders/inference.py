@@ -1,0 +1,166 @@
+"""Running a pretrained model with transformers, on the best device that PyTorch has."""
+
+import contextlib
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from cll_jax._base.errors import InputError
+from cll_jax.inputs.encoders.checkpoints import Checkpoint
+from cll_jax.inputs.encoders.recipes import PictureRecipe, TextRecipe
+
+if TYPE_CHECKING:
+    import torch
+    import transformers
+
+# These entries of config.json would have transformers fetch code, or weights from elsewhere.
+_UNSAFE_SETTINGS = ("auto_map", "quantization_config", "transformers_weights")
+
+
+def load_picture_model(
+    checkpoint: Checkpoint, recipe: PictureRecipe
+) -> Callable[[Sequence[np.ndarray]], np.ndarray]:
+    """Returns a function from [side, side, 3] arrays of bytes to the model's pooled outputs."""
+    import torch
+
+    with _loading(checkpoint.name):
+        model, has_trained_pooler = _load_model(checkpoint)
+    if checkpoint.model_type == "vit_mae" and not recipe.masks_patches:
+        model.config.mask_ratio = 0.0
+    model = getattr(model, "vision_model", model)
+    device = next(model.parameters()).device
+
+    @torch.inference_mode()
+    def embed(squares: Sequence[np.ndarray]) -> np.ndarray:
+        inputs = picture_inputs(np.stack(squares), recipe)
+        output = model(**{name: torch.from_numpy(x).to(device) for name, x in inputs.items()})
+        pooled = getattr(output, "pooler_output", None) if has_trained_pooler else None
+        if pooled is None:
+            pooled = output.last_hidden_state[:, 0]
+        return pooled.flatten(1).cpu().numpy()
+
+    return embed
+
+
+def picture_inputs(squares: np.ndarray, recipe: PictureRecipe) -> dict[str, np.ndarray]:
+    """Makes the model's arguments from [n, side, side, 3] bytes."""
+    mean, deviation = np.array([recipe.mean, recipe.deviation], np.float32)
+    pixels = (squares / np.float32(255) - mean) / deviation
+    if recipe.bgr:
+        pixels = pixels[..., ::-1]
+    if recipe.patch_size is None:
+        return {"pixel_values": pixels.transpose(0, 3, 1, 2).copy()}
+    count, size = len(pixels), recipe.patch_size
+    across = pixels.shape[1] // size
+    patches = pixels.reshape(count, across, size, across, size, 3).swapaxes(2, 3)
+    return {
+        "pixel_values": patches.reshape(count, across**2, -1),
+        "pixel_attention_mask": np.ones((count, across**2), np.int32),
+        "spatial_shapes": np.full((count, 2), across, np.int64),
+    }
+
+
+def load_text_model(
+    checkpoint: Checkpoint, recipe: TextRecipe
+) -> Callable[[Sequence[str]], np.ndarray]:
+    """Returns a function from texts to vectors of length 1."""
+    import torch
+    import transformers
+
+    with _loading(checkpoint.name):
+        model, _ = _load_model(checkpoint)
+        tokenizer = transformers.AutoTokenizer.from_pretrained(
+            checkpoint.folder, config=model.config, trust_remote_code=False, local_files_only=True
+        )
+    if model.config.is_encoder_decoder:
+        model = model.get_encoder()
+    device = next(model.parameters()).device
+    tokenizer.padding_side = "right"
+    if tokenizer.pad_token is None:
+        tokenizer.pad_token = tokenizer.eos_token
+    max_tokens = min(recipe.max_tokens, tokenizer.model_max_length)
+
+    @torch.inference_mode()
+    def embed(texts: Sequence[str]) -> np.ndarray:
+        tokens = tokenizer(
+            list(texts), padding=True, truncation=True, max_length=max_tokens, return_tensors="pt"
+        ).to(device)
+        pooled = _pool(model(**tokens).last_hidden_state, tokens["attention_mask"], recipe.pooling)
+        return torch.nn.functional.normalize(pooled).cpu().numpy()
+
+    return embed
+
+
+def _pool(states: "torch.Tensor", mask: "torch.Tensor", pooling: str) -> "torch.Tensor":
+    """Reduces [n, tokens, width] states to [n, width]. The mask is 0 for padding, which is last."""
+    if pooling == "first":
+        return states[:, 0]
+    if pooling == "last":
+        return states[range(len(states)), mask.sum(1) - 1]
+    if pooling == "max":
+        return states.masked_fill(mask[..., None] == 0, -np.inf).amax(1)
+    # The sum has the direction of the mean, and only the direction is kept.
+    return (states * mask[..., None]).sum(1)
+
+
+def _load_model(checkpoint: Checkpoint) -> tuple["transformers.PreTrainedModel", bool]:
+    """Returns the model on its device, and whether the files had weights for its pooling layer."""
+    import torch
+    import transformers
+
+    config = transformers.AutoConfig.for_model(**_safe(checkpoint.settings("config.json")))
+    # AutoModel would want the decoder of a T5 that was saved without one, as sentence-t5 is.
+    lacks_decoder = any(name.endswith("T5EncoderModel") for name in config.architectures or ())
+    loader = transformers.AutoModelForTextEncoding if lacks_decoder else transformers.AutoModel
+    model, report = loader.from_pretrained(
+        checkpoint.folder,
+        config=config,
+        dtype=torch.float32,
+        local_files_only=True,
+        output_loading_info=True,
+        trust_remote_code=False,
+        use_safetensors=True,
+    )
+    if missing := [key for key in report["missing_keys"] if "pooler" not in key]:
+        raise InputError(f"The weights of the encoder {checkpoint.name} lack {min(missing)}.")
+    device = torch.accelerator.current_accelerator() if torch.accelerator.is_available() else "cpu"
+    try:
+        return model.to(device).eval(), not report["missing_keys"]
+    except torch.OutOfMemoryError as error:
+        raise InputError(
+            f"The encoder {checkpoint.name} does not fit in the free memory of {device}."
+        ) from error
+
+
+def _safe(settings: dict[str, Any]) -> dict[str, Any]:
+    """Drops the unsafe settings. An "implementation" is one: it can name a kernel on the Hub."""
+    return {
+        key: _safe(value) if isinstance(value, dict) else value
+        for key, value in settings.items()
+        if not (key.startswith("_") or "implementation" in key or key in _UNSAFE_SETTINGS)
+    }
+
+
+@contextlib.contextmanager
+def _loading(name: str) -> Iterator[None]:
+    """Keeps transformers from printing, and turns its many kinds of error into ours."""
+    from transformers.utils import logging
+
+    verbosity, had_bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
+    logging.set_verbosity_error()
+    logging.disable_progress_bar()
+    try:
+        yield
+    except InputError:
+        raise
+    except Exception as error:
+        reason = str(error).strip().partition("\n")[0].partition(" Should contain one of")[0]
+        raise InputError(
+            f"Cannot load the encoder {name}: {reason.rstrip('.')[:200]}. It must be a model "
+            "that transformers runs without code from the model's own files."
+        ) from error
+    finally:
+        logging.set_verbosity(verbosity)
+        if had_bars:
+            logging.enable_progress_bar()

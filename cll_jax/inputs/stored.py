@@ -1,0 +1,134 @@
+"""A preprocessor as a model file holds it: JSON data and plain arrays."""
+
+import dataclasses
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from cll_jax._base.errors import InputError
+from cll_jax.inputs.arrays import ArrayPreprocessor
+from cll_jax.inputs.columns import Column
+from cll_jax.inputs.embedded import EmbeddingPreprocessor
+from cll_jax.inputs.embedding import Embedding
+from cll_jax.inputs.encoders import checkpoints, tfidf
+from cll_jax.inputs.encoders.pretrained import Pretrained
+from cll_jax.inputs.encoders.recipes import PictureRecipe, TextRecipe
+from cll_jax.inputs.frames import TablePreprocessor
+from cll_jax.inputs.preprocessing import Preprocessor
+
+Json = dict[str, Any]
+Arrays = dict[str, np.ndarray]
+
+# Only an exact revision will do. A branch or a tag could move, and the predictions with it.
+_REVISION = re.compile(rf"[0-9a-f]{{40}}|{checkpoints.FOLDER_REVISION}[0-9a-f]{{16}}")
+_MAX_SIDE = 2048
+
+
+def describe_preprocessor(preprocessor: Preprocessor) -> tuple[Json, Arrays]:
+    """Returns the model file's `inputs`, and the arrays that go with them."""
+    if isinstance(preprocessor, TablePreprocessor):
+        columns = [dataclasses.asdict(column) for column in preprocessor.columns]
+        return {"kind": "table", "columns": columns}, {}
+    if isinstance(preprocessor, ArrayPreprocessor):
+        arrays = {"centre": preprocessor.centre, "spread": preprocessor.spread}
+        if preprocessor.projection is not None:
+            arrays["projection"] = preprocessor.projection
+        return {"kind": "array", "shape": list(preprocessor.input_shape)}, arrays
+    description, arrays = describe_preprocessor(preprocessor.base)
+    description["embeddings"] = []
+    for index, embedding in enumerate(preprocessor.embeddings):
+        entry, entry_arrays = _describe_embedding(embedding, f"embeddings/{index}/")
+        description["embeddings"].append(entry)
+        arrays |= entry_arrays
+    return description, arrays
+
+
+def rebuild_preprocessor(
+    description: Json, arrays: Arrays, folders: Sequence[str] = ()
+) -> Preprocessor:
+    """Makes the preprocessor that `describe_preprocessor` described.
+
+    Args:
+        description: the model file's `inputs`.
+        arrays: the model file's arrays.
+        folders: where encoders have moved to. Each replaces the folder that had the same files.
+
+    Raises:
+        InputError: a folder is no copy of an encoder that the model used.
+        KeyError, TypeError, ValueError: the description is damaged.
+    """
+    base: ArrayPreprocessor | TablePreprocessor
+    if description["kind"] == "table":
+        columns = (Column(**_with_tuples(fields)) for fields in description["columns"])
+        base = TablePreprocessor(tuple(columns))
+    else:
+        shape, projection = tuple(description["shape"]), arrays.get("projection")
+        base = ArrayPreprocessor(shape, arrays["centre"], arrays["spread"], projection)
+    entries = description.get("embeddings", ())
+    moved = _folders_by_revision(folders, entries)
+    embeddings = tuple(
+        _rebuild_embedding(entry, arrays, f"embeddings/{index}/", moved)
+        for index, entry in enumerate(entries)
+    )
+    return EmbeddingPreprocessor(base, embeddings) if embeddings else base
+
+
+def _describe_embedding(embedding: Embedding, prefix: str) -> tuple[Json, Arrays]:
+    encoder = embedding.encoder
+    entry: Json = {"column": embedding.column, "spread": embedding.spread}
+    arrays = {f"{prefix}centre": embedding.centre}
+    if isinstance(encoder, Pretrained):
+        entry |= {"encoder": encoder.name, "revision": encoder.revision, "side": encoder.side}
+        if encoder.recipe is not None:
+            entry["recipe"] = dataclasses.asdict(encoder.recipe)
+    else:
+        entry |= {"encoder": tfidf.NAME, "terms": list(encoder.terms)}
+        arrays |= {f"{prefix}idf": encoder.idf, f"{prefix}projection": encoder.projection}
+    return entry, arrays
+
+
+def _rebuild_embedding(
+    entry: Json, arrays: Arrays, prefix: str, moved: Mapping[str, str]
+) -> Embedding:
+    centre = arrays[f"{prefix}centre"]
+    encoder: Pretrained | tfidf.Tfidf
+    if "terms" in entry:
+        terms = tuple(entry["terms"])
+        idf, projection = arrays[f"{prefix}idf"], arrays[f"{prefix}projection"]
+        if idf.shape != (len(terms),) or projection.shape != (len(terms), len(centre)):
+            raise ValueError("its TF-IDF arrays do not fit its words")
+        encoder = tfidf.Tfidf(terms, idf, projection)
+    else:
+        encoder = _rebuild_pretrained(entry, moved)
+    return Embedding(entry["column"], encoder, centre, float(entry["spread"]))
+
+
+def _rebuild_pretrained(entry: Json, moved: Mapping[str, str]) -> Pretrained:
+    revision, side = entry["revision"], entry["side"]
+    if not _REVISION.fullmatch(revision):
+        raise ValueError("its encoder has no exact revision")
+    if side is not None and side not in range(1, _MAX_SIDE):
+        raise ValueError("its pictures have an impossible size")
+    recipe_type = TextRecipe if side is None else PictureRecipe
+    recipe = recipe_type(**_with_tuples(entry["recipe"])) if "recipe" in entry else None
+    return Pretrained(moved.get(revision, str(entry["encoder"])), revision, side, recipe)
+
+
+def _folders_by_revision(folders: Sequence[str], entries: Sequence[Json]) -> dict[str, str]:
+    revisions = {entry.get("revision") for entry in entries}
+    moved = {}
+    for folder in folders:
+        checkpoint = checkpoints.locate(folder)
+        if checkpoint.revision not in revisions:
+            raise InputError(f"{folder} is not a copy of an encoder's folder that the model used.")
+        moved[checkpoint.revision] = checkpoint.name
+    return moved
+
+
+def _with_tuples(fields: Json) -> Json:
+    """JSON has only lists, and a frozen dataclass holds tuples."""
+    return {
+        key: tuple(value) if isinstance(value, list) else value for key, value in fields.items()
+    }
