@@ -1,28 +1,31 @@
 """Comparing names as people type them: whatever the letter case, spacing or Unicode form."""
 
 import datetime
-import difflib
 import json
 import os
 import re
 import unicodedata
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Callable, Hashable, Iterable
+from typing import Generic, TypeVar
 
 import numpy as np
 import pandas as pd
 
-from cll_jax._base.errors import InputError
+from cll_jax._base.errors import InputError, did_you_mean
 from cll_jax._base.notices import listed
 
 COLLECTIONS = (list, tuple, set, frozenset, np.ndarray, dict)
+# A spreadsheet runs a cell that starts so as a formula.
+FORMULA_START = re.compile(r" *[=+\-@\t\r]")
 _INVISIBLE = dict.fromkeys(map(ord, "\0\u200b\u200e\u200f\u2060\ufeff"))
 _PICTURE = re.compile(r"\.(jpe?g|jfif|png|webp|gif|bmp|tiff?|avif|heic|p[bgp]m)\s*$", re.IGNORECASE)
 _WHOLE_NUMBER_WITH_POINT = re.compile(r"-?\d+\.0")
 
+Name = TypeVar("Name", bound=Hashable)
 
-def as_text(value: Any) -> str:
-    """A cell as a CSV file would hold it; a missing one is empty."""
+
+def as_text(value: object) -> str:
+    """Gives a cell as a CSV file would hold it, where a missing one is empty."""
     if isinstance(value, str):
         return value
     if isinstance(value, COLLECTIONS):
@@ -37,66 +40,85 @@ def as_text(value: Any) -> str:
     return value.decode(errors="replace") if isinstance(value, bytes) else str(value)
 
 
-def tidy(value: Any) -> str:
-    """The text without stray spaces or invisible characters."""
-    return " ".join(unicodedata.normalize("NFC", as_text(value)).translate(_INVISIBLE).split())
+def unguarded(text: str) -> str:
+    """Removes the ' that keeps a spreadsheet from running a name such as `-ve` as a formula."""
+    return text[1:] if text.startswith("'") and FORMULA_START.match(text, 1) else text
 
 
-def fold(value: Any) -> str:
-    """The form in which two spellings of one name are equal. 7.0 is 7, but 007 is not."""
+def tidy(value: object) -> str:
+    """Gives a name without stray spaces, invisible characters or a spreadsheet's guard."""
+    text = unicodedata.normalize("NFC", unguarded(as_text(value)))
+    return " ".join(text.translate(_INVISIBLE).split())
+
+
+def fold(value: object) -> str:
+    """Gives the form in which two spellings of one name are equal. 7.0 is 7, but 007 is not."""
     text = unicodedata.normalize("NFKC", tidy(value)).casefold()
     return text[:-2] if _WHOLE_NUMBER_WITH_POINT.fullmatch(text) else text
 
 
-def bare(value: Any) -> str:
-    """The letters and digits alone, in which `Body Mass` and `body_mass` are equal."""
+def bare(value: object) -> str:
+    """Gives the letters and digits alone, in which `Body Mass` and `body_mass` are equal."""
     return re.sub(r"[\W_]", "", fold(value)) or fold(value)
 
 
-def names_pictures(values: Iterable[Any]) -> bool:
+def names_pictures(values: Iterable[object]) -> bool:
     """Whether most of the filled cells are paths, or end as a picture's file name does."""
     filled = (value for value in values if as_text(value).strip())
     votes = [isinstance(v, os.PathLike) or bool(_PICTURE.search(as_text(v))) for v in filled]
     return 2 * sum(votes) > len(votes)
 
 
-def suggestion(name: Any, choices: Iterable[Any]) -> str:
-    """A sentence that offers the nearest choice, if one is near."""
-    by_key = {fold(choice): str(as_text(choice)) for choice in choices}
-    nearest = difflib.get_close_matches(fold(name), by_key, n=1)
-    return f" Did you mean {by_key[nearest[0]]!r}?" if nearest else ""
+def suggestion(name: object, choices: Iterable[object]) -> str:
+    """Gives a sentence that offers the nearest choice, if one is near."""
+    return did_you_mean(as_text(name), (str(as_text(choice)) for choice in choices), fold)
 
 
-class Header:
-    """Finds columns by name: exactly if possible, else by the nearest spelling that is unique."""
+def unused_name(name: str, taken: Iterable[str]) -> str:
+    """Gives `name`, with a number after it if a column already has it."""
+    used = {column.casefold() for column in taken}
+    options = (name if number == 1 else f"{name}_{number}" for number in range(1, len(used) + 2))
+    return next(option for option in options if option.casefold() not in used)
 
-    def __init__(self, columns: Iterable[Any], owner: str = "The table") -> None:
+
+class Header(Generic[Name]):
+    """Finds columns by name: exactly if possible, else by the nearest spelling that is unique.
+
+    Args:
+        columns: The table's names.
+        owner: What messages call the table.
+    """
+
+    _SPELLINGS = (as_text, fold, bare)
+
+    def __init__(self, columns: Iterable[Name], owner: str = "The table") -> None:
         self._columns, self._owner = list(columns), owner
-        self._by_form: dict[tuple[Any, str], list[Any]] = {}
+        self._by_spelling: dict[tuple[Callable[[object], str], str], list[Name]] = {}
         for column in self._columns:
-            for form in (as_text, fold, bare):
-                self._by_form.setdefault((form, form(column)), []).append(column)
+            for spell in self._SPELLINGS:
+                self._by_spelling.setdefault((spell, spell(column)), []).append(column)
 
-    def find(self, name: Any) -> Any | None:
-        for form in (as_text, fold, bare):
-            found = self._by_form.get((form, form(name)), [])
-            if len(found) > 1:
+    def find(self, name: object) -> Name | None:
+        """Gives the column of that name, or None if there is none."""
+        for spell in self._SPELLINGS:
+            matches = self._by_spelling.get((spell, spell(name)), [])
+            if len(matches) > 1:
                 raise InputError(
-                    f"{self._owner} has several columns like {name!r}: {listed(found)}."
+                    f"{self._owner} has several columns like {name!r}: {listed(matches)}."
                 )
-            if found:
-                return found[0]
+            if matches:
+                return matches[0]
         return None
 
-    def require(self, names: Iterable[Any]) -> list[Any]:
-        found = [(name, self.find(name)) for name in names]
-        if absent := [name for name, column in found if column is None]:
-            taken = {column for _, column in found}
-            hint = suggestion(
-                absent[0], (column for column in self._columns if column not in taken)
-            )
+    def require(self, names: Iterable[object]) -> list[Name]:
+        """Gives the column of each name, and refuses a name that has none."""
+        pairs = [(name, self.find(name)) for name in names]
+        present = [column for _, column in pairs if column is not None]
+        if absent := [name for name, column in pairs if column is None]:
+            matched = set(present)
+            hint = suggestion(absent[0], (c for c in self._columns if c not in matched))
             raise InputError(
                 f"{self._owner} has no column {listed(absent)}.{hint} "
                 f"Its columns are {listed(self._columns)}."
             )
-        return [column for _, column in found]
+        return present
