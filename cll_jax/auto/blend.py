@@ -1,68 +1,58 @@
-"""Weighing candidates by the likelihood of labels that they did not see, with T unknown.
+"""The blend: proposals weighed by the likelihood of labels that they did not see.
 
-    p(x) = softmax(Σ_c a_c·scores_c(x) + b),   T_ij ∝ ((1 − ε_i)·T̂_ij + ε_i/K)·exp(u_j + v_ij)
+    p(y | x) = softmax(Σ_c a_c·scores_c(x) + b)_y
 
-The weights a > 0, the offsets b, the noise ε and the bias u, v are fitted together. One label says
-so little that the priors matter: without evidence, the blend stays at its usual weights.
+The weights a > 0, the offsets b and the label models' parameters θ together maximise
+
+    Σ_rows log Σ_y p(y | x)·P(what was said | y, θ)  +  log prior(a, b, θ).
+
+One label says so little that the priors matter: without evidence, a stays at the prior weights.
 """
 
 import dataclasses
+import functools
 import math
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import NamedTuple
 
+import chex
 import jax
 import jax.numpy as jnp
 import numpy as np
-from scipy.optimize import minimize
-from scipy.special import expit, softmax
+from scipy.special import softmax
 
-from cll_jax.auto import likelihood
-from cll_jax.auto.confidence import factor_for
-from cll_jax.auto.features.neighbours import padded_size
+from cll_jax.auto.confidence import inverse_temperature_for
+from cll_jax.auto.label_models import LabelModel
+from cll_jax.auto.label_models.joint import LabelFit, total_log_evidence
+from cll_jax.auto.optimise import minimise
+from cll_jax.auto.priors import log_dirichlet, log_normal
+from cll_jax.auto.problem import Proposal
+from cll_jax.auto.sampling import sample_rows
+from cll_jax.auto.tuning import Tuning
 from cll_jax.labels.statements import Labels
-from cll_jax.maths.evidence import bias_test, count_table
+from cll_jax.maths.types import Array
+from cll_jax.training.padding import pad_rows
 
+# The few parameters are settled by this many rows, and more would only cost time.
 _MOST_ROWS = 100_000
-# With more labels than this, a few parameters gain too little from seeing them to matter.
-_FEW_ROWS = 5_000
-_SPREADS = np.geomspace(0.3, 5, 16)  # that the usual blend's logits may have
-_BIAS_ALARM = 0.001
-_TOLERANCE = 0.01  # in nats
+# A line search may try any weight, and this cap on its logarithm keeps the logits finite.
+_LARGEST_LOG_WEIGHT = 5
 
 
-class Candidate(NamedTuple):
-    """[n, folds + 1, K] scores, and the weight that they get until labels say otherwise."""
-
-    name: str
-    scores: np.ndarray
-    usual_weight: float
-
-    @classmethod
-    def of(cls, name: str, scores: np.ndarray, usual_weight: float) -> "Candidate":
-        """Centres the scores over rows and classes, and gives them a variance of 1."""
-        scores = scores - scores.mean(0, dtype=np.float64).astype(np.float32)
-        scores -= scores.mean(2, keepdims=True)
-        scores /= np.maximum(np.sqrt(np.square(scores).mean(2).mean(0)), 1e-6)[:, None]
-        return cls(name, scores, usual_weight)
-
-
-class Expectations(NamedTuple):
+class Beliefs(NamedTuple):
     """What is believed before the labels are seen.
 
     Attributes:
-        t_hat: [K, K].
-        may_be_biased: whether T may depart from T̂ by more than uniform noise.
-        shares: [folds + 1, K], the classes' shares.
-        firmness: the count, for each class, of the Dirichlet prior on those shares.
-        confidence: the mean probability of the predicted class.
+        label_models: how the labels arise.
+        class_prior: [folds + 1, K], the classes' expected shares.
+        concentration: the count, for each class, of the Dirichlet prior on those shares.
+        confidence: the expected mean probability of the predicted class.
     """
 
-    t_hat: np.ndarray
-    may_be_biased: bool
-    shares: np.ndarray
-    firmness: float
-    confidence: float = 0.8
+    label_models: tuple[LabelModel, ...]
+    class_prior: np.ndarray
+    concentration: float
+    confidence: float
 
 
 @dataclasses.dataclass(frozen=True)
@@ -70,172 +60,142 @@ class Blend:
     """One fit without each fold and, last, one on all rows.
 
     Attributes:
-        weights: [folds + 1, candidates].
-        offsets, noise: [folds + 1, K].
-        bias: [folds + 1, K, K], the factors exp(u_j + v_ij).
-        biased: whether the labels have been shown to be.
+        weights: [folds + 1, proposals], a.
+        offsets: [folds + 1, K], b.
+        label_fit: the label models, with θ.
     """
 
+    proposals: Sequence[Proposal]
     weights: np.ndarray
     offsets: np.ndarray
-    noise: np.ndarray
-    bias: np.ndarray
-    biased: bool
+    label_fit: LabelFit
 
-    def scores(self, candidates: list[Candidate]) -> np.ndarray:
-        """Σ_c a_c·scores_c, [n, folds + 1, K], without the offsets."""
-        total = np.zeros_like(candidates[0].scores)
-        for weights, own in zip(self.weights.T, candidates, strict=True):
-            total += weights[:, None] * own.scores
+    def scores(self) -> np.ndarray:
+        """[n, folds + 1, K] Σ_c a_c·scores_c, without the offsets."""
+        total = np.zeros_like(self.proposals[0].scores)
+        for weights, proposal in zip(self.weights.T, self.proposals, strict=True):
+            total += weights[:, None] * proposal.scores
         return total
 
-    def probabilities(self, candidates: list[Candidate]) -> np.ndarray:
-        return softmax(self.scores(candidates) + self.offsets, axis=2)
+    def probabilities(self) -> np.ndarray:
+        """[n, folds + 1, K] p(y | x)."""
+        return softmax(self.scores() + self.offsets, axis=2)
 
-    def matrices(self, t_hat: np.ndarray, noise: float | None = None) -> np.ndarray:
-        """[folds + 1, K, K] estimates of T, at the fitted noise or another."""
-        level = self.noise[..., None] if noise is None else noise
-        matrices = ((1 - level) * t_hat + level / len(t_hat)) * self.bias
-        return matrices / matrices.sum(2, keepdims=True)
-
-
-class _Parameters(NamedTuple):
-    log_weights: Any  # [candidates]
-    offsets: Any  # [K]
-    noise: Any  # the logit of ε
-    class_noise: Any  # [K], added to it
-    columns: Any  # [K]
-    cells: Any  # [K, K]
+    def shares(self) -> list[tuple[Proposal, float]]:
+        """Each proposal with its share of the weight, in the fit on all rows."""
+        shares = self.weights[-1] / self.weights[-1].sum()
+        return list(zip(self.proposals, shares.tolist(), strict=True))
 
 
-class _Problem(NamedTuple):
-    scores: Any  # [N, K, candidates], held out
-    counts: Any  # [N, K]
-    known: Any  # [N, K], the log-evidence of true labels
-    usual: Any  # [candidates], the logarithms of their usual weights
-    t_hat: Any
-    firmness: Any
-    bias_unit: Any  # about the standard error of log T in one cell; 0 if T̂ is known
-    biased: Any  # the labels have been shown to be
+class _Params(NamedTuple):
+    log_weights: Array  # [proposals]
+    offsets: Array  # [K]
+    label_params: tuple[chex.ArrayTree, ...]
+
+
+class _Data(NamedTuple):
+    """What all folds' fits share, padded to N rows."""
+
+    scores: Array  # [N, K, proposals], each row's from the fit without its fold
+    observed: tuple[Array, ...]  # [N, ...] for each label model
+    label_models: tuple[LabelModel, ...]
+    log_prior_weights: Array  # [proposals]
+    concentration: Array
+
+
+# A line search needs more digits than an accelerator's products have by default.
+@jax.default_matmul_precision("highest")
+def _log_posterior(
+    params: _Params, data: _Data, row_weights: jax.Array, class_prior: jax.Array, tuning: Tuning
+) -> jax.Array:
+    weights = jnp.exp(jnp.minimum(params.log_weights, _LARGEST_LOG_WEIGHT))
+    logits = (data.scores.reshape(-1, len(weights)) @ weights).reshape(data.scores.shape[:2])
+    log_p = jax.nn.log_softmax(logits + params.offsets[None])
+    evidence = total_log_evidence(data.label_models, params.label_params, data.observed)
+    log_likelihood = row_weights @ jax.nn.logsumexp(log_p + evidence, axis=1)
+
+    class_shares = row_weights @ jnp.exp(log_p) / jnp.maximum(row_weights.sum(), 1e-6) + 1e-8
+    moved = jnp.asarray(params.log_weights - data.log_prior_weights)
+    total_moved = jax.nn.logsumexp(params.log_weights) - jax.nn.logsumexp(data.log_prior_weights)
+    label_priors = zip(data.label_models, params.label_params, strict=True)
+    return (
+        log_likelihood
+        + log_dirichlet(class_shares, class_prior, data.concentration)
+        + log_normal(moved - moved.mean(), tuning.weight_prior_scale)
+        + log_normal(total_moved, tuning.total_weight_prior_scale)
+        + log_normal(params.offsets, tuning.offset_prior_scale)
+        + sum(model.log_prior(label_params) for model, label_params in label_priors)
+    )
+
+
+_loss_and_gradient = jax.jit(
+    jax.value_and_grad(lambda *arguments: -_log_posterior(*arguments)), static_argnums=4
+)
 
 
 def fit_blend(
-    candidates: list[Candidate], marks: Labels, fold_of: np.ndarray, expected: Expectations
+    proposals: Sequence[Proposal],
+    labels: Labels,
+    fold_of: np.ndarray,
+    beliefs: Beliefs,
+    tuning: Tuning,
 ) -> Blend:
-    """The posterior's mode. `fold_of` is −1 for a row without labels."""
-    rows = np.sort(np.random.default_rng(0).permutation(np.flatnonzero(fold_of >= 0))[:_MOST_ROWS])
-    marks, folds, t_hat = marks.select(rows), fold_of[rows], expected.t_hat
-    size, labels = len(t_hat), max(float(marks.weights @ marks.counts.sum(1)), 1.0)
-    scores = np.stack([own.scores[rows, folds] for own in candidates], 2)
-    usual = np.array([own.usual_weight for own in candidates])
-    logits = scores[:_FEW_ROWS] @ usual
-    usual *= factor_for(expected.confidence, logits, _SPREADS / (logits.std() or 1))
-    predictions, unit = (scores @ usual).argmax(1), size / math.sqrt(labels + size**2)
-    alarm = bias_test(predictions, marks.counts > 0, t_hat)[0] < _BIAS_ALARM
-    biased = expected.may_be_biased and alarm
+    """The posterior's mode for each fold. `fold_of` is −1 for a row without labels."""
+    labelled = np.flatnonzero(fold_of >= 0)
+    rows = labelled[sample_rows(len(labelled), _MOST_ROWS)]
+    labels, fold_of, size = labels.select(rows), fold_of[rows], len(labels.classes)
+    scores = np.stack([proposal.scores[rows, fold_of] for proposal in proposals], axis=2)
+    prior_weights = _scaled_prior_weights(proposals, scores, beliefs.confidence, tuning)
 
-    def padded(values: np.ndarray) -> np.ndarray:
-        whole = np.zeros((padded_size(len(rows)), *values.shape[1:]), np.float32)
-        whole[: len(rows)] = values
-        return whole
-
-    problem = _Problem(
-        scores=padded(scores),
-        counts=padded(marks.counts),
-        known=padded(likelihood.known_evidence(marks)),
-        usual=np.float32(np.log(usual)),
-        t_hat=np.float32(t_hat),
-        firmness=np.float32(expected.firmness),
-        bias_unit=np.float32(unit * expected.may_be_biased),
-        biased=biased,
+    predictions = (scores @ prior_weights).argmax(1)
+    observed = [model.observe(labels) for model in beliefs.label_models]
+    starts = [
+        model.init(said, labels.weights, predictions)
+        for model, said in zip(beliefs.label_models, observed, strict=True)
+    ]
+    models, label_params, label_steps = zip(*starts, strict=True)
+    start = _Params(np.log(prior_weights), np.zeros(size), label_params)
+    step_sizes = 1.0, _offset_step(labels, beliefs.concentration), label_steps
+    data = _Data(
+        pad_rows(scores),
+        tuple(map(pad_rows, observed)),
+        models,
+        np.log(prior_weights),
+        np.array(beliefs.concentration),
     )
-    placed, zeros = jax.device_put(problem), np.zeros(size)
-    table = count_table(predictions, marks.counts) + 1
-    cells = biased * np.log(table / table.mean(1, keepdims=True)) * (1 - np.eye(size)) / unit
-    first = _Parameters(np.log(usual), zeros, np.array(-1.0), zeros, zeros, cells)
-    # Steps of like effect in every parameter, without which L-BFGS needs many more of them.
-    offset_unit = 2 / math.sqrt(4 + expected.firmness / 4 + labels / size**3)
-    units = _Parameters(1.0, offset_unit, (1 + labels / 2000) ** -0.5, 1.0, 1.0, 1.0)
+    data = jax.device_put(data)
 
-    def fitted(fold: int) -> _Parameters:
-        weights, shares = padded(marks.weights * (folds != fold)), np.float32(expected.shares[fold])
-        return _minimised(lambda at: _evaluate(at, placed, weights, shares), first, units)
+    @functools.cache
+    def fitted(fold: int) -> _Params:
+        given = (
+            data,
+            pad_rows(labels.weights * (fold_of != fold)),
+            beliefs.class_prior[fold],
+            tuning,
+        )
+        return minimise(lambda params: _loss_and_gradient(params, *given), start, step_sizes)
 
-    *others, last = range(len(expected.shares))
-    whole = fitted(last)
-    fits = [fitted(fold) if len(rows) <= _FEW_ROWS else whole for fold in others]
-    found = _Parameters(*map(np.stack, zip(*fits, whole, strict=True)))
-    noise, bias = _label_model(found, problem.bias_unit)
-    return Blend(np.exp(found.log_weights), found.offsets, expit(noise), np.exp(bias), biased)
-
-
-def _minimised(
-    evaluate: Callable[[_Parameters], tuple[jax.Array, _Parameters]],
-    first: _Parameters,
-    units: _Parameters,
-) -> _Parameters:
-    """L-BFGS from `first`, on parameters that are measured in their `units`."""
-    ends = np.cumsum([part.size for part in first])[:-1]
-    scale = np.concatenate([np.full(p.size, unit) for p, unit in zip(first, units, strict=True)])
-
-    def unpacked(vector: np.ndarray) -> _Parameters:
-        parts = np.split((vector * scale).astype(np.float32), ends)
-        return _Parameters(*(new.reshape(old.shape) for new, old in zip(parts, first, strict=True)))
-
-    def value_and_slope(vector: np.ndarray) -> tuple[float, np.ndarray]:
-        value, slopes = evaluate(unpacked(vector))
-        return float(value), np.concatenate([np.asarray(own).ravel() for own in slopes]) * scale
-
-    start = np.concatenate([part.ravel() for part in first]) / scale
-    options = {"maxfun": 200, "ftol": _TOLERANCE / max(1, abs(value_and_slope(start)[0]))}
-    found = minimize(value_and_slope, start, jac=True, method="L-BFGS-B", options=options)
-    return unpacked(found.x)
-
-
-def _label_model(parameters: _Parameters, unit: Any) -> tuple[Any, Any]:
-    """The logit of each class's ε, and u_j + v_ij."""
-    columns = parameters.columns[..., None, :] / math.sqrt(parameters.columns.shape[-1])
-    noise = parameters.noise[..., None] + 6 * unit / (1 + 3 * unit) * parameters.class_noise
-    return noise, unit * (columns + parameters.cells)
-
-
-@jax.default_matmul_precision("highest")  # a line search needs more than an accelerator's default
-def _objective(
-    parameters: _Parameters, problem: _Problem, weights: jax.Array, shares: jax.Array
-) -> jax.Array:
-    """−log posterior, relative to labels drawn at random so that float32 holds the sum."""
-    log_weights, offsets, size = parameters.log_weights, parameters.offsets, len(shares)
-    noise, bias = _label_model(parameters, problem.bias_unit)
-    level = jax.nn.sigmoid(noise)[:, None]
-    log_t = jax.nn.log_softmax(jnp.log((1 - level) * problem.t_hat + level / size + 1e-8) + bias)
-    logits = problem.scores.reshape(-1, len(log_weights)) @ jnp.exp(jnp.minimum(log_weights, 5))
-    log_p = jax.nn.log_softmax(logits.reshape(-1, size) + offsets[None])
-    evidence = problem.counts @ (log_t + math.log(size)).T + problem.known
-    fit = weights @ jax.nn.logsumexp(log_p + evidence, axis=1)
-
-    predicted = weights @ jnp.exp(log_p) / jnp.maximum(weights.sum(), 1e-6) + 1e-8
-    moved = log_weights - problem.usual
-    # Once bias is proven it has to be cheap, or a vague p(x) would be made to explain it.
-    hidden_bias = _none_or_large(parameters.columns) + _none_or_large(parameters.cells)
-    prior = (
-        problem.firmness * size * shares @ jnp.log(shares / predicted)
-        + _normal(moved - moved.mean(), 0.8)
-        + _normal(jax.nn.logsumexp(log_weights) - jax.nn.logsumexp(problem.usual), 0.3)
-        + _normal(offsets, 0.7)
-        + _normal(parameters.noise + 1.5, 2.0)
-        + _none_or_large(parameters.class_noise)
-        + jnp.where(problem.biased, _normal(bias, 1.0), hidden_bias)
+    last = len(beliefs.class_prior) - 1
+    fits = [fitted(fold if len(rows) <= tuning.refitted_rows else last) for fold in range(last + 1)]
+    return Blend(
+        tuple(proposals),
+        np.exp([fit.log_weights for fit in fits]),
+        np.stack([fit.offsets for fit in fits]),
+        LabelFit(models, [fit.label_params for fit in fits]),
     )
-    return prior - fit
 
 
-def _normal(values: jax.Array, deviation: float) -> jax.Array:
-    return jnp.sum((values / deviation) ** 2) / 2
+def _scaled_prior_weights(
+    proposals: Sequence[Proposal], scores: np.ndarray, confidence: float, tuning: Tuning
+) -> np.ndarray:
+    """The prior weights, times the factor at which their blend is as sure as is believed."""
+    weights = np.array([proposal.prior_weight for proposal in proposals])
+    logits = scores @ weights
+    lowest, highest = np.array(tuning.logit_deviations) / (logits.std() or 1)
+    return weights * inverse_temperature_for(confidence, logits, lowest, highest)
 
 
-def _none_or_large(effects: jax.Array) -> jax.Array:
-    """A heavy-tailed prior on a group: effects no larger than chance vanish, and others stay."""
-    return effects.size / 2 * jnp.log1p(4 * jnp.mean(effects**2))
-
-
-_evaluate = jax.jit(jax.value_and_grad(_objective))
+def _offset_step(labels: Labels, concentration: float) -> float:
+    """About twice an offset's posterior deviation, from its two priors and the "not" labels."""
+    count = max(float(labels.weights @ (labels.counts > 0).sum(1)), 1.0)
+    return 2 / math.sqrt(4 + concentration / 4 + count / len(labels.classes) ** 3)

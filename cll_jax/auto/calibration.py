@@ -5,58 +5,63 @@ import math
 
 import numpy as np
 from scipy.optimize import minimize_scalar
-from scipy.special import log_softmax, logsumexp
+from scipy.special import log_softmax
 
-from cll_jax.auto.confidence import factor_for, stability
-from cll_jax.auto.heads import Heads, Trained
-from cll_jax.labels.statements import Labels
-from cll_jax.training.crossfit import CrossFit
-from cll_jax.training.predictor import Predictor
+from cll_jax.auto.balancing import class_scales
+from cll_jax.auto.confidence import inverse_temperature_for, stability
+from cll_jax.auto.label_models.joint import LabelFit
+from cll_jax.auto.networks import FoldModels, Networks
+from cll_jax.auto.sampling import sample_rows
+from cll_jax.training.padding import pad_rows
 
-# The standard deviation of the prior on the logarithm of the factor.
-_DOUBT = 0.15
-_SAMPLE_ROWS = 10_000
+# These many rows estimate the stability, and a class's share, to within about a point.
+_STABILITY_ROWS, _SHARE_ROWS = 2_500, 10_000
+_LOG_FACTOR_BOUNDS = (-3, 2)
+_BALANCING_ITERATIONS = 100
 
 
-def calibrated(trained: Trained, heads: Heads, matrices: np.ndarray) -> Trained:
+def calibrate(models: FoldModels, networks: Networks, label_fit: LabelFit) -> FoldModels:
     """Multiplies the logits by the factor under which the held-out labels are likeliest.
 
-    Unless those labels insist, the model is no surer than its predictions are stable.
+    The factor's prior makes the model no surer than its predictions are stable.
     """
-    inputs = heads.crossfit.inputs
-    scores = trained.scores(inputs, np.arange(0, len(inputs), 4 * len(inputs) // _SAMPLE_ROWS + 1))
-    usual = math.log(factor_for(stability(scores), scores[:, -1], np.geomspace(0.05, 1, 16)))
+    inputs, tuning = networks.crossfit.inputs, networks.tuning
+    scores = models.scores(inputs, sample_rows(len(inputs), _STABILITY_ROWS))
+    lowest = tuning.lowest_inverse_temperature
+    prior_mean = math.log(inverse_temperature_for(stability(scores), scores[:, -1], lowest, 1))
+    losses = networks.held_out_losses(label_fit)
 
     def scaled(log_factor: float) -> np.ndarray:
-        return log_softmax(math.exp(log_factor) * trained.log_p, axis=1)
+        return log_softmax(math.exp(log_factor) * models.held_out, axis=1)
 
     def cost(log_factor: float) -> float:
-        surprise = ((log_factor - usual) / _DOUBT) ** 2 / 2
-        return heads.losses(scaled(log_factor), matrices).sum() + surprise
+        penalty = ((log_factor - prior_mean) / tuning.temperature_prior_scale) ** 2 / 2
+        return losses(scaled(log_factor)).sum() + penalty
 
-    best = minimize_scalar(cost, bounds=(-3, 2), options={"xatol": 0.02}).x
+    best = minimize_scalar(cost, bounds=_LOG_FACTOR_BOUNDS, options={"xatol": 0.02}).x
     predictors = [
-        dataclasses.replace(own, inverse_temperature=math.exp(best)) for own in trained.predictors
+        dataclasses.replace(predictor, inverse_temperature=math.exp(best))
+        for predictor in models.predictors
     ]
-    return Trained(trained.name, predictors, scaled(best))
+    return FoldModels(models.description, predictors, scaled(best))
 
 
-def matching_shares(trained: Trained, crossfit: CrossFit, marks: Labels) -> Trained:
-    """Shifts the offsets until the mean probabilities are the class shares (Sinkhorn's scaling)."""
-    rows = np.arange(0, len(crossfit.inputs), len(crossfit.inputs) // _SAMPLE_ROWS + 1)
-    weights = marks.weights[rows, None] / marks.weights[rows].sum()
-
-    def shifted(predictor: Predictor) -> Predictor:
-        log_p = predictor.log_probabilities(crossfit.inputs, rows)
-        shares = predictor.assumptions.class_shares
-        shift = np.zeros(len(shares))
-        for _ in range(100):
-            step = np.log(shares) - logsumexp(log_softmax(log_p + shift, axis=1), 0, b=weights)
-            shift += step
-            if np.abs(step).max() < 1e-3:
-                break
-        offsets = predictor.offsets + shift / predictor.inverse_temperature
-        return dataclasses.replace(predictor, offsets=offsets)
-
-    predictors = [shifted(own) for own in trained.predictors]
-    return Trained(trained.name, predictors, crossfit.held_out(predictors))
+def match_shares(models: FoldModels, networks: Networks) -> FoldModels:
+    """Shifts the offsets until the mean probabilities are the class shares that were given."""
+    crossfit = networks.crossfit
+    rows = sample_rows(len(crossfit.inputs), _SHARE_ROWS)
+    weights = networks.labels.weights[rows]
+    shares = np.tile(networks.choices.assumptions.class_shares, (len(models.predictors), 1))
+    scales = class_scales(
+        # The floor keeps every row's total positive, in the padding too.
+        pad_rows(np.exp(models.scores(crossfit.inputs, rows))) + 1e-12,
+        pad_rows(weights / weights.sum()),
+        shares,
+        np.ones_like(shares),
+        iterations=_BALANCING_ITERATIONS,
+    )
+    predictors = [
+        dataclasses.replace(p, offsets=p.offsets + shift / p.inverse_temperature)
+        for p, shift in zip(models.predictors, np.log(np.asarray(scales)), strict=True)
+    ]
+    return FoldModels(models.description, predictors, crossfit.held_out(predictors))

@@ -5,21 +5,26 @@ import math
 import numpy as np
 from scipy.special import softmax
 
+_TEMPERATURES_TRIED = 16
+
 
 def stability(scores: np.ndarray) -> float:
     """The share of predictions that fresh labels would repeat, from [n, folds + 1, K] scores.
 
     Leaving one of F folds out moves a score 1/√(F − 1) as far as a fresh set of labels would.
     """
-    whole = scores[:, -1:]
-    redrawn = whole + math.sqrt(scores.shape[1] - 2) * (scores[:, :-1] - whole)
+    whole, folds = scores[:, -1:], scores.shape[1] - 1
+    redrawn = whole + math.sqrt(folds - 1) * (scores[:, :-1] - whole)
     return float(np.mean(redrawn.argmax(2) == whole.argmax(2)))
 
 
-def factor_for(confidence: float, logits: np.ndarray, factors: np.ndarray) -> float:
+def inverse_temperature_for(
+    confidence: float, logits: np.ndarray, lowest: float, highest: float
+) -> float:
     """The factor on [n, K] logits that gives the predicted classes this mean probability.
 
-    It is interpolated between the rising `factors`, and stays within them.
+    It is interpolated on a geometric grid from `lowest` to `highest`, and stays within them.
     """
+    factors = np.geomspace(lowest, highest, _TEMPERATURES_TRIED)
     reached = [softmax(factor * logits, axis=1).max(1).mean() for factor in factors]
     return float(np.interp(confidence, reached, factors))

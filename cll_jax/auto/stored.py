@@ -1,12 +1,16 @@
 """A predictor as JSON data and plain arrays, as model files and checkpoints hold it."""
 
 import dataclasses
+from collections.abc import Callable
 from typing import Any
 
+import chex
+import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
 
+from cll_jax._base.arrays import Arrays
 from cll_jax._base.errors import InputError
 from cll_jax.auto.features.projected import Projected
 from cll_jax.methods import Assumptions, registry
@@ -14,71 +18,92 @@ from cll_jax.models import MODELS, build_model
 from cll_jax.models.adapter import Network
 from cll_jax.training.predictor import Predictor
 
-# It stands for a user's own function or module, whose name a file never holds.
+Json = dict[str, Any]
+
+# This name stands for a user's own function or module, since a file holds no code.
 CUSTOM = "custom"
 _NETWORKS: dict[str, type] = {**MODELS, "projected": Projected}
+# Files keep the inverse temperature under this key, and those of format 1 have none.
+_INVERSE_TEMPERATURE = "sharpness"
 
 
-def describe_predictor(predictor: Predictor) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+def describe_predictor(predictor: Predictor) -> tuple[Json, Arrays]:
     """The predictor as JSON data and plain arrays."""
-    told = predictor.assumptions
-    named = {"transition": told.t_hat, "class_shares": told.class_shares}
-    named |= {"offsets": predictor.offsets, **_by_path(predictor.weights)}
-    arrays = {name: np.asarray(array) for name, array in named.items()}
-    # NumPy's format has no bfloat16, and float32 holds it exactly.
-    arrays |= {name: a.astype(np.float32) for name, a in arrays.items() if a.dtype.kind == "V"}
-    description = {"network": _describe_module(predictor.module), "decoder": predictor.decoder}
-    return description | {"sharpness": predictor.inverse_temperature}, arrays
+    description = {
+        "network": _describe_module(predictor.module),
+        "decoder": predictor.decoder,
+        _INVERSE_TEMPERATURE: predictor.inverse_temperature,
+    }
+    arrays = {
+        "transition": predictor.assumptions.t_hat,
+        "class_shares": predictor.assumptions.class_shares,
+        "offsets": predictor.offsets,
+        **_by_path(predictor.weights),
+    }
+    return description, {name: np.asarray(array) for name, array in arrays.items()}
 
 
 def rebuild_predictor(
-    description: dict[str, Any],
-    arrays: dict[str, np.ndarray],
+    description: Json,
+    arrays: Arrays,
     example_shape: tuple[int, ...],
     size: int,
-    model: Any = None,
+    model: str | nn.Module | Callable | None = None,
 ) -> Predictor:
-    """The reverse of `describe_predictor`, checked against the inputs and the `size` classes."""
+    """The predictor that `describe_predictor` described, checked against its inputs and classes.
+
+    Args:
+        example_shape: the shape of one input.
+        size: the number of classes.
+        model: the user's own module, if the description names none.
+
+    Raises:
+        ValueError: if the arrays do not fit the description.
+    """
     network, decoder = description["network"], description["decoder"]
     if network["name"] == CUSTOM:
         module = build_model(model, size)
     else:
         fields = {name: int(value) for name, value in network["fields"].items()}
         module = _NETWORKS[network["name"]](**fields)
-    # Checking renormalises, which could change the last digit of what was stored.
-    told = Assumptions.of(arrays["transition"], arrays["class_shares"])
-    told = told._replace(t_hat=arrays["transition"], class_shares=arrays["class_shares"])
-    if (told.t_hat.shape, arrays["offsets"].shape) != ((size, size), (size,)):
+    t_hat, class_shares = arrays["transition"], arrays["class_shares"]
+    # The check renormalises, which could change the last digit of what was stored.
+    assumptions = Assumptions.of(t_hat, class_shares)._replace(
+        t_hat=t_hat, class_shares=class_shares
+    )
+    if t_hat.shape != (size, size) or arrays["offsets"].shape != (size,):
         raise ValueError(f"its arrays are not for {size} classes")
 
-    def blank() -> dict[str, Any]:
+    def initial_weights() -> dict[str, chex.ArrayTree]:
         example = jnp.zeros((1, *example_shape), jnp.float32)
         params, collections = Network(module).init(jax.random.key(0), example)
-        own = None if decoder is None else registry.METHODS[decoder].init(told)
-        return {"params": params, "collections": collections, "method": own}
+        method = None if decoder is None else registry.METHODS[decoder].init(assumptions)
+        return {"params": params, "collections": collections, "method": method}
 
-    shapes = jax.eval_shape(blank)
-    wanted = _by_path(shapes)
-    stored = {name: array.shape for name, array in arrays.items() if name.startswith("weights/")}
-    if stored != {name: leaf.shape for name, leaf in wanted.items()}:
+    template = jax.eval_shape(initial_weights)
+    expected = _by_path(template)
+    shapes = {name: array.shape for name, array in arrays.items() if name.startswith("weights/")}
+    if shapes != {name: leaf.shape for name, leaf in expected.items()}:
         if network["name"] == CUSTOM:
             raise InputError(f"The model given does not fit the weights of {network['class']}.")
         raise ValueError("its weights do not fit its network")
-    leaves = [arrays[name].astype(leaf.dtype) for name, leaf in wanted.items()]
-    weights = jax.tree.unflatten(jax.tree.structure(shapes), leaves)
-    inverse_temperature = float(description.get("sharpness", 1))
-    return Predictor(module, decoder, told, weights, arrays["offsets"], inverse_temperature)
+    leaves = [arrays[name].astype(leaf.dtype) for name, leaf in expected.items()]
+    weights = jax.tree.unflatten(jax.tree.structure(template), leaves)
+    inverse_temperature = float(description.get(_INVERSE_TEMPERATURE, 1))
+    return Predictor(module, decoder, assumptions, weights, arrays["offsets"], inverse_temperature)
 
 
-def _describe_module(module: Any) -> dict[str, Any]:
-    names: dict[Any, str] = {kind: name for name, kind in _NETWORKS.items()}
+def _describe_module(module: nn.Module) -> Json:
+    names = {kind: name for name, kind in _NETWORKS.items()}
     if type(module) not in names:
         return {"name": CUSTOM, "class": type(module).__name__}
-    own = (f.name for f in dataclasses.fields(module) if f.name not in ("parent", "name"))
-    return {"name": names[type(module)], "fields": {n: int(getattr(module, n)) for n in own}}
+    # Flax adds the fields `parent` and `name` to every module.
+    fields = [f.name for f in dataclasses.fields(module) if f.name not in ("parent", "name")]
+    return {"name": names[type(module)], "fields": {f: int(getattr(module, f)) for f in fields}}
 
 
-def _by_path(weights: Any) -> dict[str, Any]:
+def _by_path(weights: chex.ArrayTree) -> dict[str, jax.Array]:
+    """The leaves under names such as "weights/params/Dense_0/kernel"."""
     return {
         f"weights/{jax.tree_util.keystr(path, simple=True, separator='/')}": leaf
         for path, leaf in jax.tree.leaves_with_path(weights)

@@ -1,23 +1,29 @@
-"""What the learner is asked for, and what it gives back."""
+"""What a learner is asked for, and what it gives back."""
 
 import dataclasses
-from typing import Any
+from collections.abc import Callable
 
+import flax.linen as nn
 import numpy as np
 
-from cll_jax.methods import Assumptions, registry
+from cll_jax.methods import Assumptions, Loss, Method, registry
 from cll_jax.training.predictor import Predictor
 
 
 @dataclasses.dataclass(frozen=True)
 class Choices:
-    """The user's settings. What is None is chosen here."""
+    """The user's settings. The learner chooses those that are None.
+
+    Attributes:
+        match_shares: whether the user gave the class shares of `assumptions`, which are else equal.
+        transition_known: whether the user gave its T̂, which is else uniform and may be wrong.
+    """
 
     assumptions: Assumptions
     seed: int
-    method: Any = registry.AUTO
-    loss: Any = None
-    model: Any = None
+    method: str | Method | Callable = registry.AUTO
+    loss: str | Loss | Callable | None = None
+    model: str | nn.Module | Callable | None = None
     epochs: int | None = None
     batch_size: int | None = None
     learning_rate: float | None = None
@@ -29,11 +35,12 @@ class Choices:
 
 @dataclasses.dataclass(frozen=True)
 class Learned:
-    """A predictor, and how to judge it.
+    """A predictor, and what is needed to judge it.
 
     Attributes:
         log_p: [m, K] for the labelled rows, each from a model that did not train on it.
-        candidates: how many could have been chosen by looking at these same labels.
+        description: what the predictor is, in words for a report.
+        candidates: how many models could have been chosen by looking at these same labels.
     """
 
     predictor: Predictor

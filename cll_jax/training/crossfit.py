@@ -1,130 +1,119 @@
-"""Training one model without each fold, and one on all rows, as a single stack."""
+"""Cross-fitting: one model trained without each fold, and one on all rows."""
 
 import dataclasses
 import math
-from typing import Any
+from collections.abc import Callable, Sequence
 
+import chex
 import jax
 import numpy as np
 
 from cll_jax._base.errors import InputError
-from cll_jax._base.progress import Progress
+from cll_jax._base.progress import Progress, between
 from cll_jax.inputs.rows import Rows
 from cll_jax.labels.statements import Labels
 from cll_jax.training.hardware import Execution
+from cll_jax.training.jobs import StepsJob
+from cll_jax.training.padding import pad_rows, padded_size
 from cll_jax.training.predictor import Predictor
 from cll_jax.training.protocols import learning_rates
-from cll_jax.training.step import Epoch, Inputs, Program, Task
-from cll_jax.training.trainer import Feed, Job, Trainer
+from cll_jax.training.step import Inputs, Program, Task
+from cll_jax.training.trainer import Feed, Trainer
 
-_RESIDENT_BYTES = 2**30
-_FILL_VALUES = 2**22
-# Streamed inputs are made dense for an eighth of this at a time.
+# Inputs up to this size stay on the devices. They are made dense this many values at a time.
+_RESIDENT_BYTES, _FILL_VALUES = 2**30, 2**22
+# Larger inputs are streamed within this memory.
 _STREAMING = Execution(memory_gb=0.5)
-# The rate changes only between rounds.
-_SHORTEST_ROUND, _FEWEST_ROUNDS = 32, 16
-_PADDED_ROWS = (1024, 4096)
+# Folds train together while their labels, at rows × classes each, hold at most this many values.
+_STACK_VALUES = 2**26
+# The rate changes only between rounds, so there are at least this many, unless they get too short.
+_FEWEST_ROUNDS, _SHORTEST_ROUND = 16, 32
 
 
 @dataclasses.dataclass(frozen=True)
 class Schedule:
-    """How long and how fast to train; `shape` is a name from `protocols.SCHEDULES`."""
+    """How long and how fast to train. `shape` is a name from `protocols.SCHEDULES`."""
 
     steps: int
     learning_rate: float
     shape: str
 
 
-@dataclasses.dataclass(frozen=True)
-class _Rounds(Job):
-    """A job whose "epoch" is the next stretch, as long as `train_rows`, of passes over `rows`.
+class CrossFit:
+    """Splits the labelled rows into folds of equal size, and trains any number of models on them.
 
-    Folds of unequal size then stack, and a small table does not return to Python every few steps.
+    Attributes:
+        fold_of: [n], each row's fold, or −1 if it has no label.
+        folds: how many there are. As a fold's number, it stands for the model of all rows.
     """
 
-    rows: np.ndarray
-
-    def epoch(self, index: int, batch_size: int) -> Epoch:
-        wanted = len(self.train_rows)
-        done, start = divmod(index * wanted, len(self.rows))
-        numbers = range(done, done + math.ceil((start + wanted) / len(self.rows)))
-        passes = [np.random.default_rng([self.seed, n]).permutation(self.rows) for n in numbers]
-        rows = np.concatenate(passes)[start : start + wanted].reshape(-1, batch_size)
-        return Epoch(rows, self.learning_rates[index], done)
-
-
-def assign_folds(marks: Labels, folds: int, seed: int) -> np.ndarray:
-    """[n] folds of equal size for the labelled rows, and −1 for the rest."""
-    rows, fold_of = marks.labelled_rows, np.full(len(marks.known), -1)
-    fold_of[rows] = np.random.default_rng(seed).permutation(len(rows)) % folds
-    return fold_of
-
-
-class CrossFit:
-    """Holds the inputs and their split into folds, for any number of candidates."""
-
-    def __init__(self, inputs: Rows, fold_of: np.ndarray, seed: int) -> None:
-        self.inputs, self.fold_of, self._seed = inputs, fold_of, seed
-        # Small tables are padded to a common size, so that they share compiled programs.
-        self._size = next((size for size in _PADDED_ROWS if size >= len(inputs)), len(inputs))
-        values = math.prod(inputs.shape[1:])
-        if 4 * self._size * values > _RESIDENT_BYTES:
-            self._feed = Feed(Inputs(inputs), resident=False)
-            return
-        x = np.zeros((self._size, *inputs.shape[1:]), np.float32)
-        parts = min(len(inputs), len(inputs) * values // _FILL_VALUES + 1)
-        for rows in np.array_split(np.arange(len(inputs)), parts):
-            x[rows] = inputs[rows]
-        self._feed = Feed(Inputs(x))
+    def __init__(self, inputs: Rows, labels: Labels, folds: int, seed: int) -> None:
+        labelled = labels.labelled_rows
+        self.inputs, self.folds = inputs, min(folds, len(labelled))
+        self.fold_of = np.full(len(labels), -1)
+        self.fold_of[labelled] = np.random.default_rng(seed).permutation(len(labelled)) % folds
+        self._seed, self._classes, self._feed = seed, len(labels.classes), _feed(inputs)
 
     def train(
         self,
         program: Program,
-        tasks: list[Task],
+        task_of: Callable[[int], Task],
         schedule: Schedule,
         on_progress: Progress,
-    ) -> list[dict[str, Any]]:
-        """A `Predictor`'s weights for each fold, trained without it, and last for all the rows.
+    ) -> list[dict[str, chex.ArrayTree]]:
+        """A `Predictor`'s weights without each fold, and last those of all rows.
 
-        Each has a task of its own, and trains on the rows to which that gives any weight.
+        `task_of` gives a fold's task, whose rows of weight 0 are not trained on. It is called only
+        when that fold's turn comes, so that large tasks are not all in memory at once.
         """
-        per_epoch = math.ceil(np.count_nonzero(tasks[-1].weights) / program.batch_size)
-        length = max(_SHORTEST_ROUND, min(per_epoch, schedule.steps // _FEWEST_ROUNDS))
-        rounds = math.ceil(schedule.steps / length)
-        rates = learning_rates(schedule.shape, schedule.learning_rate, rounds)
-        jobs, padding = [], self._size - len(self.inputs)
-        for fold, task in enumerate(tasks):
-            rows = np.flatnonzero((self.fold_of != fold) & (task.weights > 0))
-            task = task._replace(
-                labels=np.pad(np.float32(task.labels), ((0, padding), (0, 0))),
-                weights=np.pad(np.float32(task.weights), (0, padding)),
-            )
-            stretch = np.resize(rows, length * program.batch_size)
-            jobs.append(_Rounds(self._seed, task, stretch, rows[:0], rates, rows))
-        trainer = Trainer(program, jobs, self._feed, None if self._feed.resident else _STREAMING)
-        for index in range(rounds):
-            on_progress(index / rounds, "training")
-            trainer.train_epoch(index, steps=min(length, schedule.steps - index * length))
-        state = trainer.state()
-        stacked = {
-            "params": state.params["model"],
-            "collections": state.collections,
-            "method": state.params["method"],
-        }
-        return [_one_run(stacked, run) for run in range(len(jobs))]
+        runs = self.folds + 1
+        at_once = max(1, _STACK_VALUES // (len(self.inputs) * self._classes))
+        execution = None if self._feed.resident else _STREAMING
+        weights = []
+        for first in range(0, runs, at_once):
+            folds = range(first, min(first + at_once, runs))
+            jobs = [self._job(task_of(fold), fold, schedule, program.batch_size) for fold in folds]
+            trainer = Trainer(program, jobs, self._feed, execution)
+            trainer.train(between(on_progress, folds.start / runs, folds.stop / runs))
+            weights += trainer.weights()
+            del jobs, trainer  # Otherwise they would live on while the next stack is built.
+        return weights
 
-    def held_out(self, predictors: list[Predictor]) -> np.ndarray:
+    def held_out(self, predictors: Sequence[Predictor]) -> np.ndarray:
         """[m, K] log-probabilities of the labelled rows, each from the model without its fold."""
         labelled = np.flatnonzero(self.fold_of >= 0)
         log_p = np.empty((len(labelled), len(predictors[0].offsets)))
         for fold, predictor in enumerate(predictors[:-1]):
-            own = self.fold_of[labelled] == fold
-            log_p[own] = predictor.log_probabilities(self.inputs, labelled[own])
+            in_fold = self.fold_of[labelled] == fold
+            log_p[in_fold] = predictor.log_probabilities(self.inputs, labelled[in_fold])
         final = predictors[-1].log_probabilities(self.inputs, labelled[:1])
         if np.isnan(log_p).any() or np.isnan(final).any():
             raise InputError("Training diverged. Give a lower learning_rate.")
         return log_p
 
+    def _job(self, task: Task, fold: int, schedule: Schedule, batch_size: int) -> StepsJob:
+        has_weight = np.asarray(task.weights) > 0
+        steps_per_epoch = math.ceil(has_weight.sum() / batch_size)
+        round_steps = max(_SHORTEST_ROUND, min(steps_per_epoch, schedule.steps // _FEWEST_ROUNDS))
+        rounds = math.ceil(schedule.steps / round_steps)
+        labels, weights = jax.tree.map(pad_rows, (task.labels, task.weights))
+        return StepsJob(
+            seed=self._seed,
+            task=task._replace(labels=labels, weights=weights),
+            train_rows=np.flatnonzero(has_weight & (self.fold_of != fold)),
+            steps=schedule.steps,
+            round_steps=round_steps,
+            learning_rates=learning_rates(schedule.shape, schedule.learning_rate, rounds),
+        )
 
-def _one_run(stacked: Any, run: int) -> Any:
-    return jax.tree.map(lambda leaf: np.array(leaf[run]), stacked)
+
+def _feed(inputs: Rows) -> Feed:
+    """The inputs dense and padded on the devices if they fit there, and otherwise streamed."""
+    size, width = padded_size(len(inputs)), math.prod(inputs.shape[1:])
+    if 4 * size * width > _RESIDENT_BYTES:
+        return Feed(Inputs(inputs), resident=False)
+    x = np.zeros((size, *inputs.shape[1:]), np.float32)
+    parts = min(len(inputs), len(inputs) * width // _FILL_VALUES + 1)
+    for rows in np.array_split(np.arange(len(inputs)), parts):
+        x[rows] = inputs[rows]
+    return Feed(Inputs(x))

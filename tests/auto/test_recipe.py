@@ -83,7 +83,8 @@ def test_a_fitted_model_takes_over_where_neighbours_say_little():
     x = generator.normal(size=(3000, 8))
     y = (x[:, 0] * x[:, 1] > 0) + 2 * (x[:, 2] * x[:, 3] > 0)
     clf = ComplementaryClassifier().fit(x[:1000], [np.delete(range(4), own) for own in y[:1000]])
-    assert "mlp model" in clf.report_.model and accuracy(clf, x[1000:], y[1000:]) > 0.85
+    assert "network fitted to the labels" in clf.report_.model
+    assert accuracy(clf, x[1000:], y[1000:]) > 0.85
 
 
 def test_labels_that_say_nothing_are_never_reported_as_learned():

@@ -2,30 +2,37 @@
 
 Every image gives histograms of gradient directions. A colour image also gives the pooled responses
 of filters that are learned from its whitened patches by k-means.
+
+A stored model holds its filters and nothing else of this file, so no number here may change.
 """
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-FILTERS = 192
-_SMALLEST, _LARGEST, _MOST_CHANNELS = 8, 32, 4
-_SMALLEST_SIDE = 16
+# An array with a shorter side or more channels than these is not taken for a picture.
+_FEWEST_PIXELS, _MOST_CHANNELS = 8, 4
+# Each side is resized into this range.
+_SMALLEST_SIDE, _LARGEST_SIDE = 16, 32
+# Gradients are counted in this many directions, on a square grid of this many cells a side.
 _DIRECTIONS, _CELLS = 8, 7
+_FILTERS = 192
+# Patches have this side and this spacing in pixels, and are pooled on a grid of this side.
 _PATCH, _STRIDE, _PATCH_CELLS = 6, 2, 3
+# A filter responds only above this value, so that a patch excites few of them.
 _THRESHOLD = 0.5
-# Gives the histograms about half the variance of the filters' responses.
+# This gives the histograms about half the variance of the filters' responses.
 _HISTOGRAM_WEIGHT = 2.0
 
 
 def is_image(shape: tuple[int, ...]) -> bool:
     """Whether one example of this shape is a picture, and large enough to have edges."""
-    return len(shape) == 3 and min(shape[:2]) >= _SMALLEST and shape[2] <= _MOST_CHANNELS
+    return len(shape) == 3 and min(shape[:2]) >= _FEWEST_PIXELS and shape[2] <= _MOST_CHANNELS
 
 
 def filter_shape(channels: int) -> tuple[int, int]:
-    """A column for each filter, with its bias last. Grey images have none."""
-    return _PATCH * _PATCH * channels + 1, FILTERS if channels > 1 else 0
+    """The filters' shape: a column for each, with its bias last. Grey images have none."""
+    return _PATCH * _PATCH * channels + 1, _FILTERS if channels > 1 else 0
 
 
 def describe(images: jax.Array, filters: jax.Array) -> jax.Array:
@@ -59,6 +66,8 @@ def _sample_patches(images: jax.Array) -> jax.Array:
 
 @jax.jit
 def _directions(points: jax.Array, first: jax.Array) -> jax.Array:
+    """Spherical k-means from the directions `first`, in which a point and its negative agree."""
+
     def unit(rows: jax.Array) -> jax.Array:
         return rows / jnp.linalg.norm(rows, axis=1, keepdims=True)
 
@@ -72,12 +81,13 @@ def _directions(points: jax.Array, first: jax.Array) -> jax.Array:
 
 
 def _resized(images: jax.Array) -> jax.Array:
-    sides = np.clip(images.shape[1:3], _SMALLEST_SIDE, _LARGEST).tolist()
+    sides = np.clip(images.shape[1:3], _SMALLEST_SIDE, _LARGEST_SIDE).tolist()
     resized = jax.image.resize(images, (len(images), *sides, images.shape[3]), "linear")
     return jnp.maximum(resized, 0)
 
 
 def _gradient_histograms(grey: jax.Array) -> jax.Array:
+    """For each cell, the strength of its edges in each direction, and its brightness."""
     # The square roots keep faint edges from being drowned by strong ones.
     grey = jnp.sqrt(grey)
     padded = jnp.pad(grey, ((0, 0), (1, 1), (1, 1)), mode="edge")
@@ -103,6 +113,7 @@ def _patches(images: jax.Array) -> jax.Array:
 
 
 def _pooled(maps: jax.Array, cells: int) -> jax.Array:
+    """The root of each map's mean over each of cells × cells windows."""
     rows, columns = (_windows(side, cells) for side in maps.shape[1:3])
     windows = np.kron(rows, columns)
     pooled = jnp.einsum("ap,npc->nac", windows, maps.reshape(len(maps), windows.shape[1], -1))

@@ -6,46 +6,52 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from cll_jax.training.padding import padded_size
+
+# Up to this many rows, comparing all pairs costs no more than going through landmarks.
 _EXACT_ROWS = 12_000
 _ROWS_PER_LANDMARK, _MOST_LANDMARKS = 200, 2048
-_PROBES, _CANDIDATES = 20, 4096
-_QUERIES = 128
+# Landmarks are placed by this many rounds of k-means, on this many sampled rows for each.
+_K_MEANS_ROUNDS, _SAMPLE_PER_LANDMARK = 5, 40
+# A row can be the neighbour of any row in the cells of its `_PROBES` nearest landmarks.
+_PROBES = 20
+# One compiled call compares this many queries with at most this many rows.
+_QUERIES, _COMPARED_ROWS = 128, 4096
 # Widths are padded to a multiple of this, so that small tables share a compiled program.
 _WIDTH_STEP = 32
+# Ties are broken in this many added coordinates, at this share of the points' typical length.
 _JITTER_WIDTH, _JITTER = 4, 0.01
 
 
-def padded_size(rows: int) -> int:
-    """At least `rows`, from few enough sizes that compiled programs are reused."""
-    step = max(1024, 2 ** (rows.bit_length() - 5))
-    return -(-rows // step) * step
-
-
 def nearest_neighbours(points: np.ndarray, count: int) -> np.ndarray:
-    """[n, count] other rows by Euclidean distance, the nearest first; count < n.
-
-    Among many rows, each is compared only with those that lie near its own landmark.
-    """
+    """[n, count] other rows by Euclidean distance, the nearest first. `count` is less than n."""
     points = _with_ties_broken(points)
-    rows = np.arange(len(points))
+    # One more is sought, since each row also finds itself.
     if len(points) <= _EXACT_ROWS:
-        found = _search(points, points, count + 1, padded_size(len(points)))
+        nearest = _search(points, points, count + 1, padded_size(len(points)))
     else:
-        found = np.empty((len(points), count + 1), np.int32)
-        landmarks = _landmarks(points)
-        cells = _search(points, landmarks, min(_PROBES, len(landmarks)), len(landmarks))
-        members = _grouped(cells[:, 0], len(landmarks))
-        # Column by column, so that the rows to which a landmark is nearer come first.
-        for own, near in zip(members, _grouped(cells.T.ravel(), len(landmarks)), strict=True):
-            near = near % len(points) if len(near) > count else rows
-            # Any cell, however full, is searched in parts that hold their own rows.
-            for start in range(0, len(own), _CANDIDATES):
-                queries = own[start : start + _CANDIDATES]
-                candidates = np.roll(near, -start)[:_CANDIDATES]
-                best = _search(points[queries], points[candidates], count + 1, _CANDIDATES)
-                found[queries] = candidates[best]
-    others_first = np.argsort(found == rows[:, None], axis=1, kind="stable")
-    return np.take_along_axis(found, others_first[:, :count], 1)
+        nearest = _search_by_landmarks(points, count + 1)
+    others_first = np.argsort(nearest == np.arange(len(points))[:, None], axis=1, kind="stable")
+    return np.take_along_axis(nearest, others_first[:, :count], 1)
+
+
+def _search_by_landmarks(points: np.ndarray, count: int) -> np.ndarray:
+    """[n, count] near rows. Each is compared only with those that lie near its own landmark."""
+    rows, landmarks = len(points), _landmarks(points)
+    cells = _search(points, landmarks, min(_PROBES, len(landmarks)), len(landmarks))
+    members_by_cell = _grouped(cells[:, 0], len(landmarks))
+    # Going column by column puts first the rows to which a landmark is nearer.
+    nearby_by_cell = _grouped(cells.T.ravel(), len(landmarks))
+    nearest = np.empty((rows, count), np.int32)
+    for members, entries in zip(members_by_cell, nearby_by_cell, strict=True):
+        nearby = entries % rows if len(entries) >= count else np.arange(rows)
+        # A cell that is too full is searched in parts, each of which is compared with itself.
+        for start in range(0, len(members), _COMPARED_ROWS):
+            queries = members[start : start + _COMPARED_ROWS]
+            compared = np.roll(nearby, -start)[:_COMPARED_ROWS]
+            best = _search(points[queries], points[compared], count, _COMPARED_ROWS)
+            nearest[queries] = compared[best]
+    return nearest
 
 
 def _with_ties_broken(points: np.ndarray) -> np.ndarray:
@@ -60,11 +66,12 @@ def _with_ties_broken(points: np.ndarray) -> np.ndarray:
 
 
 def _landmarks(points: np.ndarray) -> np.ndarray:
-    """A few rounds of k-means on a sample."""
+    """The centres that a few rounds of k-means find in a sample."""
     count = min(len(points) // _ROWS_PER_LANDMARK, _MOST_LANDMARKS)
-    sample = points[np.random.default_rng(0).choice(len(points), 40 * count, replace=False)]
+    generator = np.random.default_rng(0)
+    sample = points[generator.choice(len(points), _SAMPLE_PER_LANDMARK * count, replace=False)]
     landmarks = sample[:count]
-    for _ in range(5):
+    for _ in range(_K_MEANS_ROUNDS):
         cells = _search(sample, landmarks, 1, count)[:, 0]
         sums = landmarks.copy()
         np.add.at(sums, cells, sample)
@@ -73,6 +80,7 @@ def _landmarks(points: np.ndarray) -> np.ndarray:
 
 
 def _grouped(cells: np.ndarray, count: int) -> list[np.ndarray]:
+    """For each of `count` cells, the indices at which it occurs."""
     ends = np.cumsum(np.bincount(cells, minlength=count))
     return np.split(np.argsort(cells, kind="stable"), ends[:-1])
 
@@ -94,5 +102,6 @@ def _search(queries: np.ndarray, points: np.ndarray, count: int, size: int) -> n
 
 @functools.partial(jax.jit, static_argnums=3)
 def _nearest(queries: jax.Array, points: jax.Array, offsets: jax.Array, count: int) -> jax.Array:
+    # ‖q − p‖² is smallest where q·p − ‖p‖²/2 is largest.
     closeness = jnp.matmul(queries, points.T, precision="highest") - offsets[None]
     return jax.lax.top_k(closeness, count)[1]

@@ -1,25 +1,30 @@
-"""What is learned from the inputs alone: coordinates for the networks, and for the neighbours."""
+"""What is learned from the inputs alone: features for the networks, and views for the graphs."""
 
 import dataclasses
 import functools
 import math
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple
 
 import jax
 import numpy as np
 from scipy.linalg import block_diag
-from sklearn.utils.extmath import randomized_svd
 
 from cll_jax.auto.features import image_features
 from cll_jax.auto.features.projected import Projected
+from cll_jax.auto.sampling import sample_rows
+from cll_jax.auto.tuning import TUNING, Tuning
+from cll_jax.inputs.reduction import COMPONENTS, truncated_svd
 from cll_jax.inputs.rows import Rows
+from cll_jax.maths.types import Array
 from cll_jax.training.predictor import Predictor
 
-_COMPONENTS, _GRAPH_COMPONENTS = 256, 128
+# Principal axes come from a sample of at most this many rows and values, and filters from this
+# many images.
 _SAMPLE_ROWS, _SAMPLE_VALUES = 20_000, 40_000_000
 _FILTER_IMAGES = 500
-_BATCH_ROWS, _BATCH_VALUES = 64, 2**22
+# One compiled call takes at most this many images or flat rows, and this many values.
+_BATCH_IMAGES, _BATCH_ROWS, _BATCH_VALUES = 64, 1024, 2**22
 
 
 @dataclasses.dataclass(frozen=True)
@@ -27,96 +32,118 @@ class Representation:
     """The rows in fewer coordinates.
 
     Attributes:
-        z: [n, width] inputs of the networks.
-        views: for each part of a row, [n, d] points that are near where rows are alike.
-        fixed: the arrays of `Projected` that give z; None if z is the inputs as they are.
-        has_columns: some part is a table's columns, where nearness may mean little.
+        features: [n, width] inputs of the networks.
+        views: for each block of a row, [n, d] points that are near where rows are alike.
+        fixed: the arrays of `Projected` that give the features, or None if they are the inputs.
+        has_columns: whether some block is a table's columns, where nearness may mean little.
     """
 
-    z: np.ndarray
+    features: np.ndarray
     views: list[np.ndarray]
     fixed: dict[str, np.ndarray] | None
     has_columns: bool
 
     def on_inputs(self, head: Predictor) -> Predictor:
-        """The predictor of the original inputs, from one of z."""
+        """The predictor of the original inputs, from one of the features."""
         if self.fixed is None:
             return head
-        module = Projected(len(head.offsets), getattr(head.module, "hidden", 0), self.z.shape[1])
-        own = {"params": {"head": head.weights["params"]}, "collections": {"fixed": self.fixed}}
-        return dataclasses.replace(head, module=module, weights=head.weights | own)
+        hidden = getattr(head.module, "hidden", 0)
+        module = Projected(len(head.offsets), hidden, self.features.shape[1])
+        weights = {"params": {"head": head.weights["params"]}, "collections": {"fixed": self.fixed}}
+        return dataclasses.replace(head, module=module, weights=head.weights | weights)
 
 
-def represent(inputs: Rows) -> Representation:
-    """Narrow columns stay as they are; all else becomes its half-whitened principal components."""
+class _Block(NamedTuple):
+    """The map (x − centre) @ axes for one block of a row.
+
+    `deviations` are those of the principal axes, and None for columns that stay as they are.
+    """
+
+    kind: str
+    centre: np.ndarray
+    axes: np.ndarray
+    deviations: np.ndarray | None
+
+
+def represent(inputs: Rows, tuning: Tuning = TUNING) -> Representation:
+    """Narrow columns stay as they are. All else becomes its half-whitened principal components."""
     shape, fixed = inputs.shape[1:], {}
-    if image := image_features.is_image(shape):
+    if is_image := image_features.is_image(shape):
         images = inputs[_sample(len(inputs), _FILTER_IMAGES, math.prod(shape))]
         fixed["filters"] = image_features.learn_filters(images)
-    features = functools.partial(_features, fixed)
-    width = _mapped(features, inputs, np.arange(1)).shape[1]
-    blocks = inputs.blocks or (("image" if image else "columns", width),)
-    sample = _mapped(features, inputs, _sample(len(inputs), _SAMPLE_ROWS, width))
-    parts = np.split(sample, np.cumsum([size for _, size in blocks])[:-1], axis=1)
-    kept = [kind == "columns" and size <= _COMPONENTS for kind, size in blocks]
-    centres, axes, spreads = zip(*map(_axes, parts, kept), strict=True)
-    fixed |= {"centre": np.hstack(centres)[None], "projection": block_diag(*axes)}
-    z = project(inputs, fixed)
+    describe = functools.partial(_flat_description, fixed)
+    width = _in_batches(describe, inputs, np.arange(1)).shape[1]
+    kinds, widths = zip(
+        *inputs.blocks or [("image" if is_image else "columns", width)], strict=True
+    )
+    sample = _in_batches(describe, inputs, _sample(len(inputs), _SAMPLE_ROWS, width))
+    blocks = list(map(_fit_block, kinds, _split(sample, widths)))
+    fixed["centre"] = np.hstack([block.centre for block in blocks])[None]
+    fixed["projection"] = block_diag(*(block.axes for block in blocks))
 
-    views = []
-    own_parts = np.split(z, np.cumsum([len(spread) for spread in spreads])[:-1], axis=1)
-    for (kind, _), as_given, own, spread in zip(blocks, kept, own_parts, spreads, strict=True):
-        if not as_given:
-            # An encoder has already weighed its directions, so their whitening is undone.
-            own = own[:, :_GRAPH_COMPONENTS]
-            own = own * np.sqrt(spread[:_GRAPH_COMPONENTS]) if kind == "embedding" else own
-            own = own / np.maximum(np.linalg.norm(own, axis=1, keepdims=True), 1e-12)
-        views.append(own)
-    has_columns = any(kind == "columns" for kind, _ in blocks)
-    return Representation(z, views, None if all(kept) else fixed, has_columns)
+    features = project(inputs, fixed)
+    parts = _split(features, [block.axes.shape[1] for block in blocks])
+    views = [_view(block, part, tuning) for block, part in zip(blocks, parts, strict=True)]
+    unchanged = all(block.deviations is None for block in blocks)
+    return Representation(features, views, None if unchanged else fixed, "columns" in kinds)
 
 
 def project(inputs: Rows, fixed: dict[str, np.ndarray]) -> np.ndarray:
-    """The [n, width] coordinates that `Projected` gives its head."""
+    """The [n, width] features that `Projected` gives its head."""
     placed = jax.device_put(fixed)
 
-    def coordinates(x: np.ndarray) -> jax.Array:
-        return _project(_features(placed, x), placed["centre"], placed["projection"])
+    def features(x: np.ndarray) -> jax.Array:
+        return _project(_flat_description(placed, x), placed["centre"], placed["projection"])
 
-    return _mapped(coordinates, inputs, np.arange(len(inputs)))
-
-
-def _features(fixed: dict[str, Any], x: np.ndarray) -> Any:
-    return _describe(x, fixed["filters"]) if "filters" in fixed else x.reshape(len(x), -1)
+    return _in_batches(features, inputs, np.arange(len(inputs)))
 
 
-def _axes(sample: np.ndarray, as_given: bool) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The centre, the [d, m] map to coordinates of mean variance 1, and the axes' spreads."""
+def _fit_block(kind: str, sample: np.ndarray) -> _Block:
+    """Each principal axis is divided by the root of its deviation, for a mean variance of 1."""
     width = sample.shape[1]
-    if as_given:
-        return np.zeros(width, np.float32), np.eye(width, dtype=np.float32), np.ones(width)
+    if kind == "columns" and width <= COMPONENTS:
+        return _Block(kind, np.zeros(width, np.float32), np.eye(width, dtype=np.float32), None)
     centre = sample.mean(0)
-    rank = min(_COMPONENTS, *sample.shape)
-    _, spreads, axes = randomized_svd(sample - centre, rank, n_iter=3, random_state=0)
-    spreads /= math.sqrt(len(sample))
-    spreads = np.maximum(spreads, 1e-3 * spreads[0] or 1)
-    return centre, axes.T / np.sqrt(spreads * spreads.mean()), spreads
+    singular_values, axes = truncated_svd(sample - centre)
+    deviations = singular_values / math.sqrt(len(sample))
+    deviations = np.maximum(deviations, 1e-3 * deviations[0] or 1)
+    return _Block(kind, centre, axes / np.sqrt(deviations * deviations.mean()), deviations)
 
 
-def _sample(rows: int, most: int, values: int) -> np.ndarray:
-    size = min(rows, most, max(_COMPONENTS, _SAMPLE_VALUES // values))
-    return np.sort(np.random.default_rng(0).choice(rows, size, replace=False))
+def _view(block: _Block, features: np.ndarray, tuning: Tuning) -> np.ndarray:
+    """Columns as they are, and principal components at length 1, so that their angles count."""
+    if block.deviations is None:
+        return features
+    points = features[:, : tuning.graph_components]
+    if block.kind == "embedding":
+        # An encoder has already weighed its directions, so their whitening is undone.
+        points = points * np.sqrt(block.deviations[: tuning.graph_components])
+    return points / np.maximum(np.linalg.norm(points, axis=1, keepdims=True), 1e-12)
 
 
-def _mapped(function: Callable[[np.ndarray], Any], inputs: Rows, rows: np.ndarray) -> np.ndarray:
+def _flat_description(fixed: Mapping[str, Array], x: np.ndarray) -> Array:
+    return _describe_images(x, fixed["filters"]) if "filters" in fixed else x.reshape(len(x), -1)
+
+
+def _split(values: np.ndarray, widths: Sequence[int]) -> list[np.ndarray]:
+    return np.split(values, np.cumsum(widths)[:-1], axis=1)
+
+
+def _sample(rows: int, most: int, width: int) -> np.ndarray:
+    return sample_rows(rows, min(most, max(COMPONENTS, _SAMPLE_VALUES // width)))
+
+
+def _in_batches(
+    function: Callable[[np.ndarray], Array], inputs: Rows, rows: np.ndarray
+) -> np.ndarray:
     """Applies a function to batches of one size, so that it compiles once."""
-    most = _BATCH_ROWS if len(inputs.shape) > 2 else 16 * _BATCH_ROWS
+    most = _BATCH_IMAGES if len(inputs.shape) > 2 else _BATCH_ROWS
     size = int(np.clip(_BATCH_VALUES // math.prod(inputs.shape[1:]), 1, most))
     batches = (np.resize(rows[start : start + size], size) for start in range(0, len(rows), size))
     return np.concatenate([np.asarray(function(inputs[batch])) for batch in batches])[: len(rows)]
 
 
-_describe = jax.jit(image_features.describe)
+_describe_images = jax.jit(image_features.describe)
 
 
 @jax.jit

@@ -30,18 +30,27 @@ def test_an_edge_fills_the_histogram_of_its_own_direction():
 
 def test_narrow_columns_stay_as_they_are():
     x = np.random.default_rng(0).normal(size=(40, 5)).astype(np.float32)
-    found = represent(as_rows(x))
-    assert found.fixed is None and np.allclose(found.z, x) and np.allclose(found.views[0], x)
+    representation = represent(as_rows(x))
+    assert (
+        representation.fixed is None
+        and np.allclose(representation.features, x)
+        and np.allclose(representation.views[0], x)
+    )
 
 
 def test_an_embedding_is_half_whitened_and_its_neighbours_go_by_angle():
     generator = np.random.default_rng(0)
     x = np.hstack([generator.normal(size=(4000, 2)), generator.normal(size=(4000, 3)) * [9, 3, 1]])
-    found = represent(as_rows(x, (("columns", 2), ("embedding", 3))))
-    assert np.allclose(found.z[:, :2], x[:, :2], atol=1e-6)
-    assert np.allclose(found.z[:, 2:].var(0), np.array([9, 3, 1]) * 3 / 13, rtol=0.05)
+    representation = represent(as_rows(x, (("columns", 2), ("embedding", 3))))
+    assert np.allclose(representation.features[:, :2], x[:, :2], atol=1e-6)
+    assert np.allclose(
+        representation.features[:, 2:].var(0), np.array([9, 3, 1]) * 3 / 13, rtol=0.05
+    )
     centred = (x[:, 2:] - x[:, 2:].mean(0))[:20]
-    unit, view = centred / np.linalg.norm(centred, axis=1, keepdims=True), found.views[1][:20]
+    unit, view = (
+        centred / np.linalg.norm(centred, axis=1, keepdims=True),
+        representation.views[1][:20],
+    )
     assert np.allclose(view @ view.T, unit @ unit.T, atol=1e-4)
 
 
@@ -49,10 +58,10 @@ def test_an_embedding_is_half_whitened_and_its_neighbours_go_by_angle():
 def test_the_final_network_computes_what_its_head_was_trained_on(shape):
     generator = np.random.default_rng(0)
     inputs = as_rows(generator.random((30, *shape)))
-    found = represent(inputs)
+    representation = represent(inputs)
     layer = {"kernel": generator.normal(size=(2, 30)), "bias": np.zeros(2)}
     weights = {"params": {"Dense_0": layer}, "collections": {}, "method": None}
     head = Predictor(Linear(2), None, Assumptions.of(1 - np.eye(2)), weights, np.zeros(2))
-    log_p = found.on_inputs(head).log_probabilities(inputs)
-    logits = found.z @ layer["kernel"].T
+    log_p = representation.on_inputs(head).log_probabilities(inputs)
+    logits = representation.features @ layer["kernel"].T
     assert np.allclose(log_p[:, 0] - log_p[:, 1], logits[:, 0] - logits[:, 1], atol=2e-3)

@@ -1,0 +1,172 @@
+"""Complementary labels whose chances depend on the row's class alone.
+
+    P(label j | class i) = T_ij ∝ ((1 − ε_i)·T̂_ij + ε_i/K)·exp(u_j + v_ij)
+
+T̂ is the matrix that the user assumes, ε_i the share of random labels in class i, u_j a liking for
+label j, and v_ij any further bias. The last two are 0 if the user has given T̂ as known.
+"""
+
+import math
+from typing import NamedTuple, Self
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from scipy.special import logit
+
+from cll_jax.auto.label_models.contract import LabelModel, Revision, Start, centred
+from cll_jax.auto.priors import log_none_or_large, log_normal
+from cll_jax.auto.tuning import Tuning
+from cll_jax.labels.statements import Labels
+from cll_jax.maths.evidence import bias_test, count_table
+from cll_jax.maths.types import Array, Scalar
+from cll_jax.training.choices import Choices
+
+# The fit starts from a noise of 27%, from where it can move either way.
+_FIRST_NOISE_LOGIT = -1.0
+# The noise logit is known to about ±1 from this many labels, which sets its step size.
+_LABELS_TO_SEE_NOISE = 2000
+
+
+class Params(NamedTuple):
+    """The departures from T̂. All but the first are measured in `ByClass.cell_error`."""
+
+    noise_logit: Array  # a scalar, shared by the classes
+    class_noise: Array  # [K], added to it
+    label_bias: Array  # [K], u
+    cell_bias: Array  # [K, K], v
+
+
+class ByClass(LabelModel):
+    """Noisy and perhaps biased complementary labels.
+
+    Attributes:
+        t_hat: [K, K], the assumed matrix.
+        may_be_biased: whether T may depart from T̂ by more than uniform noise.
+        shown_biased: whether a significance test has shown that it does.
+        cell_error: about the standard error of log T in one cell, or 0 if T̂ is known.
+    """
+
+    t_hat: np.ndarray
+    may_be_biased: bool
+    shown_biased: bool = False
+    cell_error: Scalar = 0.0
+
+    @classmethod
+    def assuming(cls, choices: Choices, tuning: Tuning) -> Self:
+        return cls(tuning, np.asarray(choices.assumptions.t_hat), not choices.transition_known)
+
+    def observe(self, labels: Labels) -> np.ndarray:
+        """[n, K] counts, scaled so that a row's commonest label counts once.
+
+        Repeats on one row are seldom independent, so they only say which of its labels to trust.
+        """
+        return labels.counts / np.maximum(labels.counts.max(1, keepdims=True), 1)
+
+    def log_matrix(self, params: Params) -> jax.Array:
+        """[K, K] log T."""
+        limit, slope = self.tuning.class_noise_limit, self.tuning.class_noise_slope
+        class_unit = slope * self.cell_error / (1 + slope / limit * self.cell_error)
+        noise = jax.nn.sigmoid(params.noise_logit + class_unit * params.class_noise)[:, None]
+        noisy = (1 - noise) * self.t_hat + noise / len(self.t_hat)
+        return jax.nn.log_softmax(jnp.log(noisy + 1e-8) + self._log_bias(params))
+
+    def log_evidence(
+        self, params: Params, observed: jax.Array, noise_floor: float = 0.0
+    ) -> jax.Array:
+        # Taken relative to a random label, the sum over many rows stays within float32's digits.
+        log_ratios = self.log_matrix(params) + math.log(len(self.t_hat))
+        if noise_floor:
+            log_ratios = jnp.log((1 - noise_floor) * jnp.exp(log_ratios) + noise_floor)
+        return observed @ log_ratios.T
+
+    def log_prior(self, params: Params) -> jax.Array:
+        tuning = self.tuning
+        class_noise, label_bias, cell_bias = (
+            log_none_or_large(effects, tuning.effect_sparsity)
+            for effects in (params.class_noise, params.label_bias, params.cell_bias)
+        )
+        noise = log_normal(params.noise_logit - tuning.noise_logit_mean, tuning.noise_logit_scale)
+        shown_bias = log_normal(self._log_bias(params), tuning.bias_prior_scale)
+        return (
+            noise + class_noise + jnp.where(self.shown_biased, shown_bias, label_bias + cell_bias)
+        )
+
+    def signal(self, observed: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """E[label | x] = Tᵀp(x), so centred labels are decoded by a damped inverse of T̂.
+
+        Subtracting each label's frequency keeps noise and bias from favouring a class. Where there
+        may be bias, a label also counts for more the rarer it is.
+        """
+        departures, frequencies = centred(observed, weights)
+        if self.may_be_biased:
+            expected = self.t_hat.mean(0)
+            departures *= expected / np.maximum(
+                frequencies, expected / self.tuning.largest_correction
+            )
+        return departures @ _damped_inverse(self.t_hat)
+
+    def init(self, observed: np.ndarray, weights: np.ndarray, predictions: np.ndarray) -> Start:
+        size, count = len(self.t_hat), max(float(weights @ observed.sum(1)), 1.0)
+        cell_error = size / math.sqrt(count + size**2) if self.may_be_biased else 0.0
+        p_value, *_ = bias_test(predictions, observed > 0, self.t_hat)
+        shown_biased = self.may_be_biased and p_value < self.tuning.bias_alarm
+        cell_bias = np.zeros((size, size))
+        if shown_biased:
+            table = count_table(predictions, observed) + 1
+            cell_bias = np.log(table / table.mean(1, keepdims=True)) / cell_error
+            np.fill_diagonal(cell_bias, 0)
+        noise_step = (1 + count / _LABELS_TO_SEE_NOISE) ** -0.5
+        return Start(
+            self.replace(shown_biased=shown_biased, cell_error=cell_error),
+            Params(np.array(_FIRST_NOISE_LOGIT), np.zeros(size), np.zeros(size), cell_bias),
+            (noise_step, 1.0, 1.0, 1.0),
+        )
+
+    def with_noise(self, params: Params, rate: float) -> Params:
+        return params._replace(
+            noise_logit=np.array(logit(rate), np.float32),
+            class_noise=np.zeros_like(params.class_noise),
+        )
+
+    def revise(
+        self, observed: np.ndarray, fold_weights: np.ndarray, predictions: np.ndarray
+    ) -> Revision | None:
+        """Gives up bias where it has explained away a very common class.
+
+        Such a class is hardly ever named, which looks like a dislike of its label. The sign of
+        that mistake is that always predicting it would contradict far fewer labels.
+        """
+        named = observed > 0
+        contradicted = named[np.arange(len(named)), predictions].sum()
+        fewest = named.sum(0).min()
+        margin = self.tuning.common_class_errors * math.sqrt(contradicted + fewest)
+        enough = max(self.tuning.common_class_ratio * fewest, fewest + margin)
+        if self.shown_biased or contradicted <= enough:
+            return None
+        class_counts = np.maximum(fold_weights @ observed @ np.linalg.inv(self.t_hat), 1)
+        class_prior = class_counts / class_counts.sum(1, keepdims=True)
+        return Revision(self.replace(may_be_biased=False), class_prior)
+
+    def _log_bias(self, params: Params) -> jax.Array:
+        """[K, K] u_j + v_ij. A column holds K cells, so u is known √K times better than v."""
+        label_bias = params.label_bias[None] / math.sqrt(len(self.t_hat))
+        return jnp.asarray(self.cell_error * (label_bias + params.cell_bias))
+
+
+def exact_log_evidence(counts: np.ndarray, matrix: np.ndarray) -> np.ndarray:
+    """[n, K] Σ_j counts_j·log T[y, j] for a T that is taken as it is: its zeros give −inf."""
+    evidence = counts @ np.log(np.where(matrix > 0, matrix, 1)).T
+    evidence[counts.astype(np.float32) @ (matrix == 0).T > 0] = -np.inf
+    return evidence
+
+
+def _damped_inverse(t_hat: np.ndarray) -> np.ndarray:
+    """[K labels, K classes]: a ridge inverse of T̂, which is −I on centred uniform labels."""
+    size = len(t_hat)
+    label_deviations = np.sqrt(np.maximum(t_hat.mean(0), 1e-3 / size))
+    contrasts = (t_hat - t_hat.mean(0)) / label_deviations
+    gram = contrasts @ contrasts.T
+    damping = np.trace(gram) / (size - 1)
+    inverse = np.linalg.solve(gram + damping * np.eye(size), contrasts / label_deviations).T
+    return 2 * damping * inverse * (size - 1) / size

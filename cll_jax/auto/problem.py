@@ -1,0 +1,98 @@
+"""What a candidate is given, and what it gives back.
+
+Scores are [n, folds + 1, K] throughout: without each fold's labels, and last with all of them.
+"""
+
+import dataclasses
+import functools
+
+import numpy as np
+
+from cll_jax.auto.features.graph import Graph
+from cll_jax.auto.label_models import LabelModel
+from cll_jax.auto.networks import FoldModels, Networks
+from cll_jax.auto.tuning import Tuning
+from cll_jax.labels.statements import Labels
+from cll_jax.training.choices import Choices
+
+
+@dataclasses.dataclass(frozen=True)
+class Problem:
+    """The n rows that the candidates score, which are all the rows unless memory forbids it.
+
+    Attributes:
+        features: [n, d].
+        graphs: for each part of a row, a random walk between rows that are alike in it.
+        has_columns: whether some part is a table's columns, where nearness may mean little.
+        labels: what was said about these rows.
+        fold_of: [n], each row's fold, or −1 if it has no label.
+        label_models: how those labels arise.
+        networks: trains on every row of the data, also on those beyond these n.
+        rows: [n], the places of these rows among all.
+    """
+
+    features: np.ndarray
+    graphs: list[Graph]
+    has_columns: bool
+    labels: Labels
+    fold_of: np.ndarray
+    label_models: tuple[LabelModel, ...]
+    networks: Networks
+    rows: np.ndarray
+    choices: Choices
+    tuning: Tuning
+
+    @functools.cached_property
+    def fold_weights(self) -> np.ndarray:
+        """[folds + 1, n], the rows' weights without each fold, and last with all."""
+        folds = np.arange(self.networks.crossfit.folds + 1)
+        return self.labels.weights * (self.fold_of != folds[:, None])
+
+    @functools.cached_property
+    def signal(self) -> np.ndarray:
+        """[n, folds + 1, K], what each row's own labels say for each class, with mean 0."""
+        shape = len(self.labels), len(self.fold_weights), len(self.labels.classes)
+        signal = np.zeros(shape, np.float32)
+        for model in self.label_models:
+            observed = model.observe(self.labels)
+            for fold, weights in enumerate(self.fold_weights):
+                signal[:, fold] += model.signal(observed, weights)
+        return signal
+
+    @property
+    def class_prior(self) -> np.ndarray:
+        """[folds + 1, K], the class shares that the user has given, or else equal ones."""
+        return np.tile(self.choices.assumptions.class_shares, (len(self.fold_weights), 1))
+
+
+@dataclasses.dataclass(frozen=True)
+class Proposal:
+    """One set of scores for the blend to weigh.
+
+    Attributes:
+        description: where they come from, in words for a report.
+        scores: [n, folds + 1, K], centred and of variance 1, so that weights can be compared.
+        prior_weight: their weight until labels say otherwise.
+        comparisons: how many sets of scores were judged on held-out labels for this one, itself
+            included. The report widens its interval by the total.
+        graph: the index of the graph that they were pooled over, if any.
+        votes: [n, folds + 1, K] soft assignments of rows to classes, if the scores are such. They
+            tell the blend how large the classes are, and how distinct.
+        models: the networks that gave them, if any, which may be kept in place of the student.
+    """
+
+    description: str
+    scores: np.ndarray
+    prior_weight: float
+    comparisons: int = 1
+    graph: int | None = None
+    votes: np.ndarray | None = None
+    models: FoldModels | None = None
+
+
+def standardised(scores: np.ndarray) -> np.ndarray:
+    """Each fold's scores, centred over rows and over classes, and scaled to a variance of 1."""
+    scores = scores - scores.mean(0, dtype=np.float64).astype(np.float32)
+    scores -= scores.mean(2, keepdims=True)
+    scores /= np.maximum(np.sqrt(np.square(scores).mean(2).mean(0)), 1e-6)[:, None]
+    return scores

@@ -1,0 +1,162 @@
+"""Every number that shapes what `auto` learns, with the reason for it.
+
+They were chosen together on development data, which the manual lists, and not derived. An ablation
+is one `replace`: `Learner(inputs, dataclasses.replace(TUNING, vote_weight=0))` has no vote.
+
+Numbers that only bound memory or compiling stand beside the code that they bound. Those of
+`features/image_features.py` stay there too, because stored models depend on them.
+"""
+
+import dataclasses
+
+
+@dataclasses.dataclass(frozen=True)
+class Tuning:
+    """The numbers of `auto`. A candidate whose prior weight is 0 is left out."""
+
+    # ---- Features and the graph
+
+    # Wide inputs are reduced to 256 principal components, as in `inputs/reduction.py`. Distances
+    # use only this many, because the weakest components add more noise than likeness.
+    graph_components: int = 128
+    # A row joins this many nearest rows: enough to connect a class, and few enough to stay in it.
+    neighbours: int = 15
+    # A small table needs this many rows for each neighbour, or they would span several classes.
+    rows_per_neighbour: int = 8
+    # No row keeps more edges than this, so that a hub cannot tie the classes together.
+    most_edges: int = 24
+
+    # ---- Pooled labels and ridge regressions
+
+    # These pair a walk's length with its prior weight. Short walks pool too few labels and long
+    # ones cross between classes, so the middle lengths start highest.
+    walk_weights: tuple[tuple[int, float], ...] = (
+        (2, 0.3),
+        (4, 0.5),
+        (8, 1.0),
+        (16, 1.0),
+        (32, 1.0),
+        (64, 0.5),
+        (128, 0.3),
+    )
+    # A walk needs this many rows for each of its steps, or it would only average the whole table.
+    rows_per_walk_step: int = 4
+    # A walk up to this length is averaged with one a step longer, since a short walk of even
+    # length all but misses the very nearest neighbours.
+    longest_short_walk: int = 4
+    # The regressions keep about this many directions. Few labels support only the first.
+    ridge_ranks: tuple[int, ...] = (4, 16, 64)
+    # A regression starts low because classes are seldom linear in the features.
+    ridge_weight: float = 0.25
+
+    # ---- The neighbours' vote
+
+    # The vote already combines the other candidates, so it starts at about their total weight.
+    vote_weight: float = 6.0
+    # Neighbours pull harder than a row's blended scores, so that a cluster settles on one class.
+    vote_score_pull: float = 2.0
+    vote_neighbour_pull: float = 6.0
+    # In each round, votes travel this many steps along the graph, past a row's own near copies.
+    vote_steps: int = 6
+    # In the first rounds classes are held to their prior, so that biased labels cannot hide one.
+    vote_held_rounds: int = 4
+    # In the rest the hold is loosened to this exponent, so that classes take their clusters' size.
+    vote_free_rounds: int = 5
+    vote_loose_hold: float = 0.6
+
+    # ---- Networks: the fitted candidates and the student
+
+    # A fitted model starts like one good walk, and has to earn more from held-out labels.
+    fitted_weight: float = 1.0
+    # These are precisions of a Gaussian prior on the weights, tried from the strongest. Weight
+    # decay is the precision divided by the rows, so that it fades as labels accumulate.
+    fitted_precisions: tuple[float, ...] = (8.0, 2.0, 0.5, 0.1)
+    # A precision ends that search if it loses this many nats a label, divided by K. A smaller loss
+    # does not, since the strongest prior can leave a network at zero.
+    fitted_search_margin: float = 1e-3
+    # Fitted models take this share of labels to be random, which bounds what a wrong one costs.
+    # The first blend's own estimate would also count its errors as noise.
+    fitted_noise: float = 0.15
+    # A fitted model may replace the student if it has this share of the blend's weight, because a
+    # model that is most of its teacher can only lose by being copied.
+    replacing_share: float = 0.5
+    # The student's targets are smooth already, so one moderate prior serves all data.
+    student_precision: float = 1.0
+    # One hidden layer of this width can copy the teacher, and trains in seconds on a CPU.
+    hidden_units: int = 128
+    batch_size: int = 128
+    # Training lasts this many epochs, but small tables need a least number of steps to converge,
+    # and large ones are done after the larger of the most steps and the fewest epochs.
+    epochs: int = 30
+    fewest_steps: int = 480
+    most_steps: int = 3200
+    fewest_epochs: int = 3
+    # This is Adam's first rate for inputs up to that width. Adam moves every weight equally far, so
+    # the rate falls with the root of any greater width to move the logits at the same pace.
+    learning_rate: float = 0.03
+    learning_rate_width: int = 16
+    # Weight decay reaches every parameter. Scaled up by this, the classes' offsets hardly feel it.
+    offset_gain: float = 2.0
+    # Networks take at least this share of labels to be random, so none rules out a class for good.
+    noise_floor: float = 0.01
+
+    # ---- Label models
+
+    # The logit of the share of random labels has a wide prior round 18%. Labels cannot tell their
+    # own errors from the model's, so a centre of 0 would make an unsure model of every noisy set.
+    noise_logit_mean: float = -1.5
+    noise_logit_scale: float = 2.0
+    # A class's own noise logit moves by up to this much a unit where labels are few, and by this
+    # multiple of a cell's standard error where they are many.
+    class_noise_limit: float = 2.0
+    class_noise_slope: float = 6.0
+    # Labels count as biased below this p-value. It is small since a false alarm frees K² numbers.
+    bias_alarm: float = 0.001
+    # Proven bias has this prior deviation in log T. It must be cheap, or the blend would explain
+    # the labels with vague probabilities instead.
+    bias_prior_scale: float = 1.0
+    # Unproven effects have a heavy-tailed prior of this strength, under which those no larger than
+    # their standard error vanish and the rest stay.
+    effect_sparsity: float = 4.0
+    # A rare label counts for more in pooling, but at most this many times, or its noise would rule.
+    largest_correction: float = 3.0
+    # Bias is given up if always predicting one class contradicts this many times fewer labels, and
+    # by this many standard errors. The bias was then a very common class that is seldom named.
+    common_class_ratio: float = 2.0
+    common_class_errors: float = 3.0
+    # This share of known classes is taken to be random, so that one slip cannot bend the model.
+    known_noise: float = 0.02
+
+    # ---- The blend
+
+    # These are prior deviations, in logarithms, of each weight against the others and of their
+    # total. The total is tighter because weak labels say almost nothing of how sure to be.
+    weight_prior_scale: float = 0.8
+    total_weight_prior_scale: float = 0.3
+    # This is the prior deviation of a class's offset, which lets its odds double or halve freely.
+    offset_prior_scale: float = 0.7
+    # These are concentrations, for each class, of the Dirichlet prior on the class shares. A guess
+    # yields to a few hundred labels, and shares that the user gives hardly yield at all.
+    guessed_concentration: float = 10.0
+    given_concentration: float = 500.0
+    # The prior weights are scaled to give the predicted class this mean probability, until a vote
+    # gives an estimate. That is capped, since agreement alone never proves a prediction right.
+    first_confidence: float = 0.8
+    most_confidence: float = 0.98
+    # Whatever the confidence, the prior's logits have a deviation in this range, so that the blend
+    # starts neither blind to its candidates nor deaf to the labels.
+    logit_deviations: tuple[float, float] = (0.3, 5.0)
+    # Up to this many labelled rows, the blend is fitted again without each fold. With more, its few
+    # parameters gain too little from seeing a fold to matter.
+    refitted_rows: int = 5_000
+
+    # ---- Calibration
+
+    # This is the prior deviation of the logarithm of the inverse temperature. It is tight because
+    # noisy labels would be explained as well by any temperature and a matching noise rate.
+    temperature_prior_scale: float = 0.15
+    # The prior's centre may lower the inverse temperature to this, and never raises it above 1.
+    lowest_inverse_temperature: float = 0.05
+
+
+TUNING = Tuning()

@@ -1,0 +1,38 @@
+"""What must hold for every candidate."""
+
+import numpy as np
+import pytest
+
+from cll_jax._base.progress import quietly
+from cll_jax.auto.candidates import CANDIDATES
+from cll_jax.auto.teacher import teach
+from cll_jax.labels.statements import Labels
+
+UNIFORM = (1 - np.eye(4)) / 3
+
+
+@pytest.mark.parametrize("candidate", CANDIDATES, ids=lambda candidate: candidate.name)
+def test_scores_know_the_classes_and_never_their_own_folds_labels(
+    candidate, pose, draw_labels, blobs
+):
+    x, y = blobs["x_train"], blobs["y_train"]
+    labels = draw_labels(y, UNIFORM)
+    # Held-out labels may choose a setting, so the one setting that they would choose is given.
+    problem = pose(x, labels, weight_decay=0.01, epochs=10)
+    before = [other for other in CANDIDATES if other.stage < candidate.stage]
+    earlier = teach(problem, before, quietly) if before else None
+    counts = np.where(problem.fold_of[:, None] == 0, np.eye(4)[3], labels.counts)
+    changed = pose(x, Labels.from_counts(labels.classes, counts), weight_decay=0.01, epochs=10)
+
+    proposals, after = (list(candidate.propose(p, earlier, quietly)) for p in (problem, changed))
+    assert proposals
+    for proposal, other in zip(proposals, after, strict=True):
+        scores = proposal.scores
+        assert scores.shape == (600, 6, 4) and scores.dtype == np.float32
+        assert proposal.prior_weight > 0 and proposal.comparisons >= 1 and proposal.description
+        assert np.allclose(scores.mean(0), 0, atol=1e-4) and np.allclose(
+            scores.mean(2), 0, atol=1e-4
+        )
+        assert np.allclose(scores.var((0, 2)), 1, atol=1e-3)
+        assert np.mean(scores[np.arange(600), problem.fold_of].argmax(1) == y) > 0.8
+        assert np.allclose(scores[:, 0], other.scores[:, 0], atol=1e-4)

@@ -1,0 +1,42 @@
+import dataclasses
+
+import numpy as np
+
+from cll_jax._base.progress import quietly
+from cll_jax.auto.candidates import CANDIDATES, fitted, ridge, vote
+from cll_jax.auto.teacher import teach
+
+UNIFORM = (1 - np.eye(4)) / 3
+FIRST_STAGE = [candidate for candidate in CANDIDATES if candidate.stage == 0]
+
+
+def test_ridge_against_the_normal_equations():
+    generator = np.random.default_rng(0)
+    x, signal = generator.normal(size=(50, 3)) * [3, 2, 1] + 5, generator.normal(size=(50, 1, 2))
+    signal -= signal.mean(0)
+    centred = x - x.mean(0)
+    gram = centred.T @ centred
+    damped = gram + np.linalg.eigvalsh(gram)[0] * np.eye(3)
+    (scores,) = ridge.regress(x, signal, (4, 16))
+    expected = centred @ np.linalg.solve(damped, centred.T @ signal[:, 0])
+    assert np.allclose(scores[:, 0], expected, atol=1e-5)
+
+
+def test_the_vote_takes_the_graph_that_knows_wherever_its_proposals_stand(pose, draw_labels, blobs):
+    y = blobs["y_train"]
+    x = np.hstack([np.random.default_rng(0).normal(size=(600, 4)), blobs["x_train"][:, :4]])
+    problem = pose(x, draw_labels(y, UNIFORM), blocks=(("columns", 4), ("columns", 4)))
+    earlier = teach(problem, FIRST_STAGE, quietly)
+    backwards = dataclasses.replace(
+        earlier, proposals=earlier.proposals[::-1], weights=earlier.weights[:, ::-1]
+    )
+    for blend in (earlier, backwards):
+        (proposal,) = vote.propose(problem, blend, quietly)
+        assert np.mean(proposal.votes[:, -1].argmax(1) == y) > 0.99
+        assert np.allclose(proposal.votes.sum(2), 1, atol=1e-4)
+
+
+def test_no_model_is_fitted_to_an_embedding(pose, draw_labels, blobs):
+    labels = draw_labels(blobs["y_train"], UNIFORM)
+    problem = pose(blobs["x_train"], labels, blocks=(("embedding", 8),))
+    assert list(fitted.propose(problem, teach(problem, FIRST_STAGE, quietly), quietly)) == []

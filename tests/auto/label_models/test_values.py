@@ -1,0 +1,69 @@
+import numpy as np
+import pytest
+
+from cll_jax.auto.label_models import joint
+from cll_jax.auto.label_models.by_class import ByClass, Params, exact_log_evidence
+from cll_jax.auto.label_models.known_class import KnownClass
+from cll_jax.auto.tuning import TUNING
+from cll_jax.labels.statements import Labels
+
+T = np.array([[0.0, 0.7, 0.3], [0.4, 0.1, 0.5], [0.2, 0.8, 0.0]])
+UNIFORM = (1 - np.eye(4)) / 3
+BIASED = np.array([[0, 6, 3, 1], [6, 0, 3, 1], [1, 6, 0, 3], [3, 6, 1, 0]]) / 10
+NO_DEPARTURE = Params(np.zeros(()), np.zeros(3), np.zeros(3), np.zeros((3, 3)))
+# Not 1 and not 2; known to be 2; not 0, said twice, and not 1.
+COUNTS = np.array([[0, 1, 1], [0, 0, 0], [2, 1, 0]])
+LABELS = Labels.from_counts(np.arange(3), COUNTS, np.array([-1, 2, -1]))
+
+
+def test_exact_evidence_against_a_hand_calculation():
+    expected = [[0.21, 0.05, 0], [1, 1, 1], [0, 0.016, 0.032]]
+    assert np.allclose(np.exp(exact_log_evidence(COUNTS, T)), expected)
+
+
+def test_the_matrix_against_its_formula():
+    model = ByClass(TUNING, T, may_be_biased=True, cell_error=0.5)
+    cell_bias = np.zeros((3, 3))
+    cell_bias[0, 1] = 2 * np.log(2)
+    params = NO_DEPARTURE._replace(label_bias=np.array([0, 0, 2 * np.sqrt(3) * np.log(3)]))
+    params = model.with_noise(params._replace(cell_bias=cell_bias), 0.3)
+    # Row 0 of the noisy matrix is (0.1, 0.59, 0.31); label 1 is doubled there, and label 2 tripled.
+    expected = np.array([[0.1, 1.18, 0.93], [0.38, 0.17, 1.35]])
+    assert np.allclose(np.exp(model.log_matrix(params))[:2], expected / [[2.21], [1.9]], atol=1e-6)
+
+
+def test_the_kinds_of_evidence_add_up_in_batches_of_any_size(monkeypatch):
+    monkeypatch.setattr(joint, "_BATCH_VALUES", 3)
+    models = ByClass(TUNING, T, may_be_biased=False), KnownClass(TUNING)
+    fit = joint.LabelFit(models, [(NO_DEPARTURE, ())]).with_noise(0.3)
+    many = Labels.from_counts(np.arange(3), np.tile(COUNTS, (400, 1)), np.tile(LABELS.known, 400))
+    # Chances are relative to a random label's, after the floor of 1%. The repeat halves "not 1".
+    ratios = 3 * (0.99 * (0.7 * T + 0.1) + 0.01 / 3)
+    known = np.array([0, 0, 0.98]) + 0.02 / 3
+    expected = [ratios[:, 1] * ratios[:, 2], known, ratios[:, 0] * np.sqrt(ratios[:, 1])]
+    assert np.allclose(np.exp(fit.log_evidence(many)), np.tile(expected, (400, 1)), atol=1e-5)
+
+
+def test_the_signal_against_a_hand_calculation():
+    model, observed = ByClass(TUNING, UNIFORM, may_be_biased=False), np.eye(4)[[0, 0, 1]]
+    without_second = model.signal(observed, np.array([1, 0, 1]))
+    assert np.allclose(without_second, [[-0.5, 0.5, 0, 0], [0] * 4, [0.5, -0.5, 0, 0]])
+    assert np.allclose(3 * model.signal(observed, np.ones(3))[:, :2], [[-1, 1], [-1, 1], [2, -2]])
+
+
+def test_a_given_matrix_points_each_classs_labels_at_that_class(draw_labels):
+    classes = np.arange(4000) % 4
+    model = ByClass(TUNING, BIASED, may_be_biased=False)
+    signal = model.signal(draw_labels(classes, BIASED).counts, np.ones(4000))
+    assert [signal[classes == index].mean(0).argmax() for index in range(4)] == [0, 1, 2, 3]
+
+
+def test_bias_is_given_up_only_where_one_class_contradicts_far_fewer_labels():
+    model = ByClass(TUNING, UNIFORM, may_be_biased=True)
+    # These are the labels that the class shares (0.85, 0.05, 0.05, 0.05) are expected to give.
+    observed, weights = np.repeat(np.eye(4), [30, 190, 190, 190], axis=0), np.ones((1, 600))
+    assert model.revise(observed, weights, np.zeros(600, int)) is None
+    revision = model.revise(observed, weights, np.arange(600) % 4)
+    assert not revision.model.may_be_biased
+    assert revision.class_prior[0] == pytest.approx([0.85, 0.05, 0.05, 0.05])
+    assert model.replace(shown_biased=True).revise(observed, weights, np.arange(600) % 4) is None
