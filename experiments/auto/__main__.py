@@ -15,7 +15,7 @@ from cll_jax.cli.shared.flags import Flags
 from cll_jax.sweeps.environment import describe_environment
 from experiments.auto import accuracy, cost, summary
 
-# Each part, with its number of seeds.
+# Each part has the function that measures it, and its number of seeds.
 PARTS: dict[str, tuple[Callable[[Path, Sequence[int]], accuracy.Records], int]] = {
     **{name: (functools.partial(accuracy.scratch, name=name), 3) for name in summary.SCRATCH},
     "ablation": (accuracy.ablation, 3),
@@ -28,17 +28,17 @@ PARTS: dict[str, tuple[Callable[[Path, Sequence[int]], accuracy.Records], int]] 
 
 def main(arguments: Sequence[str]) -> None:
     flags = Flags("python -m experiments.auto [flags]", __doc__)
-    flags.add("data_dir", "The folder with the data; docs/guide/auto.md lists its files.")
+    flags.add("data_dir", "The folder with the data; docs/results/auto.md lists its files.")
     flags.add("parts", "What to measure; with none, the stored results are shown.", ",".join(PARTS))
     flags.add("seeds", "How many seeds, in place of each part's own number.", kind=int)
     flags.add("out", "The folder of results, with a file a part.", "experiments/results/auto")
     flags.add("figure", "The picture of accuracy against noise.", "docs/figures/noise.png")
     values = flags.parse(arguments)
     names = [name for name in values["parts"].split(",") if name not in ("", "none")]
-    for name in (name for name in names if name not in PARTS):
-        raise unknown_name("part", name, [*PARTS, "none"])
+    if unknown := [name for name in names if name not in PARTS]:
+        raise unknown_name("part", unknown[0], [*PARTS, "none"])
     if names and values["data_dir"] is None:
-        raise InputError("Give --data_dir. docs/guide/auto.md lists the files that it must hold.")
+        raise InputError("Give --data_dir. docs/results/auto.md lists the files that it must hold.")
     runtime.start_jax()
     out = Path(values["out"]).expanduser()
     with console.progress() as update:

@@ -12,10 +12,10 @@ from cll_jax import auto
 from cll_jax._base.progress import quietly
 from cll_jax.auto.features.representation import project, represent
 from cll_jax.datasets import load_dataset
-from cll_jax.inputs.encoders.inputs import fit_embeddings
-from cll_jax.inputs.preprocessing import fit_encoder
+from cll_jax.inputs.column_kinds import ColumnKinds
+from cll_jax.inputs.preprocessing import fit_preprocessor
 from cll_jax.inputs.rows import Rows
-from cll_jax.labels.reading import read_marks
+from cll_jax.labels.statements import Labels
 from cll_jax.methods import Assumptions
 from cll_jax.sweeps.results import Run
 from cll_jax.training.choices import Choices
@@ -32,7 +32,7 @@ NOISE: dict[str, dict[str, Any]] = {
 BASELINES = ("forward", "backward_ga", "scl_nl")
 IMAGE_ENCODER, TEXT_ENCODER = "facebook/dinov2-small", "sentence-transformers/all-MiniLM-L6-v2"
 ENCODED_ROWS = 20_000
-# Of each class, for the runs on unequal classes; the rarest is then 4% of the rows.
+# The runs on unequal classes keep this share of each class. The rarest is then 4% of the rows.
 _KEPT = np.array([1, 0.2, 0.7, 0.3, 0.5, 1, 0.2, 0.7, 0.3, 0.5])
 
 
@@ -67,20 +67,20 @@ def text(folder: Path, seeds: Sequence[int]) -> Records:
     """AG News with one clean label a text, beside a linear model that has the true labels."""
     texts, classes = sources.news(folder)
     for encoder in (TEXT_ENCODER, "tfidf"):
-        settings: dict[str, Any] = {"encoder": encoder, "text_column": "text", "image_column": None}
         for seed in seeds:
             data = sources.split(texts, classes, seed)
             x, y = data["x_train"], data["y_train"]
-            embedded = fit_embeddings(x, np.ones(len(x), bool), settings)
-            assert embedded is not None
-            embed, rows = embedded
+            kinds = ColumnKinds(text_column="text")
+            preprocessor, rows = fit_preprocessor(x, kinds, encoder=encoder)
             linear = LogisticRegressionCV(Cs=np.logspace(-4, 0, 5), max_iter=500)
-            linear.fit(rows[np.arange(len(x))], y)
-            seen = embed.encode(data["x_test"])[np.arange(len(data["y_test"]))]
+            linear.fit(_dense(rows), y)
+            accuracy = linear.score(_dense(preprocessor.transform(data["x_test"])), data["y_test"])
             record = {"data": f"ag_news, {encoder}", "labels": "sym 0", "seed": seed}
-            yield record | {"method": "true labels", "accuracy": linear.score(seen, data["y_test"])}
+            yield record | {"method": "true labels", "accuracy": accuracy}
             not_y = (y + np.random.default_rng(seed).integers(1, 4, len(y))) % 4
-            learner = cll_jax.ComplementaryClassifier(random_state=seed, **settings).fit(x, not_y)
+            learner = cll_jax.ComplementaryClassifier(
+                random_state=seed, text_column="text", encoder=encoder
+            ).fit(x, not_y)
             yield record | _judged(learner, data)
 
 
@@ -90,9 +90,9 @@ def tables(folder: Path, seeds: Sequence[int]) -> Records:
     for seed in seeds:
         for name, (frame, classes) in loaded.items():
             data = sources.split(frame, classes, seed)
-            encoder = fit_encoder(data["x_train"])
-            inputs = {part: encoder.encode(data[part]) for part in ("x_train", "x_test")}
-            dense = data | {part: x[np.arange(len(x))] for part, x in inputs.items()}
+            preprocessor, train = fit_preprocessor(data["x_train"])
+            test = preprocessor.transform(data["x_test"])
+            dense = data | {"x_train": _dense(train), "x_test": _dense(test)}
             for labels in ("sym 0", "sym 0.2"):
                 settings: dict[str, Any] = {"method": BASELINES, "seed": seed, **NOISE[labels]}
                 runs = cll_jax.sweep(dataset=dense, evaluate_every=5, **settings)
@@ -107,11 +107,12 @@ def ablation(folder: Path, seeds: Sequence[int]) -> Records:
     """At noise 0.6: the features without pooling, and the pooling on raw pixels."""
     for name in ("mnist", "fashion_mnist"):
         whole = load_dataset(name, folder)
-        found = represent(_scaled(whole.x_train, whole.x_train.shape))
-        assert found.fixed is not None
-        z_test = project(_scaled(whole.x_test, whole.x_test.shape), found.fixed)
+        representation = represent(_scaled(whole.x_train, whole.x_train.shape))
+        assert representation.fixed is not None
+        test_features = project(_scaled(whole.x_test, whole.x_test.shape), representation.fixed)
         # As one channel they share a scale; standardising each would blow up the weakest.
-        data = {"x_train": found.z[..., None, None], "x_test": z_test[..., None, None]}
+        data = {"x_train": representation.features, "x_test": test_features}
+        data = {part: features[..., None, None] for part, features in data.items()}
         runs = cll_jax.sweep(
             dataset=data | {"y_train": whole.y_train, "y_test": whole.y_test},
             method=["forward", "backward_ga"],
@@ -121,15 +122,19 @@ def ablation(folder: Path, seeds: Sequence[int]) -> Records:
         )
         yield from (_record(f"{name}, features", "sym 0.6", run) for run in runs)
         train, test = (_scaled(x, (len(x), x[0].size)) for x in (whole.x_train, whole.x_test))
-        told = Assumptions.of(cll_jax.complementary_matrix(whole.num_classes))
+        assumptions = Assumptions.of(cll_jax.complementary_matrix(whole.num_classes))
         learner = auto.Learner(train)
         for run in (run for run in runs if run.method == "forward"):
-            choices = Choices(told, run.seed)
-            marks = read_marks(len(train), run.labels > 0)
-            learned = learner.learn(marks, choices, quietly)
+            choices = Choices(assumptions, run.seed)
+            labels = Labels.from_counts(np.arange(whole.num_classes), run.labels > 0)
+            learned = learner.learn(labels, choices, quietly)
             right = learned.predictor.log_probabilities(test).argmax(1) == whole.y_test
             record = {"data": f"{name}, pixels", "labels": "sym 0.6", "seed": run.seed}
             yield record | {"method": "auto", "accuracy": right.mean()}
+
+
+def _dense(inputs: Rows) -> np.ndarray:
+    return inputs[np.arange(len(inputs))]
 
 
 def _scaled(images: np.ndarray, shape: tuple[int, ...]) -> Rows:

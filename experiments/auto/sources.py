@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from cll_jax._base.errors import InputError
+from cll_jax.inputs.column_kinds import LeftOutWarning
 
 # Each table's column of true classes.
 TABLES = {
@@ -21,9 +22,11 @@ TABLES = {
 
 
 def table(folder: Path, name: str) -> tuple[pd.DataFrame, np.ndarray]:
-    frame = rules() if name == "rules" else pd.read_csv(_found(folder / "tables" / f"{name}.csv"))
+    frame = (
+        rules() if name == "rules" else pd.read_csv(_existing(folder / "tables" / f"{name}.csv"))
+    )
     # Every split of a table would repeat which of its columns are left out.
-    warnings.filterwarnings("ignore", "Left out")
+    warnings.filterwarnings("ignore", category=LeftOutWarning)
     classes = pd.factorize(frame.pop(TABLES[name]), sort=True)[0]
     return frame, classes
 
@@ -32,21 +35,21 @@ def rules(rows: int = 4000) -> pd.DataFrame:
     """Five classes that follow rules over five of ten categories; similar rows say little."""
     values = np.random.default_rng(0).integers(4, size=(10, rows))
     a, b, c, d, e = values[:5]
-    frame = pd.DataFrame({f"c{i}": np.array(list("pqrs"))[own] for i, own in enumerate(values)})
+    frame = pd.DataFrame({f"c{i}": np.array(list("pqrs"))[codes] for i, codes in enumerate(values)})
     return frame.assign(label=np.select([(a == 0) & (b < 2), a == 0, c == d, e < 2], range(4), 4))
 
 
 def news(folder: Path) -> tuple[pd.DataFrame, np.ndarray]:
-    frame = pd.read_csv(_found(folder / "text" / "ag_news.csv"))
+    frame = pd.read_csv(_existing(folder / "text" / "ag_news.csv"))
     return frame[["text"]], pd.factorize(frame["label"], sort=True)[0]
 
 
 def human_matrix(folder: Path) -> str:
-    return str(_found(folder / "cl_labels" / "clcifar10_human_transition.csv"))
+    return str(_existing(folder / "cl_labels" / "clcifar10_human_transition.csv"))
 
 
 def model_labels(folder: Path) -> str:
-    return str(_found(folder / "cl_labels" / "aclcifar10_vlm.npz"))
+    return str(_existing(folder / "cl_labels" / "aclcifar10_vlm.npz"))
 
 
 def split(frame: pd.DataFrame, classes: np.ndarray, seed: int) -> dict[str, Any]:
@@ -59,7 +62,9 @@ def split(frame: pd.DataFrame, classes: np.ndarray, seed: int) -> dict[str, Any]
     return data
 
 
-def _found(path: Path) -> Path:
+def _existing(path: Path) -> Path:
     if not path.is_file():
-        raise InputError(f"{path} is missing. docs/guide/auto.md lists the files of the comparison.")
+        raise InputError(
+            f"{path} is missing. docs/results/auto.md lists the files that are needed."
+        )
     return path

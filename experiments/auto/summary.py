@@ -50,15 +50,15 @@ def plot(results: Results) -> Figure:
     figure = Figure((10.2, 3.5), layout="constrained")
     published = _published()
     published = published[(published.noise == "symmetric") & (published.transition == "uniform")]
-    rates = {name: own["noise_rate"] for name, own in NOISE.items() if "noise" not in own}
+    rates = {name: noise["noise_rate"] for name, noise in NOISE.items() if "noise" not in noise}
     for axes, name in zip(figure.subplots(1, 3), PAPER_SETS, strict=True):
         ours = 100 * results[name].groupby("labels").accuracy.mean()[list(rates)]
         axes.plot(list(rates.values()), ours, "o-", color="#D55E00", lw=2.2, label="auto")
-        own = published[published.dataset == name]
-        best = own.groupby("noise_rate")["mean"].max()[list(rates.values())]
+        in_set = published[published.dataset == name]
+        best = in_set.groupby("noise_rate")["mean"].max()[list(rates.values())]
         axes.plot(best, "s-", color="black", markersize=4, label="the papers' best")
         for loss, colour in {"mae": "#0072B2", "gce": "#009E73", "cce": "#CC79A7"}.items():
-            cells = own[(own.loss == loss) & (own.table == "2") & (own.paper == "ishiguro")]
+            cells = in_set.query(f"loss == '{loss}' and table == '2' and paper == 'ishiguro'")
             label = f"Ishiguro et al., {loss.upper()}"
             axes.plot(cells.noise_rate, cells["mean"], ".--", color=colour, lw=1, label=label)
         axes.set(title=PAPER_SETS[name], xlabel="noise rate η", xticks=list(rates.values()))
@@ -99,8 +99,8 @@ def _ablation_rows(results: Results) -> Iterator[list[str]]:
 
 
 def _table_rows(runs: pd.DataFrame) -> Iterator[list[str]]:
-    for (name, labels), own in runs.groupby(["data", "labels"], sort=False):
-        figures = [*_best_stop(own)[[*BASELINES, "auto"]], 100 * own.confidence.mean()]
+    for (name, labels), group in runs.groupby(["data", "labels"], sort=False):
+        figures = [*_best_stop(group)[[*BASELINES, "auto"]], 100 * group.confidence.mean()]
         yield [str(name), str(labels), *(f"{figure:.1f}" for figure in figures)]
 
 

@@ -14,7 +14,7 @@ ROOT = Path(__file__).parents[2]
 def test_the_manual_shows_the_stored_results():
     results = summary.read(ROOT / "experiments/results/auto")
     assert set(results) == set(command.PARTS)
-    manual = (ROOT / "docs/guide/auto.md").read_text("utf-8")
+    manual = (ROOT / "docs/results/auto.md").read_text("utf-8")
     for table in summary.tables(results):
         assert table in manual
 
