@@ -1,11 +1,11 @@
 """Real complementary labels for a benchmark's training rows."""
 
+import itertools
 import os
 from pathlib import Path
 
 import numpy as np
 import numpy.typing as npt
-import pandas as pd
 
 from cll_jax._base.errors import InputError
 from cll_jax._base.notices import counted, warn
@@ -73,11 +73,11 @@ def _read_file(path: Path) -> np.ndarray:
 
 def _as_array(labels: npt.ArrayLike) -> np.ndarray:
     """Pads rows of unequal length with NaN."""
-    try:
-        if isinstance(labels, list | tuple) or np.asarray(labels).dtype == object:
-            rows = labels.to_numpy() if isinstance(labels, pd.DataFrame) else labels
-            lists = [list(row) if pd.api.types.is_list_like(row) else [row] for row in rows]
-            return pd.DataFrame(lists).to_numpy(float, na_value=np.nan)
+    if not isinstance(labels, list | tuple) and np.asarray(labels).dtype != object:
         return np.asarray(labels)
+    try:
+        rows = [np.atleast_1d(np.array(row, float)) for row in np.asarray(labels, object)]
+        columns = itertools.zip_longest(*rows, fillvalue=np.nan)
+        return np.array(list(columns), float).swapaxes(0, -1)
     except (TypeError, ValueError) as error:
         raise InputError(f"labels_file must be a file or hold class numbers: {error}.") from error

@@ -105,7 +105,7 @@ def _prepare(
         )
     _log.info("Preparing tfds:%s in %s.", name, builder.data_dir)
     # Files that must be downloaded by hand stay where tfds's instructions say to put them.
-    manual_dir = Path(data_dir or tfds.core.constants.get_default_data_dir(), "downloads", "manual")
+    manual_dir = Path(data_dir or tfds.core.constants.DATA_DIR, "downloads", "manual")
     config = tfds.download.DownloadConfig(try_download_gcs=False, manual_dir=manual_dir)
     # ArrayRecord files can be read without TensorFlow, but tfds installs it only on Linux.
     file_format = "array_record" if _is_installed("array_record") else "tfrecord"

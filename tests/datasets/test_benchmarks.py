@@ -116,6 +116,38 @@ def test_without_a_network_the_error_says_what_to_put_where(monkeypatch, tmp_pat
         assert part in str(caught.value)
 
 
+@pytest.fixture
+def kmnist(monkeypatch, tmp_path):
+    """Small files in the place where torchvision unpacks Kuzushiji-MNIST, and no server."""
+    folder = tmp_path / "KMNIST" / "raw"
+    folder.mkdir(parents=True)
+    for name, data in CONTENTS.items():
+        (folder / name.removesuffix(".gz")).write_bytes(data)
+    monkeypatch.setattr(benchmarks, "_MNIST_SHAPES", ((6, 5, 4), (6,), (2, 5, 4), (2,)))
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        point_at(monkeypatch, "kmnist", closed.getsockname()[1])
+        yield folder
+
+
+def test_torchvisions_unpacked_kmnist_is_read_with_a_warning(kmnist, tmp_path, caplog):
+    for data_dir in (tmp_path, kmnist):
+        assert_array_equal(load_dataset("kmnist", data_dir).x_train[..., 0], IMAGES)
+    assert "with no checksum" in caplog.text
+    cut = kmnist / NAMES[0].removesuffix(".gz")
+    cut.write_bytes(cut.read_bytes()[:-1])
+    with pytest.raises(cll.InputError, match="Cannot read the files"):
+        load_dataset("kmnist", tmp_path)
+
+
+def test_mnists_files_are_never_taken_for_kmnist(kmnist, server, tmp_path):
+    with pytest.raises(cll.InputError, match="Its makers name no other address"):
+        load_dataset("kmnist", tmp_path)
+    kmnist.parent.rename(tmp_path / "MNIST")
+    assert_array_equal(load_dataset("mnist", tmp_path).y_train, CLASSES)
+    assert server.requests == 0
+
+
 def test_cifars_planes_become_channels_in_batch_order(tmp_path):
     planes = np.random.default_rng(0).integers(0, 256, (3, 3, 32, 32), np.uint8)
     with tarfile.open(tmp_path / "c.tar.gz", "w:gz") as archive:

@@ -3,6 +3,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import cll_jax as cll
+from cll_jax._base.notices import InputWarning
 from cll_jax.datasets import load_dataset, npz
 from cll_jax.datasets.label_files import read_labels
 from cll_jax.labels.matrices import libcll_matrix, named_matrix
@@ -89,6 +90,28 @@ def test_labels_in_text_may_be_ragged_and_repeat(tmp_path):
     assert_array_equal(counts, [[0, 0, 2], [1, 0, 0], [0, 0, 0], [1, 1, 0]])
     with pytest.raises(cll.InputError, match="Row 0 has label 2"):
         read_labels(str(tmp_path / "labels.csv"), 2, 1)
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [np.array([[2, 1], [0, -1], [-1, -1]]), [[2, 1], [0], []], [(2, 1), 0, None]],
+)
+def test_labels_may_be_an_array_or_ragged_lists(labels):
+    assert_array_equal(read_labels(labels, 3, 2), [[0, 1, 1], [1, 0, 0], [0, 0, 0]])
+
+
+def test_columns_of_labels_that_are_not_used_get_a_warning(tmp_path):
+    np.savez(tmp_path / "nine.npz", labels=[0, 1], cl_labels=[[1] + [2] * 8, [2] + [0] * 8])
+    with pytest.warns(InputWarning, match="9 columns of labels, and only the first is used"):
+        assert_array_equal(read_labels(tmp_path / "nine.npz", 3, 1), [[0, 1, 0], [0, 0, 1]])
+
+
+@pytest.mark.parametrize(
+    "labels", [["cat", "dog"], np.zeros((2, 2, 2)), [], [[[0]]], np.eye(3) > 0]
+)
+def test_an_array_that_is_not_of_class_numbers_is_refused(labels):
+    with pytest.raises(cll.InputError, match="class numbers"):
+        read_labels(labels, 3, 1)
 
 
 def test_real_matrices_and_labels(real_data):

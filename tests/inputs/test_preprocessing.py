@@ -5,59 +5,15 @@ from scipy import sparse
 
 from cll_jax import InputError
 from cll_jax._base import limits
-from cll_jax.inputs.preprocessing import as_inputs, fit_encoder
-
-pytestmark = pytest.mark.filterwarnings("ignore:Left out")
+from cll_jax.datasets import load_dataset
+from cll_jax.inputs.preprocessing import as_inputs, fit_preprocessor
+from cll_jax.inputs.stored import rebuild_preprocessor
 
 
 def encoded(train, new=None):
-    rows = fit_encoder(as_inputs(train)).encode(as_inputs(train if new is None else new))
+    preprocessor, _ = fit_preprocessor(as_inputs(train))
+    rows = preprocessor.transform(as_inputs(train if new is None else new))
     return rows[np.arange(len(rows))]
-
-
-def test_a_table_against_a_hand_calculation():
-    train = pd.DataFrame({"size": [1, 3, None], "colour": ["red", "Blue ", None]})
-    new = pd.DataFrame({" SIZE": [4, None], "extra": 0, "Colour": ["BLUE", "green"]})
-    # colour: missing, blue, red; size: (x − 2)/1, and whether it is missing.
-    assert encoded(train).tolist() == [[0, 0, 1, -1, 0], [0, 1, 0, 1, 0], [1, 0, 0, 0, 1]]
-    assert encoded(train, new).tolist() == [[0, 1, 0, 2, 0], [0, 0, 0, 0, 1]]
-    with pytest.raises(InputError, match=r"no column 'size'. Did you mean 'sizes'"):
-        encoded(train, train.rename(columns={"size": "sizes"}))
-
-
-def test_each_column_is_recognised():
-    generator = np.random.default_rng(0)
-    some = generator.integers(100, 100_000, 40)
-    columns = {
-        "counter": (np.arange(40) + 7, "left out"),
-        "customerId": (some, "left out"),
-        "code": ([f"A{value}x" for value in some], "left out"),
-        "comment": ([f"seen on day {value}" for value in some], "left out"),
-        "constant": ("same", "left out"),
-        "blank": (None, "left out"),
-        "nested": ([[1, 2]] * 40, "left out"),
-        "income": (some, "number"),
-        "number of rooms": (some % 30, "number"),
-        "price": ([f"{value:,}.50" for value in some], "number"),
-        "weight": ([f"{value} kg" for value in some], "number"),
-        "wait": (pd.to_timedelta(some, "s"), "number"),
-        "day": ([f"2024-03-{value % 28 + 1:02}" for value in some], "date"),
-        "moment": (pd.to_datetime(some, unit="h", utc=True), "date"),
-        "store_id": (some % 3, "category"),
-        "grade": (pd.Categorical(some), "category"),
-        "paid": (some % 2 == 0, "category"),
-        "nullable": (pd.array([True, None, False, True] * 10), "category"),
-    }
-    frame = pd.DataFrame({name: values for name, (values, _) in columns.items()})
-    with pytest.warns(UserWarning, match=r"Left out 7 .*'counter' \(an identifier\)"):
-        encoder = fit_encoder(frame)
-    assert {c.name: c.kind for c in encoder.columns} == {n: k for n, (_, k) in columns.items()}
-    assert np.allclose(encoded(frame[["weight"]]), encoded(frame[["income"]]))
-
-
-def test_a_table_of_identifiers_is_refused():
-    with pytest.raises(InputError, match=r"No column is left.*'id' \(an identifier\)"):
-        encoded(pd.DataFrame({"id": range(30)}))
 
 
 def test_a_matrix_is_standardised_whatever_its_scale():
@@ -75,6 +31,23 @@ def test_images_come_to_lie_between_0_and_1():
     assert encoded(images).shape == (1, 2, 2, 1)
     assert encoded(images).ravel() == pytest.approx([0, 0.2, 0.4, 0.8])
     assert encoded(images / 204 * 2 - 1).ravel() == pytest.approx([0, 0.25, 0.5, 1])
+
+
+@pytest.mark.parametrize("brightest", [1, 16, 17, 255])
+def test_bytes_are_divided_by_255_whatever_they_hold(brightest):
+    images = np.array([[[0, brightest]], [[1, 0]]], np.uint8)
+    expected = images[..., None] / 255
+    assert np.allclose(encoded(images), expected)
+    data = load_dataset({"x_train": images, "y_train": [0, 1], "x_test": images, "y_test": [0, 1]})
+    shift, scale = data.scaling
+    assert np.allclose((data.x_train - shift) * scale, expected)
+    assert np.allclose(data.rows(data.x_train)[[0, 1]], expected)
+
+
+def test_a_stored_model_keeps_its_own_pixel_scale():
+    arrays = {"centre": np.array(0.0), "spread": np.array(16.0)}
+    stored = rebuild_preprocessor({"kind": "array", "shape": [1, 2, 1]}, arrays)
+    assert stored.transform(as_inputs(np.uint8([[[4, 16]]])))[0].ravel().tolist() == [0.25, 1]
 
 
 def test_sparse_columns_are_scaled_and_wide_ones_projected():

@@ -14,7 +14,7 @@ from cll_jax._base.notices import counted
 from cll_jax._base.progress import Progress
 from cll_jax.inputs.encoders.pictures import PictureFile, open_picture, quiet_pillow
 from cll_jax.tables.cells import Style
-from cll_jax.tables.names import as_text
+from cll_jax.tables.names import as_text, unguarded
 
 _MAX_FILES_LISTED = 200
 _MAX_THREADS = 8
@@ -30,7 +30,7 @@ def find_pictures(
     Names are relative to the table's folder if it came from a file, and else to the working folder.
     """
     folder = Path(style.source).parent if style.source else Path()
-    names = [[as_text(cell).strip() for cell in cells.tolist()] for cells in columns]
+    names = [[unguarded(as_text(cell)).strip() for cell in cells.tolist()] for cells in columns]
     first_row: dict[str, Hashable] = {}
     for cells, column_names in zip(columns, names, strict=True):
         for row, name in zip(cells.index, column_names, strict=True):

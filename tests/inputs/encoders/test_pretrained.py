@@ -133,7 +133,7 @@ def test_an_interrupted_embedding_goes_on_where_it_stopped(crops, tiny, embedded
         if share > 0.5:
             raise KeyboardInterrupt
 
-    monkeypatch.setattr(pretrained, "_BATCH", 5)
+    monkeypatch.setattr(pretrained, "_BATCH_SIZE", 5)
     clf = cll_jax.ComplementaryClassifier(**QUICK, encoder=tiny)
     with pytest.raises(KeyboardInterrupt):
         clf.fit(crops, [1, 0] * 6, on_embedding=interrupt)

@@ -12,9 +12,10 @@ import cll_jax
 from cll_jax import InputError
 from cll_jax._base.notices import InputWarning
 from cll_jax._base.progress import quietly
+from cll_jax.inputs.column_kinds import ColumnKinds
 from cll_jax.inputs.encoders import checkpoints
-from cll_jax.inputs.encoders.inputs import fit_embeddings
 from cll_jax.inputs.encoders.tfidf import Tfidf
+from cll_jax.inputs.preprocessing import fit_preprocessor
 
 QUICK = {"method": "forward", "model": "linear", "epochs": 30, "learning_rate": 0.05, "folds": 2}
 WORDS = {
@@ -62,10 +63,10 @@ def test_words_in_other_scripts():
 def test_the_blocks_are_columns_and_then_embeddings_scaled_as_a_whole(tickets):
     x = tickets[["text", "hour"]].assign(title=tickets.text.str[:16])
     x.loc[5, "text"] = None
-    settings = {"encoder": "tfidf", "text_column": ["Text", "title"], "image_column": None}
+    kinds = ColumnKinds(text_column=["Text", "title"])
     with pytest.warns(InputWarning, match="'text' is empty in 1 row, first in row 5"):
-        encoder, rows = fit_embeddings(x, np.ones(120, bool), settings)
-        again = encoder.encode(x[["title", "hour", "text"]])
+        preprocessor, rows = fit_preprocessor(x, kinds, encoder="tfidf")
+        again = preprocessor.transform(x[["title", "hour", "text"]])
     assert [kind for kind, _ in rows.blocks] == ["columns", "embedding", "embedding"]
     inputs = rows[np.arange(120)]
     assert np.array_equal(inputs, again[np.arange(120)])
