@@ -1,7 +1,7 @@
 """What the user says that a table's columns hold, which overrules every guess."""
 
 import dataclasses
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from typing import TypeAlias
 
 import numpy as np
@@ -73,4 +73,6 @@ def _as_list(names: Names) -> list[Hashable]:
         return []
     if isinstance(names, set | frozenset):
         return sorted(names, key=as_text)
-    return list(names) if pd.api.types.is_list_like(names) else [names]  # type: ignore[arg-type,list-item]
+    if isinstance(names, Iterable) and not isinstance(names, str):
+        return list(names)
+    return [names]
