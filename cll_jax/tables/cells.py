@@ -1,4 +1,4 @@
-"""Numbers and dates from cells, however they are written."""
+"""Reading numbers and dates from cells, however they are written."""
 
 import contextlib
 import dataclasses
@@ -6,11 +6,13 @@ import decimal
 import math
 import numbers
 import re
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Iterable, Sequence
 
 import numpy as np
+import numpy.typing as npt
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from cll_jax._base.errors import InputError
 from cll_jax._base.notices import counted, warn
@@ -19,6 +21,7 @@ from cll_jax.tables.names import as_text, fold
 MISSING = frozenset({"", "na", "n/a", "nan", "null", "#n/a", "<na>", "nat"})
 # These can be categories, but among numbers or dates they stand for a gap.
 _NO_VALUE = MISSING | {"none", "missing", "unknown", "n.a.", "?", "-", "--", "–", "—", ".", "\\n"}
+_USUAL_GAPS = sorted({spell(gap) for gap in _NO_VALUE for spell in (str, str.upper, str.title)})
 _NUMBER = re.compile(
     r"[+-]?(\d*|[1-9]\d{0,2}((,\d\d)*(,\d{3})+|([ '’]\d{3})+))(\.\d*)?(e[+-]?\d+)?"
 )
@@ -32,7 +35,10 @@ _OTHER_DATE = re.compile(
     rf"\d{{4}}([./-])\d\d?\1\d\d?([ t].*)?|\d{{4}}-(0[1-9]|1[0-2])"
     rf"|([a-z]+,? )?(\d\d?[a-z.]*[ -]{_MONTH}|{_MONTH}\.? \d\d?[a-z]*)[.,]?[ -]\d\d(\d\d)?(,? .*)?"
 )
-_SPREADSHEET_DAY_OF_1970 = 25_569
+_ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([ T]\d\d:\d\d(:\d\d)?)?")
+# Spreadsheets count days from 1900. This range runs from 1927 to 2119.
+_SPREADSHEET_DAY_OF_1970, _SPREADSHEET_DAYS = 25_569, (10_000, 80_000)
+# Up to this many unreadable cells only get a warning, even if they are most of a short column.
 _FEW_CELLS = 5
 
 
@@ -43,8 +49,11 @@ class Style:
     It settles only the cells that their own column leaves ambiguous.
 
     Attributes:
-        source: the file, whose line numbers are then the frame's index.
-        kinds: pairs of a column and what the user says it holds, "number" or "category".
+        decimal: The decimal mark, "." or ",".
+        day_first: Whether 01/02/2024 is the first of February.
+        delimiter: The delimiter, if the file is delimited text.
+        source: The file, whose line numbers are then the frame's index.
+        kinds: Pairs of a column and what the user says it holds, "number" or "category".
     """
 
     decimal: str | None = None
@@ -53,7 +62,7 @@ class Style:
     source: str | None = None
     kinds: tuple[tuple[str, str], ...] = ()
 
-    def place(self, index: Any) -> str:
+    def place(self, index: object) -> str:
         """Names a row and its file in a message, as in "line 7 of data.csv"."""
         return self.row_name(index) + (f" of {self.source}" if self.source else "")
 
@@ -63,21 +72,25 @@ class Style:
 
 
 def style_of(frame: pd.DataFrame) -> Style:
+    """Gives the style that a frame carries, or an empty one if it came from no file."""
     style = frame.attrs.get("style")
     return style if isinstance(style, Style) else Style()
 
 
-def distinct(cells: pd.Series) -> tuple[np.ndarray, list[Any]]:
-    """Each cell's position in a list of the distinct values, whose last is "" for missing."""
+def distinct(cells: pd.Series) -> tuple[np.ndarray, list[object]]:
+    """Gives each cell's position in a list of the distinct values, and that list.
+
+    The last value is "", and stands for the missing cells.
+    """
     try:
         codes, values = pd.factorize(cells)
-    except (TypeError, NotImplementedError):  # lists and objects in cells
+    except (TypeError, NotImplementedError):  # Cells that hold lists cannot be hashed.
         codes, values = pd.factorize(cells.astype(object).map(as_text))
     return np.where(codes < 0, len(values), codes), [*values.tolist(), ""]
 
 
-def number_readings(value: Any) -> tuple[float, float]:
-    """The value if the decimal mark is a point, and if it is a comma; NaN where it is no number."""
+def number_readings(value: object) -> tuple[float, float]:
+    """Gives the number with a decimal point, and with a decimal comma. NaN means no number."""
     if isinstance(value, numbers.Real | decimal.Decimal):
         with contextlib.suppress(OverflowError):
             return float(value), float(value)
@@ -92,110 +105,148 @@ def number_readings(value: Any) -> tuple[float, float]:
     return factor * _with_point(text), factor * _with_point(text.translate(_SWAP_MARKS))
 
 
-def decimal_mark(readings: Any) -> str | None:
-    """The mark that most of the unambiguous numbers have, from their `number_readings`."""
+def decimal_mark(readings: npt.ArrayLike) -> str | None:
+    """Gives the mark that most of the unambiguous numbers have, from their `number_readings`."""
     point, comma = np.isfinite(np.reshape(readings, (-1, 2))).T
     votes = (point & ~comma).sum() - (comma & ~point).sum()
     return None if votes == 0 else "." if votes > 0 else ","
 
 
-def day_orders(values: Iterable[Any]) -> set[bool]:
-    """Holds True if some date must have its day first, and False if some must have its month."""
+def day_orders(values: Iterable[object]) -> set[bool]:
+    """Gives a set with True if some date must be day-first, and False if some cannot be."""
     matches = (_YEAR_LAST.fullmatch(fold(value)) for value in values)
     pairs = [(int(match[1]), int(match[3])) for match in matches if match]
     return {first > 12 for first, second in pairs if min(first, second) <= 12 < max(first, second)}
 
 
-def is_gap(value: Any) -> bool:
+def is_gap(value: object) -> bool:
     """Whether the cell stands for no value, as `n/a` and a spreadsheet's `#DIV/0!` do."""
     text = fold(value)
     return text in _NO_VALUE or (text.startswith("#") and text.endswith(("!", "?")))
 
 
-def is_number(value: Any) -> bool:
+def is_number(value: object) -> bool:
+    """Whether the cell is a finite number with either decimal mark."""
     return any(map(math.isfinite, number_readings(value)))
 
 
-def split_unit(value: Any) -> tuple[Any, str]:
+def split_unit(value: object) -> tuple[object, str]:
     """Splits `12 kg` into its number and its unit; any other value has an empty unit."""
     match = _WITH_UNIT.fullmatch(fold(value)) if isinstance(value, str) else None
     has_unit = match and is_number(match[1]) and not is_number(value)
     return (match[1], match[2]) if match and has_unit else (value, "")
 
 
-def is_date(value: Any) -> bool:
+def is_date(value: object) -> bool:
+    """Whether the cell is written as a date is."""
     text = fold(value)
     return bool(_YEAR_LAST.fullmatch(text) or _OTHER_DATE.fullmatch(text))
 
 
 def read_numbers(cells: pd.Series, style: Style, unit: str = "") -> np.ndarray:
-    """[n] float64, NaN where there is no number. 1,234 is refused if nothing shows its meaning."""
-    if pd.api.types.is_numeric_dtype(cells):
-        found = cells.to_numpy(np.float64, na_value=np.nan)
-        return np.where(np.isfinite(found), found, np.nan)
+    """Reads a column as [n] float64, with NaN where there is no number.
+
+    `unit` may follow each number. 1,234 is refused if neither its column nor `style` shows
+    what it means.
+    """
+    if isinstance(cells.dtype, pd.PeriodDtype):
+        return np.where(cells.isna(), np.nan, cells.array.asi8)
     if pd.api.types.is_timedelta64_dtype(cells):
-        return read_numbers(cells.dt.total_seconds(), style)
+        cells = cells.dt.total_seconds()
+    if pd.api.types.is_numeric_dtype(cells):
+        floats = cells.to_numpy(np.float64, na_value=np.nan)
+        return np.where(np.isfinite(floats), floats, np.nan)
+    if (plain := _plain_numbers(cells, style)) is not None:
+        return plain
     codes, values = distinct(cells)
     if unit:
         parts = zip(values, map(split_unit, values), strict=True)
-        values = [number if own == unit else value for value, (number, own) in parts]
-    if style.decimal == ".":
-        with contextlib.suppress(ValueError, TypeError, OverflowError):
-            plain = np.array([float("nan" if v in MISSING else v) for v in values])
-            if not np.isinf(plain).any():
-                return plain[codes]
+        values = [number if suffix == unit else value for value, (number, suffix) in parts]
     readings = np.array([number_readings(value) for value in values])
     point, comma = np.where(np.isfinite(readings), readings, np.nan).T
     mark = decimal_mark(readings) or style.decimal
-    for index in np.flatnonzero(np.abs(point - comma) > 0) if mark is None else ():
-        if "," in values[index] or style.delimiter == ";":
-            raise InputError(
-                f"{_cell(cells, codes == index, style)} could be {point[index]:g} or "
-                f"{comma[index]:g}. Give --decimal=. or --decimal=, (in Python, convert it first)."
-            )
-    first, second = (comma, point) if mark == "," else (point, comma)
-    found = np.where(np.isnan(first), second, first)
-    _warn_of_unread(cells, codes, values, found, "number", style)
-    return found[codes]
+    if mark is None:
+        for index in np.flatnonzero(np.abs(point - comma) > 0):
+            # Alone, 1.234 is a fraction, except in the files of countries with decimal commas.
+            if "," in as_text(values[index]) or style.delimiter == ";":
+                raise InputError(
+                    f"{_first_cell(cells, codes == index, style)} could be {point[index]:g} or "
+                    f"{comma[index]:g}. Give --decimal=. or --decimal=, (in Python, give it to "
+                    "read_table, or convert the column)."
+                )
+    preferred, other = (comma, point) if mark == "," else (point, comma)
+    floats = np.where(np.isnan(preferred), other, preferred)
+    _report_unread(cells, codes, values, floats, "number", style)
+    return floats[codes]
 
 
 def read_dates(cells: pd.Series, style: Style) -> tuple[np.ndarray, bool | None]:
-    """[n] days since 1970, NaN where there is no date, and whether the day came first."""
+    """Reads a column as [n] days since 1970, with NaN where there is no date.
+
+    Also gives whether the day came first, if that is known. 01/02/2024 is refused if it is not.
+    """
     if pd.api.types.is_datetime64_any_dtype(cells):
         return _days(pd.to_datetime(cells, utc=True)), None
     codes, values = distinct(cells)
-    orders = day_orders(values)
+    # ISO dates are the commonest, and need none of the slow work on each cell.
+    texts = [v if isinstance(v, str) and _ISO_DATE.fullmatch(v) else "" for v in values]
+    others = {index: fold(value) for index, value in enumerate(values) if not texts[index]}
+    orders = day_orders(others.values())
     if len(orders) > 1:
         raise InputError(f"Column {cells.name!r} mixes day-first and month-first dates.")
     day_first = orders.pop() if orders else style.day_first
-    texts = [fold(value) if is_date(value) else "" for value in values]
-    for index, match in enumerate(map(_YEAR_LAST.fullmatch, texts)):
-        if match is None:
-            continue
-        first, mark, second, year, time = match.groups()
-        if day_first is None and mark != "." and int(first) != int(second):
-            raise InputError(
-                f"{_cell(cells, codes == index, style)} could have the day or the month first. "
-                "Give --date_order=dmy or --date_order=mdy (in Python, convert it first)."
-            )
-        month, day = (first, second) if day_first is False else (second, first)
-        century = "" if len(year) == 4 else "20" if int(year) < 69 else "19"
-        texts[index] = f"{century}{year}-{month:0>2}-{day:0>2}{time.lstrip(',')}"
-    upper = pd.Series([text.upper() for text in texts], dtype=object)
-    found = _days(pd.to_datetime(upper, format="mixed", errors="coerce", utc=True))
-    for index in np.flatnonzero(np.isnan(found)).tolist():
+    for index, text in others.items():
+        if match := _YEAR_LAST.fullmatch(text):
+            # Dates with dots, as in 01.02.2024, are day-first wherever they are written.
+            if day_first is None and match[2] != "." and int(match[1]) != int(match[3]):
+                raise InputError(
+                    f"{_first_cell(cells, codes == index, style)} could have the day or the month "
+                    "first. Give --date_order=dmy or --date_order=mdy (in Python, give it to "
+                    "read_table, or convert the column)."
+                )
+            texts[index] = _year_first(match, day_first is not False).upper()
+        elif _OTHER_DATE.fullmatch(text):
+            texts[index] = text.upper()
+    days = _days(pd.to_datetime(pd.Series(texts), format="mixed", errors="coerce", utc=True))
+    for index in np.flatnonzero(np.isnan(days)).tolist():
         # A spreadsheet's date that has lost its format is a count of days.
-        if 10_000 < (serial := number_readings(values[index])[0]) < 80_000:
-            found[index] = serial - _SPREADSHEET_DAY_OF_1970
-    _warn_of_unread(cells, codes, values, found, "date", style)
-    return found[codes], day_first
+        serial, _ = number_readings(values[index])
+        if _SPREADSHEET_DAYS[0] < serial < _SPREADSHEET_DAYS[1]:
+            days[index] = serial - _SPREADSHEET_DAY_OF_1970
+    _report_unread(cells, codes, values, days, "date", style)
+    return days[codes], day_first
+
+
+def _plain_numbers(cells: pd.Series, style: Style) -> np.ndarray | None:
+    """Converts a text column in one step, or gives None if some cell needs a closer look."""
+    try:
+        texts = pc.ascii_trim_whitespace(pa.array(cells, pa.large_string(), from_pandas=True))
+        texts = pc.if_else(pc.is_in(texts, pa.array(_USUAL_GAPS)), None, texts)
+        points_may_group = style.decimal == "," or (style.decimal, style.delimiter) == (None, ";")
+        if points_may_group and pc.any(pc.match_substring(texts, ".")).as_py():
+            return None
+        if style.decimal == ",":
+            texts = pc.replace_substring(texts, ",", ".")
+        floats = np.array(texts.cast(pa.float64()))
+    except (pa.ArrowException, UnicodeError):
+        return None
+    return None if np.isinf(floats).any() else floats
 
 
 def _with_point(text: str) -> float:
+    """Reads a number whose decimal mark is a point, and gives NaN for anything else."""
     if _NUMBER.fullmatch(text):
         with contextlib.suppress(ValueError):
             return float(text.translate(_GROUPING))
     return math.nan
+
+
+def _year_first(match: re.Match[str], day_first: bool) -> str:
+    """Rewrites a match of `_YEAR_LAST` in ISO order. As in POSIX, 69 is 1969 and 68 is 2068."""
+    first, _, second, year, time = match.groups()
+    day, month = (first, second) if day_first else (second, first)
+    century = "" if len(year) == 4 else "20" if int(year) < 69 else "19"
+    return f"{century}{year}-{month:0>2}-{day:0>2}{time.lstrip(',')}"
 
 
 def _days(moments: pd.Series) -> np.ndarray:
@@ -203,20 +254,27 @@ def _days(moments: pd.Series) -> np.ndarray:
     return (seconds - np.datetime64(0, "s")) / np.timedelta64(1, "D")
 
 
-def _cell(cells: pd.Series, chosen: np.ndarray, style: Style) -> str:
-    row = int(chosen.argmax())
+def _first_cell(cells: pd.Series, mask: np.ndarray, style: Style) -> str:
+    """Quotes and places the first cell of the mask, for a message."""
+    row = int(mask.argmax())
     text = as_text(cells.iloc[row])[:60]
     return f"{text!r} in column {cells.name!r} ({style.place(cells.index[row])})"
 
 
-def _warn_of_unread(
-    cells: pd.Series, codes: np.ndarray, values: list, found: np.ndarray, kind: str, style: Style
+def _report_unread(
+    cells: pd.Series,
+    codes: np.ndarray,
+    values: Sequence[object],
+    results: np.ndarray,
+    kind: str,
+    style: Style,
 ) -> None:
-    unread = np.isin(codes, [i for i in np.flatnonzero(np.isnan(found)) if not is_gap(values[i])])
+    """Warns of filled cells whose result is NaN, and refuses a column that is mostly such."""
+    unread = np.isin(codes, [i for i in np.flatnonzero(np.isnan(results)) if not is_gap(values[i])])
+    if not unread.any():
+        return
+    problem = f"{_first_cell(cells, unread, style)} is not a {kind}"
     if unread.sum() > max(len(cells) / 2, _FEW_CELLS):
-        raise InputError(
-            f"{_cell(cells, unread, style)} is not a {kind}, nor are most of the column's cells."
-        )
-    if unread.any():
-        others = f", like {counted(unread.sum() - 1, 'other cell')}" if unread.sum() > 1 else ""
-        warn(f"{_cell(cells, unread, style)} is not a {kind} and is read as missing{others}.")
+        raise InputError(f"{problem}, nor are most of the column's cells.")
+    others = f", like {counted(unread.sum() - 1, 'other cell')}" if unread.sum() > 1 else ""
+    warn(f"{problem} and is read as missing{others}.")

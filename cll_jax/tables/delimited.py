@@ -1,6 +1,6 @@
-"""CSV and TSV: the encoding, the separator, and the cells as text."""
+"""Reading CSV and TSV files, whose cells are all text."""
 
-import codecs
+import collections
 import csv
 import dataclasses
 import functools
@@ -8,157 +8,149 @@ import itertools
 import re
 from collections.abc import Collection, Iterator
 from pathlib import Path
+from typing import NamedTuple
+
+import clevercsv
 
 from cll_jax._base.errors import InputError
-from cll_jax.tables.source import (
-    SAMPLE_ROWS,
-    Line,
-    Options,
-    Source,
-    filled_lines,
-    find_header,
-    grid_source,
-    is_filled,
-)
+from cll_jax._base.notices import warn
+from cll_jax.tables.grid import find_header, grid_source, sample_lines
+from cll_jax.tables.source import SAMPLE_ROWS, Options, Source
+from cll_jax.tables.text import blocks, detect_encoding, text_lines
 
-FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 _DELIMITERS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars"}
-_BLOCK = 2**20
+# Unicode promises that this is no character, so it splits no line of a file of one column.
+_NO_DELIMITER = "\uffff"
 _LONGEST_CELL = 2**24
-_GUARDED = tuple(f"'{start}" for start in FORMULA_STARTS)
-_END = "\ue000end"
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF8, "utf-8-sig"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
+_SNIFFED_CHARACTERS = 50_000
+_QUOTED = r'"(?:[^"]|"")*+"'
+# A true cell hardly ever has this many lines that each look like a row.
+_MANY_LINES = 10
+
+
+class Dialect(NamedTuple):
+    """How a file separates its cells. `is_spaced` says that a space follows each delimiter."""
+
+    delimiter: str
+    is_spaced: bool = False
 
 
 def open_delimited(path: Path, expected: Collection[str], options: Options) -> Source:
-    csv.field_size_limit(max(csv.field_size_limit(), _LONGEST_CELL))
-    encoding = options.encoding or find_encoding(path)
-    delimiter = _find_delimiter(path, encoding, expected)
-    lines = functools.partial(_lines, path, encoding, delimiter)
-    source = grid_source(str(path), lines, expected, "string[pyarrow]")
+    """Opens the table of a CSV or TSV file."""
+    encoding = options.encoding or detect_encoding(path)
+    dialect = detect_dialect(path, encoding, expected)
+    lines = functools.partial(split_lines, path, encoding, dialect)
+    source = grid_source(str(path), lines, expected, is_text=True)
+    delimiter = dialect.delimiter
+    if delimiter == _NO_DELIMITER:
+        # Only a program that separates with semicolons leaves commas without quotes.
+        delimiter = ";" if "," in re.sub(_QUOTED, "", _head(path, encoding)) else ","
     notes = [] if encoding.startswith("utf-8") else [encoding]
-    notes += [] if delimiter == "," else [_DELIMITERS[delimiter]]
+    notes += [] if dialect.delimiter in (",", _NO_DELIMITER) else [_DELIMITERS[delimiter]]
     return dataclasses.replace(
-        source, notes=(*notes, *source.notes), delimiter=delimiter, encoding=encoding
+        source,
+        notes=(*notes, *source.notes),
+        delimiter=delimiter,
+        encoding=encoding,
+        estimate_rows=functools.partial(_count_unquoted_rows, path),
     )
 
 
-def find_encoding(path: Path) -> str:
-    """By the byte-order mark; else UTF-8 if the whole file is that; else by the statistics."""
-    with path.open("rb") as file:
-        start = file.read(4096)
-        for mark, encoding in _MARKS:
-            if start.startswith(mark):
-                return encoding
-        even, odd = start[::2].count(0), start[1::2].count(0)
-        if max(even, odd) > len(start) / 5 > 8 * min(even, odd):
-            return "utf-16-be" if even > odd else "utf-16-le"
-        if len(re.findall(rb"[\x01-\x08\x0e-\x19]", start)) > len(start) / 50:
-            raise InputError(f"{path} is not a table: CSV, TSV, Parquet, Excel or JSON Lines.")
-        file.seek(0)
-        decoder = codecs.getincrementaldecoder("utf-8")()
-        try:
-            while block := file.read(_BLOCK):
-                decoder.decode(block)
-        except UnicodeDecodeError as error:
-            return _legacy_encoding(path, error.object)
-    return "utf-8"
+def detect_dialect(path: Path, encoding: str, expected: Collection[str] = ()) -> Dialect:
+    """Asks clevercsv for the delimiter, among those that split the header."""
+    csv.field_size_limit(max(csv.field_size_limit(), _LONGEST_CELL))
+    head = _head(path, encoding)
+    headers = {mark: _header(head, mark, expected) for mark in _DELIMITERS if mark in head}
+    candidates = [mark for mark, header in headers.items() if len(header) > 1]
+    if not candidates:
+        return Dialect(_NO_DELIMITER)
+    # What stands inside quotes says nothing about the delimiter, and can mislead.
+    outline = re.sub(rf"(?<![^,;\t|\r\n]){_QUOTED}(?![^,;\t|\r\n])", "x", head)
+    sample = outline[:_SNIFFED_CHARACTERS].replace("\0", "")
+    sniffed = clevercsv.Sniffer().sniff(sample, delimiters=candidates)
+    delimiter = (sniffed and sniffed.delimiter) or candidates[0]
+    has_spaced_names = all(str(name).startswith(" ") for name in headers[delimiter][1:])
+    return Dialect(delimiter, has_spaced_names or f'{delimiter} "' in outline)
 
 
-def count_lines(path: Path) -> int:
-    with path.open("rb") as file:
-        return sum(block.count(b"\n") for block in iter(lambda: file.read(_BLOCK), b""))
+def split_lines(path: Path, encoding: str, dialect: Dialect) -> Iterator[tuple[int, list[str]]]:
+    """Yields each row's line number and cells. A quote never swallows rows without a word."""
+    unread = text_lines(path, encoding)
+    put_back = collections.deque[str]()
+    row_lines: list[str] = []
 
+    def feed() -> Iterator[str]:
+        while line := put_back.popleft() if put_back else next(unread, ""):
+            row_lines.append(line)
+            yield line.rstrip("\x1a")  # DOS ends a file with this character.
 
-def text_lines(path: Path, encoding: str) -> Iterator[str]:
-    try:
-        with path.open(encoding=encoding, newline="") as file:
-            yield from file
-    except (UnicodeError, LookupError) as error:
-        raise InputError(
-            f"{path} cannot be read as {encoding} ({getattr(error, 'reason', error)}). "
-            "Save it as UTF-8, or give the right --encoding."
-        ) from error
-
-
-def _legacy_encoding(path: Path, block: bytes) -> str:
-    import charset_normalizer
-
-    # Western text has its accents among plain letters. On so little evidence a detector picks
-    # any of a dozen code pages, and Windows-1252 is by far the likeliest.
-    runs = re.findall(rb"[\x80-\xff]+", block)
-    western = sum(len(run) for run in runs if len(run) > 2) < sum(map(len, runs)) / 4
-    if western and not re.search(rb"[\x81\x8d\x8f\x90\x9d]", block):
-        return "windows-1252"
-    telling = [line for line in block.splitlines()[:-1] or [block] if not line.isascii()]
-    cells = re.findall(rb"[^,;\t\n]*[\x80-\xff][^,;\t\n]*", b"\n".join(telling[:2000]))
-    if (best := charset_normalizer.from_bytes(b" ".join(cells)).best()) is None:
-        raise InputError(
-            f"The encoding of {path} is unclear. Save it as UTF-8, or give --encoding."
+    delimiter, number = dialect.delimiter, 1
+    while True:
+        reader = csv.reader(
+            feed(), delimiter=delimiter, skipinitialspace=dialect.is_spaced, strict=True
         )
-    return best.encoding
+        try:
+            for cells in reader:
+                if len(row_lines) > 1:
+                    _check_spanning_row(row_lines, len(cells), delimiter, number, path)
+                yield number, cells
+                number += len(row_lines)
+                row_lines.clear()
+            return
+        except csv.Error:
+            yield number, _split_irregular_line(row_lines[0], delimiter, number, path)
+            number += 1
+            put_back.extendleft(reversed(row_lines[1:]))
+            row_lines.clear()
 
 
-def _find_delimiter(path: Path, encoding: str, expected: Collection[str]) -> str:
-    head = list(itertools.islice(filter(str.strip, text_lines(path, encoding)), SAMPLE_ROWS))
-    if head and (stated := _stated_delimiter(head[0])):
-        return stated
-
-    def merit(delimiter: str) -> tuple[int, ...]:
-        """The right one shows the expected names, in a header as wide as the rows below it."""
-        rows = csv.reader(head, delimiter=delimiter, skipinitialspace=True)
-        sample = list(filled_lines(enumerate(rows)))
-        if not sample:
-            return (0,)
-        start, named = find_header(sample, expected)
-        width = len(sample[start][1])
-        even = [len(cells) == width > 1 for _, cells in sample[start:]]
-        overflows = any(any(map(is_filled, cells[width:])) for _, cells in sample[start:])
-        fits = 2 * sum(even) > len(even)
-        return named, all(even) and start == 0, all(even), fits, not overflows
-
-    merits = {delimiter: merit(delimiter) for delimiter in _DELIMITERS}
-    best = [delimiter for delimiter in merits if merits[delimiter] == max(merits.values())]
-    present = [delimiter for delimiter in best if any(delimiter in line for line in head)]
-    if len(present) < 2:
-        return (present or best)[0]
-    import clevercsv
-
-    dialect = clevercsv.Sniffer().sniff("".join(head)[:20_000], delimiters=present)
-    return dialect.delimiter if dialect and dialect.delimiter in present else present[0]
+def _head(path: Path, encoding: str) -> str:
+    return "".join(itertools.islice(filter(str.strip, text_lines(path, encoding)), SAMPLE_ROWS))
 
 
-def _stated_delimiter(line: str) -> str | None:
-    stated = re.fullmatch(r'"?sep=([,;\t|])"?[,;\t]*\s*', line, re.IGNORECASE)
-    return stated[1] if stated else None
+def _header(head: str, delimiter: str, expected: Collection[str]) -> list[object]:
+    """The header that the delimiter gives, or nothing if the rows below it do not fit."""
+    rows = csv.reader(re.findall(r"[^\r\n]+[\r\n]*", head), delimiter=delimiter)
+    sample = sample_lines(enumerate(rows))
+    if not sample:
+        return []
+    position, matches = find_header(sample, expected)
+    header, *body = (cells for _, cells in sample[position:])
+    fitting = sum(len(cells) == len(header) for cells in body)
+    return list(header) if position == 0 or matches or 2 * fitting > len(body) else []
 
 
-def _lines(path: Path, encoding: str, delimiter: str) -> Iterator[Line]:
-    def cleaned() -> Iterator[str]:
-        for number, line in enumerate(text_lines(path, encoding)):
-            is_wrapping = line.startswith("```") or (number == 0 and _stated_delimiter(line))
-            yield "\n" if is_wrapping else line.rstrip("\x1a")
-        # An open quote would swallow the rest of the file without a word; it swallows this too.
-        yield _END
+def _split_irregular_line(line: str, delimiter: str, number: int, path: Path) -> list[str]:
+    """Splits a line that no CSV writer would write. Quotes that enclose no whole cell are text."""
+    # Most TSV files are written without quoting, so only there is a lone quote ordinary.
+    if delimiter not in ("\t", _NO_DELIMITER) and line.count('"') % 2:
+        raise InputError(
+            f'Line {number} of {path} opens a quote (") that is never closed at the end of a cell.'
+        )
+    mark = re.escape(delimiter)
+    cells = re.findall(rf"(?: *({_QUOTED}) *|([^{mark}]*)){mark}", line.rstrip("\r\n") + delimiter)
+    return [quoted[1:-1].replace('""', '"') if quoted else plain for quoted, plain in cells]
 
-    head = "".join(itertools.islice(cleaned(), SAMPLE_ROWS))
-    spaced = head.count(f"{delimiter} ") > head.count(delimiter) / 2 or f'{delimiter} "' in head
-    reader = csv.reader(cleaned(), delimiter=delimiter, skipinitialspace=spaced)
-    line = 1
-    try:
-        for cells in reader:
-            if cells == [_END]:
-                return
-            if cells and cells[-1].endswith(_END):
-                break
-            yield line, [cell[1:] if cell.startswith(_GUARDED) else cell for cell in cells]
-            line = reader.line_num + 1
-    except csv.Error as error:
-        raise InputError(f"Cannot read line {line} of {path}: {error}.") from error
-    raise InputError(f'Line {line} of {path} opens a quote (") that is never closed.')
+
+def _check_spanning_row(
+    lines: list[str], num_cells: int, delimiter: str, number: int, path: Path
+) -> None:
+    """Two stray quotes make one valid cell of the rows between them, so such a cell is reported."""
+    is_tsv, is_long = delimiter == "\t", len(lines) >= _MANY_LINES
+    if num_cells == 1 or not (is_tsv or is_long):
+        return
+    if any(line.count(delimiter) != num_cells - 1 or line[0] == delimiter for line in lines):
+        return
+    message = (
+        f'The quotes (") on line {number} and line {number + len(lines) - 1} of {path} make one '
+        f"cell of what looks like {len(lines):,} rows. If they are text, remove or double them."
+    )
+    if is_tsv and is_long:
+        raise InputError(message)
+    warn(message)
+
+
+def _count_unquoted_rows(path: Path) -> int:
+    """Counts lines until a quote appears, after which a line end may be inside a cell."""
+    unquoted = itertools.takewhile(lambda block: b'"' not in block, blocks(path))
+    return sum(block.count(b"\n") for block in unquoted) - 1

@@ -1,7 +1,6 @@
-"""Small files that hold nothing but a table of numbers: matrices and label lists."""
+"""Small files that hold nothing but a table of numbers: matrices and lists of labels."""
 
-import contextlib
-import csv
+import functools
 import math
 import re
 from collections.abc import Sequence
@@ -11,7 +10,13 @@ from typing import NamedTuple
 import numpy as np
 
 from cll_jax._base.errors import InputError
-from cll_jax.tables.delimited import find_encoding
+from cll_jax.tables.cells import number_readings
+from cll_jax.tables.delimited import detect_dialect, split_lines
+from cll_jax.tables.names import tidy
+from cll_jax.tables.reading import wording_errors
+from cll_jax.tables.text import detect_encoding
+
+Rows = list[list[str]]
 
 
 class NumberTable(NamedTuple):
@@ -25,24 +30,14 @@ class NumberTable(NamedTuple):
 def read_numbers(path: Path, *, square: bool = False) -> NumberTable:
     """Reads an .npy file, or delimited text with an optional title, header and row names.
 
-    An empty cell is NaN. With `square`, a header and row names that count 0, 1, 2 … are dropped
-    too.
+    An empty cell is NaN. With `square`, a header and row names that count 0, 1, 2 … are dropped.
     """
-    try:
+    with wording_errors(path):
         if path.suffix.lower() == ".npy":
             return NumberTable(np.load(path, allow_pickle=False))
-        raw = path.read_bytes()
-    except (OSError, ValueError, EOFError) as error:
-        raise InputError(f"Cannot read {path}: {getattr(error, 'strerror', error)}.") from error
-    encoding = "utf-8"
-    with contextlib.suppress(InputError):  # the numbers are readable whatever the names are in
-        encoding = find_encoding(path)
-    text = raw.decode(encoding, errors="replace").rstrip("\x1a")
-    if "\0" in text:
-        raise InputError(f"{path} is not a text file; save the table as CSV.")
-    rows = _split([line for line in text.splitlines() if not re.match(r"#(\s|$)", line)])
+        rows = _read_rows(path)
     header: list[str] = []
-    while rows and _is_heading(rows[0]):
+    while rows and all(_number(cell) is None for cell in rows[0] if cell):
         # A title above the names, or a row of units below them, has fewer different cells.
         header = max(rows.pop(0), header, key=lambda row: len(set(row)))
     if not rows:
@@ -51,65 +46,62 @@ def read_numbers(path: Path, *, square: bool = False) -> NumberTable:
     if all(_number(row[0]) is None for row in rows):
         row_names = [row[0] for row in rows]
         rows, header = _without_row_names(rows, header)
-    table = np.full((len(rows), max(map(len, rows))), np.nan)
+    values = np.full((len(rows), max(map(len, rows))), np.nan)
     for index, row in enumerate(rows):
-        for column, cell in enumerate(row):
-            if (value := _number(cell)) is None:
-                raise InputError(f"{path} has {cell!r} in row {index}, where a number should be.")
-            table[index, column] = value
-    table = table[:, ~np.isnan(table).all(0)]
-    table = _without_counters(table) if square else table
-    named, width = [name for name in header if name], table.shape[1]
-    return NumberTable(table, row_names, named[-width:] if len(named) >= width else ())
+        numbers = list(map(_number, row))
+        if None in numbers:
+            cell = row[numbers.index(None)]
+            raise InputError(f"{path} has {cell!r} in row {index}, where a number should be.")
+        values[index, : len(row)] = numbers
+    values = values[:, ~np.isnan(values).all(0)]
+    values = _without_counters(values) if square else values
+    names, width = [name for name in header if name], values.shape[1]
+    return NumberTable(values, row_names, names[-width:] if len(names) >= width else ())
 
 
-def _split(lines: list[str]) -> list[list[str]]:
-    lines = [line for line in lines if line.strip(' \t,;|\xa0"')]
-    sample = "".join(lines[1:][-20:] or lines)
-    # A comma comes last, since beside another delimiter it is a decimal mark.
-    delimiter = next((mark for mark in "\t;|," if mark in sample), None)
-    if delimiter is None:
-        return [[cell.strip('"') for cell in line.split()] for line in lines]
-    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
-    return [[cell.strip() for cell in row] for row in reader]
+def _read_rows(path: Path) -> Rows:
+    """Gives the rows that are neither empty nor comments, as NumPy's `savetxt` writes them."""
+    encoding = detect_encoding(path)
+    lines = split_lines(path, encoding, detect_dialect(path, encoding))
+    rows = [list(map(tidy, cells)) for _, cells in lines]
+    rows = [row for row in rows if any(row) and row != ["#"] and not row[0].startswith("# ")]
+    if all(len(row) == 1 for row in rows):
+        # The numbers are set apart by spaces, or the rows are too ragged to show a delimiter.
+        return [[cell.strip('"') for cell in re.split(" ?[,;|] ?| ", row[0])] for row in rows]
+    return rows
 
 
-def _without_row_names(
-    rows: list[list[str]], header: list[str]
-) -> tuple[list[list[str]], list[str]]:
-    """Where the header has the rows' names too, the columns are put in the rows' order."""
+def _without_row_names(rows: Rows, header: list[str]) -> tuple[Rows, list[str]]:
+    """Drops the first column. If the header has the same names, the columns take their order."""
     names = [row[0] for row in rows]
     if sorted(header[1:]) == sorted(set(names)) and all(len(row) == len(header) for row in rows):
         return [[row[header.index(name, 1)] for name in names] for row in rows], names
     return [row[1:] for row in rows], header
 
 
-def _is_heading(row: list[str]) -> bool:
-    values = [_number(cell) for cell in row if cell]
-    return all(value is None for value in values)
-
-
+@functools.lru_cache(1024)
 def _number(cell: str) -> float | None:
-    if not cell:
+    """Gives NaN for an empty cell and None for a word. No number here has thousands to group."""
+    if cell.lower() in ("", "nan"):
         return math.nan
-    text = cell.replace(",", ".").replace("−", "-").lstrip("'")
-    try:
-        if fraction := re.fullmatch(r"(\d+)\s*/\s*(\d+)", text):
-            return int(fraction[1]) / int(fraction[2])
-        return float(text[:-1]) / 100 if text.endswith("%") else float(text)
-    except (ValueError, ZeroDivisionError):
-        return None
+    if fraction := re.fullmatch(r"'?(\d+) ?/ ?(0*[1-9]\d*)", cell):
+        return int(fraction[1]) / int(fraction[2])
+    with_point, with_comma = number_readings(cell)
+    value = with_comma if "," in cell else with_point
+    return None if math.isnan(value) else value
 
 
-def _without_counters(table: np.ndarray) -> np.ndarray:
-    def counts(values: np.ndarray) -> bool:
-        return len(values) > 1 and values[0] in (0, 1) and bool((np.diff(values) == 1).all())
+def _without_counters(values: np.ndarray) -> np.ndarray:
+    """Drops a first row or column that numbers the classes, if that leaves a square."""
 
-    rows, columns = table.shape
-    if rows == columns and np.isnan(table[0, 0]) and counts(table[0, 1:]):
-        return table[1:, 1:]
-    if rows == columns + 1 and counts(table[0]):
-        return table[1:]
-    if columns == rows + 1 and counts(table[:, 0]):
-        return table[:, 1:]
-    return table
+    def counts_up(edge: np.ndarray) -> bool:
+        return len(edge) > 1 and edge[0] in (0, 1) and bool((np.diff(edge) == 1).all())
+
+    num_rows, num_columns = values.shape
+    if num_rows == num_columns and np.isnan(values[0, 0]) and counts_up(values[0, 1:]):
+        return values[1:, 1:]
+    if num_rows == num_columns + 1 and counts_up(values[0]):
+        return values[1:]
+    if num_columns == num_rows + 1 and counts_up(values[:, 0]):
+        return values[:, 1:]
+    return values

@@ -1,8 +1,8 @@
 """Opening a table of any format."""
 
 import contextlib
-import dataclasses
 import os
+import re
 from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
 
@@ -10,11 +10,19 @@ import pandas as pd
 
 from cll_jax._base.errors import InputError
 from cll_jax._base.limits import check_table_size
-from cll_jax.tables import cells, delimited, typed
+from cll_jax.tables import cells
+from cll_jax.tables.delimited import open_delimited
+from cll_jax.tables.json_records import open_json
 from cll_jax.tables.names import Header
+from cll_jax.tables.parquet import open_parquet
 from cll_jax.tables.source import Options, Source
+from cll_jax.tables.text import open_bytes
+from cll_jax.tables.workbooks import open_workbook
 
+# About this many cells of each column show how the file writes numbers and dates.
 _STYLE_SAMPLE = 300
+_ZIP, _OLD_EXCEL, _GZIP, _PARQUET = b"PK\3\4", b"\xd0\xcf\x11\xe0", b"\x1f\x8b", b"PAR1\x15"
+_JSON_START = re.compile(rb'\s*(\{"|\[\s*\{\s*")')
 
 
 def read_table(
@@ -60,7 +68,15 @@ def read_table(
 class Table:
     """A file's table. Cells stay as they are in the file, and frames carry its `Style`.
 
-    `expected` names columns that should be there, which tells the header from a title above it.
+    Args:
+        path: The file.
+        expected: Columns that should be there, which tell the header from a title above it.
+        options: What the user says about the file.
+
+    Attributes:
+        columns: The columns' names.
+        header: Finds a column by a name as the user types it.
+        style: How the file writes numbers and dates.
     """
 
     def __init__(
@@ -70,12 +86,12 @@ class Table:
         options: Options | None = None,
     ) -> None:
         self.path, options = Path(path).expanduser(), options or Options()
-        with self._wording_errors():
+        with wording_errors(self.path):
             self.source = _opener(self.path)(self.path, expected, options)
-            first = next(self.source.chunks(), None)
+            first_chunk = next(self.source.chunks(), pd.DataFrame())
         self.columns = self.source.columns
         self.header = Header(self.columns, str(self.path))
-        self.style = self._find_style(first, options)
+        self.style = self._find_style(first_chunk, options)
 
     @property
     def notes(self) -> list[str]:
@@ -83,65 +99,64 @@ class Table:
         return [*self.source.notes, *(["decimal commas"] if self.style.decimal == "," else [])]
 
     def chunks(self) -> Iterator[pd.DataFrame]:
-        """The rows in order, in bounded memory."""
-        with self._wording_errors():
+        """Yields the rows in order, some thousands at a time."""
+        with wording_errors(self.path):
             for frame in self.source.chunks():
                 frame.attrs["style"] = self.style
                 yield frame
 
     def read(self) -> pd.DataFrame:
-        """The whole table, if it has rows and is within the limits."""
-        rows = self.source.rows
-        if self.source.delimiter is not None:
-            rows = delimited.count_lines(self.path) - 1
-        check_table_size(rows, len(self.columns), str(self.path))
-        frames, rows = [], 0
+        """Gives the whole table, if it has rows and is within the limits."""
+        with wording_errors(self.path):
+            check_table_size(self.source.estimate_rows(), len(self.columns), str(self.path))
+        frames, num_rows = [], 0
         for frame in self.chunks():
             frames.append(frame)
-            rows += len(frame)
-            check_table_size(rows, len(self.columns), str(self.path))
-        if not rows:
+            num_rows += len(frame)
+            check_table_size(num_rows, len(self.columns), str(self.path))
+        if not num_rows:
             raise InputError(f"{self.path} has a header but no rows.")
         return pd.concat(frames)
 
-    def _find_style(self, frame: pd.DataFrame | None, options: Options) -> cells.Style:
+    def _find_style(self, frame: pd.DataFrame, options: Options) -> cells.Style:
         """Lets the columns that show their conventions speak for those that do not."""
         texts: list[str] = []
-        for _, column in () if frame is None else frame.items():
-            sample = column.iloc[:: len(column) // _STYLE_SAMPLE + 1].tolist()
-            texts += {cell for cell in sample if isinstance(cell, str)}
-        mark = cells.decimal_mark([cells.number_readings(text) for text in texts])
-        style = cells.Style(options.decimal or mark, options.day_first, self.source.delimiter)
-        if style.decimal is None and style.delimiter == ",":
-            style = dataclasses.replace(style, decimal=".")
-        if style.day_first is None and len(orders := cells.day_orders(texts)) == 1:
-            style = dataclasses.replace(style, day_first=orders.pop())
-        return dataclasses.replace(style, source=str(self.path))
+        for _, column in frame.iloc[:: len(frame) // _STYLE_SAMPLE + 1].items():
+            texts += {cell for cell in column.tolist() if isinstance(cell, str)}
+        decimal = options.decimal or cells.decimal_mark(list(map(cells.number_readings, texts)))
+        if decimal is None and self.source.delimiter == ",":
+            decimal = "."
+        day_first = options.day_first
+        if day_first is None and len(orders := cells.day_orders(texts)) == 1:
+            day_first = orders.pop()
+        return cells.Style(decimal, day_first, self.source.delimiter, str(self.path))
 
-    @contextlib.contextmanager
-    def _wording_errors(self) -> Iterator[None]:
-        try:
-            yield
-        except InputError:
-            raise
-        except Exception as error:  # each library has its own for a damaged file
-            cause = getattr(error, "strerror", None) or f"it may be damaged ({error})"
-            raise InputError(f"Cannot read {self.path}: {cause}.") from error
+
+@contextlib.contextmanager
+def wording_errors(path: Path) -> Iterator[None]:
+    """Turns a failure to read the file into an InputError."""
+    try:
+        yield
+    except (InputError, MemoryError, Warning):
+        raise
+    except Exception as error:  # Each library has its own errors for a damaged file.
+        cause = getattr(error, "strerror", None) or f"it may be damaged ({error})"
+        raise InputError(f"Cannot read {path}: {cause}.") from error
 
 
 def _opener(path: Path) -> Callable[[Path, Collection[str], Options], Source]:
-    """Goes by the content, since exports often have the wrong extension."""
+    """Picks the reader by the file's first bytes, since exports often have the wrong extension."""
     if path.exists() and not path.is_file():
         raise InputError(f"{path} is a folder or a stream; give the table as a file.")
-    with path.open("rb") as file:
+    with open_bytes(path) as file:
         start = file.read(64)
-    suffix = path.suffix.lower()
-    if start.startswith((b"PK\3\4", b"\xd0\xcf\x11\xe0")) and suffix not in (".zip", ".cll"):
-        return typed.open_workbook
-    if start.startswith((b"PK\3\4", b"\x1f\x8b")):
+    suffix = Path(path.name.lower().removesuffix(".gz")).suffix
+    if start.startswith((_ZIP, _OLD_EXCEL)) and suffix not in (".zip", ".cll"):
+        return open_workbook
+    if start.startswith((_ZIP, _GZIP)):
         raise InputError(f"{path} is an archive or a model, not a table.")
-    if (start.startswith(b"PAR1") and b"\x15" in start) or suffix in (".parquet", ".pq"):
-        return typed.open_parquet
-    if suffix in (".jsonl", ".ndjson", ".json") or start.lstrip().startswith(b'{"'):
-        return typed.open_json_lines
-    return delimited.open_delimited
+    if start.startswith(_PARQUET) or suffix in (".parquet", ".pq"):
+        return open_parquet
+    if _JSON_START.match(start) or suffix in (".jsonl", ".ndjson", ".json"):
+        return open_json
+    return open_delimited

@@ -79,3 +79,16 @@ def test_an_ambiguous_date_follows_its_column_then_its_file():
         dates("01/02/2024")
     with pytest.raises(InputError, match="mixes day-first and month-first"):
         dates("13/01/2024", "01/13/2024")
+
+
+@pytest.mark.parametrize("delimiter", [",", ";"])
+@pytest.mark.parametrize("decimal", [".", ",", None])
+def test_a_cell_means_the_same_whether_or_not_its_column_is_plain(decimal, delimiter):
+    def last(*cells):
+        try:
+            return str(numbers(*cells, decimal=decimal, delimiter=delimiter)[-1])
+        except InputError:
+            return "refused"
+
+    for cell in ["7", " -7 ", "+7", "1.234", "1,234", "0.5", "0,5", ".5", "5.", "1e3", "N/A", "-"]:
+        assert last("1", cell) == last("$1", cell), cell

@@ -1,17 +1,23 @@
 import datetime
+import gzip
 import json
+import zipfile
 from pathlib import Path
 
 import numpy as np
 import openpyxl
 import pandas as pd
 import pytest
+import xlsxwriter
 
 from cll_jax import InputError
 from cll_jax._base import limits
-from cll_jax.tables import Options, Table
+from cll_jax._base.notices import InputWarning
+from cll_jax.tables import Options, Table, read_table
 from cll_jax.tables.cells import read_dates, read_numbers
-from cll_jax.tables.names import fold
+from cll_jax.tables.names import as_text, fold
+
+pytestmark = pytest.mark.filterwarnings("ignore::cll_jax._base.notices.InputWarning")
 
 CLEAN = """town,mass,length,day,not
 Orléans,3750,39.1,2024-01-31,cat
@@ -72,7 +78,6 @@ SAVED = {
 }
 
 
-@pytest.mark.filterwarnings("ignore:.*row of totals")
 @pytest.mark.parametrize("expected", [("not",), ()])
 @pytest.mark.parametrize("form", SAVED)
 def test_a_file_as_people_save_it_reads_like_the_clean_one(tmp_path, form, expected):
@@ -126,6 +131,7 @@ def test_one_column_of_decimal_commas_is_not_split(tmp_path):
 def test_unnamed_and_repeated_columns_get_names(tmp_path):
     table = Table(written(tmp_path, ",a,a,b\n0,1,2,3\n1,4,5,6\n"))
     assert table.columns == ["column 1", "a", "a (2)", "b"]
+    assert Table(written(tmp_path, "a,a (2),a\n1,2,3\n")).columns == ["a", "a (2)", "a (3)"]
 
 
 @pytest.mark.parametrize(
@@ -137,7 +143,12 @@ def test_unnamed_and_repeated_columns_get_names(tmp_path):
         ("a.csv", 'a,not\n1,x\n2,"y\n3,z\n', "Line 3 .* never closed"),
         ("a.csv", "not,a,not\nx,1,y\n", "more than one column named 'not'"),
         ("a.csv", bytes(range(256)), "is not a table"),
-        ("a.csv.gz", b"\x1f\x8b\x08", "an archive"),
+        ("a.csv.gz", b"\x1f\x8b\x08", "may be damaged"),
+        ("a.zip", b"PK\3\4", "an archive"),
+        ("a.csv", "a,not\nKöln,x\n".encode() + b"caf\xe9,y\n", "UTF-8 text with some bytes"),
+        ("a.json", '[\n{"a": 1},\n{"a" 2}\n]', "Line 3 .* is not JSON"),
+        ("a.json", '[{"a": 1}, 7]', "Item 2 .* is not an object"),
+        ("a.jsonl", '{"a": 1, "a": 2}', "the key 'a' twice"),
         ("a.xlsx", b"PK\3\4 cut off", "may be damaged"),
         ("a.parquet", b"PAR1\x15 cut off", "may be damaged"),
         ("a.jsonl", '{"a": 1}\n{"a": ', "Line 2 .* is not JSON"),
@@ -157,3 +168,78 @@ def test_a_file_past_the_limits_is_refused_before_it_is_parsed(tmp_path):
     path = written(tmp_path, "a,b\n" + "1,2\n" * limits.LIMITS["rows"] + "1,2,3\n")
     with pytest.raises(InputError, match="5,000,001 rows, and the limit is 5,000,000"):
         Table(path).read()
+
+
+@pytest.mark.parametrize(
+    ("form", "message"),
+    [
+        ("title", "header .* line 3"),
+        ("units", "Line 2 .* units"),
+        ("totals", "Line 5 .* totals"),
+        ("empty rows", "8 empty rows"),
+        ("windows-1252", "read as Windows-1252, with 'Orléans', 'Köln'"),
+    ],
+)
+def test_what_is_left_out_or_guessed_is_said(tmp_path, form, message):
+    with pytest.warns(InputWarning, match=message):
+        assert len(read_table(written(tmp_path, SAVED[form]))) == 3
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
+def test_a_short_file_with_a_single_accent(tmp_path, encoding):
+    for word in ["café", "niño", "Köln", "Tromsø", "città", "São", "£5", "25°C", "it’s", "µg"]:
+        path = written(tmp_path, f"BMI,town\n21,Bern\n22,{word}".encode(encoding))
+        assert read_table(path).town.tolist() == ["Bern", word]
+
+
+@pytest.mark.parametrize(
+    ("encoding", "names"),
+    [
+        ("cp1250", ["Łódź", "Kraków", "Gdańsk"]),
+        ("cp1250", ["płatność", "wysyłka", "zamówienie", "błąd"]),
+        ("cp932", ["東京", "大阪", "ねこ", "いぬ"]),
+    ],
+)
+def test_class_names_in_another_code_page(tmp_path, encoding, names):
+    text = "size,not\n" + "".join(f"{row}.5,{name}\n" for row, name in enumerate(names * 20))
+    assert read_table(written(tmp_path, text.encode(encoding)))["not"].tolist() == names * 20
+
+
+def test_a_json_array_and_packed_files_read_like_the_clean_file(tmp_path):
+    array = json.dumps([dict(zip(NAMES, row, strict=True)) for row in ROWS], indent=2, default=str)
+    check(written(tmp_path, array, "data.json"))
+    check(written(tmp_path, gzip.compress(array.encode()), "data.json.gz"))
+    check(written(tmp_path, gzip.compress(EUROPEAN.encode("cp1252")), "data.csv.gz"))
+
+
+def test_json_keys_that_differ_in_case_lose_no_cell(tmp_path):
+    path = written(tmp_path, '{"a": 1}\n' * 20 + '{"a": 2, "A": 3}', "data.jsonl")
+    assert read_table(path).iloc[-1].to_dict() == {"a": 2, "A": 3}
+
+
+def test_a_strict_open_xml_workbook_keeps_its_cells_and_row_numbers(tmp_path):
+    with xlsxwriter.Workbook(tmp_path / "usual.xlsx") as book:
+        sheet = book.add_worksheet()
+        sheet.write_row("C3", ["text", "count"])
+        sheet.write_row("C4", ["one\r\ntwo", 7])
+    strict = {
+        b"schemas.openxmlformats.org/spreadsheetml/2006/": b"purl.oclc.org/ooxml/spreadsheetml/",
+        b"schemas.openxmlformats.org/officeDocument/2006/": b"purl.oclc.org/ooxml/officeDocument/",
+    }
+    path = tmp_path / "strict.xlsx"
+    with zipfile.ZipFile(tmp_path / "usual.xlsx") as usual, zipfile.ZipFile(path, "w") as file:
+        for name in usual.namelist():
+            content = usual.read(name)
+            for old, new in strict.items():
+                content = content.replace(old, new)
+            file.writestr(name, content)
+    assert read_table(path).to_json(orient="index") == r'{"4":{"text":"one\r\ntwo","count":7}}'
+
+
+def test_parquet_periods_are_periods(tmp_path):
+    months = pd.DataFrame({"month": pd.period_range("2020-01", periods=2, freq="M")})
+    months.to_parquet(tmp_path / "data.parquet")
+    table = Table(tmp_path / "data.parquet")
+    cells = table.read().month
+    assert list(map(as_text, cells)) == ["2020-01", "2020-02"]
+    assert read_dates(cells, table.style)[0].tolist() == [18262, 18293]

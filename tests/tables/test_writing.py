@@ -1,16 +1,22 @@
 import csv
 import datetime
+import itertools
 import json
+import subprocess
+import sys
 
 import openpyxl
 import pandas as pd
 import pytest
 
 from cll_jax import InputError
-from cll_jax.tables import Table, source, write_table
-from cll_jax.tables.names import as_text
+from cll_jax.tables import Table, source, spreadsheet_text, write_table
+from cll_jax.tables.names import as_text, fold, unguarded
 
-TEXTS = ["=1+1", "+x", "-a", "@b", "-1.5", "007", "NA", "1234567890123456789", 'a,"b"\nc', "é"]
+TEXTS = [
+    "=1+1", "+x", "-a", "@b", "-1.5", "007", "NA", "1234567890123456789", 'a,"b"\r\nc', "é",
+    "<r>x</r>",
+]  # fmt: skip
 
 
 def copy(source_path, target):
@@ -21,14 +27,15 @@ def copy(source_path, target):
 
 @pytest.fixture
 def texts(tmp_path):
-    pd.DataFrame({"=name": TEXTS, "n": range(10)}).to_csv(tmp_path / "in.csv", index=False)
+    pd.DataFrame({"=name": TEXTS, "n": range(len(TEXTS))}).to_csv(tmp_path / "in.csv", index=False)
     return tmp_path / "in.csv"
 
 
 @pytest.mark.parametrize("suffix", [".csv", ".tsv", ".xlsx", ".parquet", ".jsonl"])
 def test_cells_survive_every_format(texts, tmp_path, suffix):
     frame = Table(copy(texts, tmp_path / f"out{suffix}")).read()
-    assert list(map(as_text, frame["=name"])) == TEXTS
+    cells = list(map(as_text, frame["=name"]))
+    assert (list(map(unguarded, cells)) if suffix in (".csv", ".tsv") else cells) == TEXTS
 
 
 def test_formulas_are_text_in_a_spreadsheet_and_numbers_stay_numbers(texts, tmp_path):
@@ -36,9 +43,10 @@ def test_formulas_are_text_in_a_spreadsheet_and_numbers_stay_numbers(texts, tmp_
         first = [row[0] for row in csv.reader(file)]
     assert first[:6] == ["'=name", "'=1+1", "'+x", "'-a", "'@b", "-1.5"]
     sheet = openpyxl.load_workbook(copy(texts, tmp_path / "out.xlsx")).active
-    assert "".join(cell.data_type for cell in sheet["A"]) == "sssssnsssss"
+    assert "".join(cell.data_type for cell in sheet["A"]) == "sssssnssssss"
 
 
+@pytest.mark.filterwarnings("ignore:.*is read as Windows-1252")
 def test_a_european_file_stays_one(tmp_path):
     (tmp_path / "in.csv").write_bytes("a;b\n1,5;é\n".encode("cp1252"))
     table = Table(tmp_path / "in.csv")
@@ -86,3 +94,52 @@ def test_a_failure_half_way_leaves_the_old_file(texts, tmp_path, suffix):
         write_table(target, table.columns, frames(), like=table)
     assert target.read_text() == "old"
     assert len(list(tmp_path.iterdir())) == 2
+
+
+def test_a_guarded_name_still_matches():
+    assert fold(spreadsheet_text("-ve")) == fold("-ve") != fold("ve")
+
+
+def test_csv_is_written_as_the_standard_writer_writes_the_guarded_cells(texts, tmp_path):
+    cells = ["".join(characters) for characters in itertools.product('-1., ="\n', repeat=4)]
+    cells += [cell[:length] for cell in cells[::8] for length in range(4)]
+    write_table(tmp_path / "out.csv", ["a"], [pd.DataFrame({"a": cells})], like=Table(texts))
+    with (tmp_path / "expected.csv").open("w", newline="") as file:
+        csv.writer(file).writerows([spreadsheet_text(cell)] for cell in ["a", *cells])
+    assert (tmp_path / "out.csv").read_bytes() == (tmp_path / "expected.csv").read_bytes()
+
+
+def test_json_lines_hold_nothing_that_json_lacks(texts, tmp_path):
+    frame = pd.DataFrame({"a": [float("inf"), None, 0.1], "b": [[float("nan")], {"c": -1e999}, 1]})
+    write_table(tmp_path / "out.jsonl", ["a", "b"], [frame], like=Table(texts))
+    assert (tmp_path / "out.jsonl").read_text().splitlines() == [
+        '{"a": "inf", "b": [null]}',
+        '{"a": null, "b": {"c": "-inf"}}',
+        '{"a": 0.1, "b": 1}',
+    ]
+
+
+FULL_DISK = """
+import gc, resource, sys
+from cll_jax._base.errors import InputError
+from cll_jax.tables import Table, write_table
+
+table = Table("in.csv")
+for name, room in [("a.xlsx", 100), ("a.xlsx", 3000), ("a.csv", 10), ("a.parquet", 100)]:
+    resource.setrlimit(resource.RLIMIT_FSIZE, (room, resource.RLIM_INFINITY))
+    for repeats in (1, 100):
+        try:
+            write_table(name, table.columns, [table.read()] * repeats, like=table)
+        except InputError as error:
+            print(error)
+        gc.collect()
+"""
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="Windows has no limit on the size of files.")
+def test_a_full_disk_gives_one_message_and_leaves_nothing(texts, tmp_path):
+    command = [sys.executable, "-B", "-c", FULL_DISK]
+    result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert result.stderr == ""
+    assert result.stdout.count("Cannot write a.") == result.stdout.count("\n") == 8
+    assert list(tmp_path.iterdir()) == [texts]

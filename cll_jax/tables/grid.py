@@ -1,0 +1,154 @@
+"""Finding the table in a grid of cells, among its titles, units, empty rows and totals."""
+
+import collections
+import itertools
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+
+import pandas as pd
+import pyarrow as pa
+
+from cll_jax._base.errors import InputError
+from cll_jax._base.notices import counted, warn
+from cll_jax.tables.cells import is_gap, is_number, split_unit
+from cll_jax.tables.names import bare
+from cll_jax.tables.source import SAMPLE_ROWS, Source, batches, chunk_rows, column_names
+
+_TOTALS = {"total", "totals", "grand total", "sum", "summe", "gesamt"}
+# A row of units is recognised by the numbers in this many rows below it.
+_ROWS_BELOW_UNITS = 10
+
+# A row's number as the user's editor shows it, and its cells.
+Line = tuple[int, Sequence[object]]
+
+
+def is_filled(cell: object) -> bool:
+    """Whether the cell holds more than white space."""
+    return bool(cell.strip()) if isinstance(cell, str) else cell is not None
+
+
+def filled_lines(lines: Iterable[Line]) -> Iterator[Line]:
+    """Yields the lines that have a filled cell."""
+    return (line for line in lines if any(map(is_filled, line[1])))
+
+
+def sample_lines(lines: Iterable[Line]) -> list[Line]:
+    """The first filled lines, from which the layout of a grid is judged."""
+    return list(itertools.islice(filled_lines(lines), SAMPLE_ROWS))
+
+
+def find_header(sample: list[Line], expected: Collection[str]) -> tuple[int, int]:
+    """Gives the header's position in the sample, and how many expected names it has.
+
+    The header is the row with the most expected names, and among those the first that is about as
+    wide as the rows below. A title is narrower.
+    """
+    names = set(map(bare, expected))
+    matches = [len(names.intersection(map(bare, cells))) if names else 0 for _, cells in sample]
+    # A written-out index has no name, so an empty first cell counts as filled.
+    widths = [sum(map(is_filled, cells[1:])) + 1 for _, cells in sample]
+    usual_width = collections.Counter(widths[len(widths) // 2 :]).most_common(1)[0][0]
+
+    def merit(position: int) -> tuple[int, bool, bool, int]:
+        width = widths[position]
+        return matches[position], 2 * width > usual_width, width >= usual_width, -position
+
+    best = max(range(len(sample)), key=merit)
+    if not matches[best] and any(map(is_number, sample[best][1])):
+        # That row is data, under a header in which some names are missing.
+        best = next(position for position, width in enumerate(widths) if 2 * width > usual_width)
+    return best, matches[best]
+
+
+def grid_source(
+    file_name: str, lines: Callable[[], Iterator[Line]], expected: Collection[str], is_text: bool
+) -> Source:
+    """Opens the table in a grid. `lines` reads the grid from its start."""
+    sample = sample_lines(lines())
+    if not sample:
+        raise InputError(f"{file_name} is empty.")
+    position, matches = find_header(sample, expected)
+    header_line, header = sample[position]
+    if position and not matches:
+        warn(f"The header of {file_name} is taken from line {header_line}, below a title.")
+    used = [i for _, cells in sample[position:] for i, cell in enumerate(cells) if is_filled(cell)]
+    start, stop = min(used), min(max(used) + 1, len(header))
+    columns = column_names(header[start:stop], expected, file_name)
+
+    last_heading = header_line
+    if _starts_with_units([cells for _, cells in sample[position + 1 :]]):
+        last_heading = sample[position + 1][0]
+        warn(f"Line {last_heading} of {file_name} is a row of units, and is left out.")
+
+    def body() -> Iterator[Line]:
+        return itertools.dropwhile(lambda line: line[0] <= last_heading, lines())
+
+    def cut_to_columns(number: int, cells: Sequence[object]) -> Sequence[object]:
+        if start == 0 and len(cells) == stop:
+            return cells
+        if any(map(is_filled, cells[stop:])) or any(map(is_filled, cells[:start])):
+            raise InputError(
+                f"Line {number} of {file_name} has a cell outside the {len(columns)} columns that "
+                f"line {header_line} names. A cell that holds the separator needs quotes around it."
+            )
+        kept = cells[start:stop]
+        return [*kept, *[None] * (len(columns) - len(kept))]
+
+    def chunks() -> Iterator[pd.DataFrame]:
+        for batch in batches(_data_lines(body, file_name), chunk_rows(len(columns))):
+            rows = list(itertools.starmap(cut_to_columns, batch))
+            frame = _text_frame(rows) if is_text else pd.DataFrame(rows, dtype=object)
+            frame.index, frame.columns = [number for number, _ in batch], columns
+            yield frame
+
+    return Source(columns, chunks, (f"header on line {header_line}",) if position else ())
+
+
+def _text_frame(rows: list[Sequence[object]]) -> pd.DataFrame:
+    """Builds the frame through Arrow, which is several times as fast as through pandas."""
+    arrays = (pa.array(cells, pa.large_string()) for cells in zip(*rows, strict=True))
+    return pd.DataFrame(dict(enumerate(map(pd.arrays.ArrowStringArray, arrays))))
+
+
+def _starts_with_units(rows: list[Sequence[object]]) -> bool:
+    """Whether the first row has nothing but words, each above a column of numbers."""
+    if len(rows) < 3:
+        return False
+    columns = itertools.zip_longest(*rows[: 1 + _ROWS_BELOW_UNITS])
+    topped = [column for column in columns if not is_gap(column[0])]
+    return bool(topped) and all(
+        not (is_number(top) or split_unit(top)[1])
+        and any(map(is_number, below))
+        and all(is_number(cell) or is_gap(cell) for cell in below)
+        for top, *below in topped
+    )
+
+
+def _data_lines(body: Callable[[], Iterator[Line]], file_name: str) -> Iterator[Line]:
+    """Yields the body without its empty rows and a last row of totals, and warns of both."""
+    last, num_empty = None, 0
+    for line in body():
+        if any(map(is_filled, line[1])):
+            if last:
+                yield last
+            last = line
+        elif line[1]:  # A blank line has no cells, and is not a row.
+            num_empty += 1
+    if num_empty:
+        warn(f"Left out {counted(num_empty, 'empty row')} of {file_name}.")
+    if last and _is_totals(last, body):
+        warn(f"Line {last[0]} of {file_name} is a row of totals, and is left out.")
+    elif last:
+        yield last
+
+
+def _is_totals(last: Line, body: Callable[[], Iterator[Line]]) -> bool:
+    """Whether the last line is "Total" and numbers, and no other line starts with such a word."""
+    _, *sums = filter(is_filled, last[1])
+    if not (sums and _starts_with_total(last) and all(map(is_number, sums))):
+        return False
+    return sum(map(_starts_with_total, filled_lines(body()))) == 1
+
+
+def _starts_with_total(line: Line) -> bool:
+    first = next(filter(is_filled, line[1]))
+    return isinstance(first, str) and first.strip(" :").lower() in _TOTALS

@@ -1,0 +1,39 @@
+"""Reading Parquet files."""
+
+from collections.abc import Collection, Iterator
+from pathlib import Path
+
+import pandas as pd
+import pyarrow as pa
+from pyarrow import parquet
+
+from cll_jax._base.notices import warn
+from cll_jax.tables.source import Options, Source, chunk_rows, column_names
+
+
+def open_parquet(path: Path, expected: Collection[str], options: Options) -> Source:
+    """Opens a Parquet file, whose columns keep their types."""
+    # Converting a period makes pandas register its types, without which 2020-01 is read as 600.
+    pa.array(pd.array([], "period[D]"))
+    with parquet.ParquetFile(path) as file:
+        schema, num_rows = file.schema_arrow, file.metadata.num_rows
+    # pandas stores an index without a name, usually a filtered frame's row numbers, in this way.
+    index_fields = [field for field in schema if field.name.startswith("__index_level_")]
+    if not all(pa.types.is_integer(field.type) for field in index_fields):
+        warn(f"The unnamed index of {path} is left out. Give it a name to read it as a column.")
+    fields = [field for field in schema if field not in index_fields]
+    stored_names = [field.name for field in fields]
+    columns = column_names(stored_names, expected, str(path))
+
+    def chunks() -> Iterator[pd.DataFrame]:
+        first_row = 1
+        with parquet.ParquetFile(path, buffer_size=2**20, pre_buffer=False) as file:
+            for batch in file.iter_batches(chunk_rows(len(columns)), columns=stored_names):
+                frame = batch.to_pandas(ignore_metadata=True, integer_object_nulls=True)
+                frame.columns, frame.index = columns, range(first_row, first_row + len(frame))
+                first_row += len(frame)
+                # A dictionary is how the file is packed, and says nothing about the column.
+                yield frame.astype(dict.fromkeys(frame.select_dtypes("category"), object))
+
+    types = {name: field.type for name, field in zip(columns, fields, strict=True)}
+    return Source(columns, chunks, schema=types, estimate_rows=lambda: num_rows)

@@ -1,0 +1,55 @@
+"""Reading Excel and OpenDocument workbooks."""
+
+import dataclasses
+import functools
+from collections.abc import Collection, Iterator
+from pathlib import Path
+
+from python_calamine import CalamineSheet, CalamineWorkbook, SheetVisibleEnum
+
+from cll_jax._base.errors import InputError
+from cll_jax._base.notices import listed
+from cll_jax.tables.grid import Line, find_header, grid_source, sample_lines
+from cll_jax.tables.names import fold
+from cll_jax.tables.source import Options, Source
+
+# A workbook stores every number as a float64, which holds whole numbers exactly up to here.
+_LARGEST_EXACT = 2**53
+
+
+def open_workbook(path: Path, expected: Collection[str], options: Options) -> Source:
+    """Opens the chosen sheet, or else the first of those with the most of the expected columns."""
+    with path.open("rb") as file:
+        book = CalamineWorkbook.from_filelike(file)
+    if options.sheet is None:
+        names = [s.name for s in book.sheets_metadata if s.visible == SheetVisibleEnum.Visible]
+    else:
+        names = [name for name in book.sheet_names if fold(name) == fold(options.sheet)]
+    if not names:
+        raise InputError(
+            f"{path} has no sheet {options.sheet!r}. It has {listed(book.sheet_names)}."
+        )
+
+    def merit(sheet: CalamineSheet) -> tuple[int, bool]:
+        sample = sample_lines(_sheet_lines(sheet))
+        if not sample:
+            return -1, False
+        position, matches = find_header(sample, expected)
+        is_table = len(sample) > position + 1 and len(sample[position][1]) > 1
+        return matches, is_table
+
+    sheet = max(map(book.get_sheet_by_name, names), key=merit)
+    source = grid_source(str(path), functools.partial(_sheet_lines, sheet), expected, is_text=False)
+    notes = (f"sheet {sheet.name!r}",) if len(book.sheet_names) > 1 else ()
+    return dataclasses.replace(source, notes=notes + source.notes)
+
+
+def _sheet_lines(sheet: CalamineSheet) -> Iterator[Line]:
+    if sheet.start is not None:  # An empty sheet or a chart has no rows.
+        yield from enumerate((list(map(_cell_value, row)) for row in sheet.iter_rows()), 1)
+
+
+def _cell_value(cell: object) -> object:
+    if isinstance(cell, float) and cell.is_integer() and abs(cell) < _LARGEST_EXACT:
+        return int(cell)
+    return None if cell == "" else cell
