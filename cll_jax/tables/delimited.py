@@ -11,11 +11,15 @@ from pathlib import Path
 from typing import NamedTuple
 
 import clevercsv
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
 
 from cll_jax._base.errors import InputError
 from cll_jax._base.notices import warn
 from cll_jax.tables.grid import find_header, grid_source, sample_lines
-from cll_jax.tables.source import SAMPLE_ROWS, Options, Source
+from cll_jax.tables.source import SAMPLE_ROWS, Options, Source, batches, chunk_rows
 from cll_jax.tables.text import blocks, detect_encoding, text_lines
 
 _DELIMITERS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars"}
@@ -24,6 +28,7 @@ _NO_DELIMITER = "\uffff"
 _LONGEST_CELL = 2**24
 _SNIFFED_CHARACTERS = 50_000
 _QUOTED = r'"(?:[^"]|"")*+"'
+_FILLED = r"[\pL\pN]"
 # A true cell hardly ever has this many lines that each look like a row.
 _MANY_LINES = 10
 
@@ -40,7 +45,8 @@ def open_delimited(path: Path, expected: Collection[str], options: Options) -> S
     encoding = options.encoding or detect_encoding(path)
     dialect = detect_dialect(path, encoding, expected)
     lines = functools.partial(split_lines, path, encoding, dialect)
-    source = grid_source(str(path), lines, expected, is_text=True)
+    quick_frames = functools.partial(_regular_frames, path, encoding, dialect)
+    source = grid_source(str(path), lines, expected, "string[pyarrow]", quick_frames)
     delimiter = dialect.delimiter
     if delimiter == _NO_DELIMITER:
         # Only a program that separates with semicolons leaves commas without quotes.
@@ -73,9 +79,11 @@ def detect_dialect(path: Path, encoding: str, expected: Collection[str] = ()) ->
     return Dialect(delimiter, has_spaced_names or f'{delimiter} "' in outline)
 
 
-def split_lines(path: Path, encoding: str, dialect: Dialect) -> Iterator[tuple[int, list[str]]]:
+def split_lines(
+    path: Path, encoding: str, dialect: Dialect, first: int = 1
+) -> Iterator[tuple[int, list[str]]]:
     """Yields each row's line number and cells. A quote never swallows rows without a word."""
-    unread = text_lines(path, encoding)
+    unread = itertools.islice(text_lines(path, encoding), first - 1, None)
     put_back = collections.deque[str]()
     row_lines: list[str] = []
 
@@ -84,7 +92,7 @@ def split_lines(path: Path, encoding: str, dialect: Dialect) -> Iterator[tuple[i
             row_lines.append(line)
             yield line.rstrip("\x1a")  # DOS ends a file with this character.
 
-    delimiter, number = dialect.delimiter, 1
+    delimiter, number = dialect.delimiter, first
     while True:
         reader = csv.reader(
             feed(), delimiter=delimiter, skipinitialspace=dialect.is_spaced, strict=True
@@ -102,6 +110,37 @@ def split_lines(path: Path, encoding: str, dialect: Dialect) -> Iterator[tuple[i
             number += 1
             put_back.extendleft(reversed(row_lines[1:]))
             row_lines.clear()
+
+
+def _regular_frames(
+    path: Path, encoding: str, dialect: Dialect, first: int, columns: list[str]
+) -> Iterator[pd.DataFrame]:
+    """Parses chunks with Arrow for as long as every line is one whole, filled row.
+
+    Arrow is eight times as fast as `split_lines`, but it knows no line numbers and passes over
+    stray quotes. The last chunk, which may end in totals, is left to `split_lines` too.
+    """
+    if dialect.is_spaced or dialect.delimiter == _NO_DELIMITER:
+        return
+    cell = rf'([^"\r\n\x{{feff}}{dialect.delimiter}]*|"([^"\r\n]|"")*")'
+    whole_row = rf"^{cell}([{dialect.delimiter}]{cell})*[\r\n]*$"
+    unread = itertools.islice(text_lines(path, encoding), first - 1, None)
+    for chunk, next_chunk in itertools.pairwise(batches(unread, chunk_rows(len(columns)))):
+        lines = pa.array([*chunk, next_chunk[0]], pa.large_string())
+        if any(pc.match_substring_regex(lines, rule).false_count for rule in (whole_row, _FILLED)):
+            return
+        try:
+            table = pyarrow.csv.read_csv(
+                pa.py_buffer("".join(chunk).encode()),
+                pyarrow.csv.ReadOptions(column_names=columns, use_threads=False),
+                pyarrow.csv.ParseOptions(delimiter=dialect.delimiter),
+                pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(columns, pa.string())),
+            )
+        except pa.ArrowInvalid:  # Some row has too few cells, or too many.
+            return
+        frame = table.to_pandas(types_mapper=lambda _: pd.StringDtype("pyarrow"), use_threads=False)
+        yield frame.set_axis(range(first, first + len(chunk)))
+        first += len(chunk)
 
 
 def _head(path: Path, encoding: str) -> str:

@@ -5,7 +5,6 @@ import itertools
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 
 import pandas as pd
-import pyarrow as pa
 
 from cll_jax._base.errors import InputError
 from cll_jax._base.notices import counted, warn
@@ -19,6 +18,10 @@ _ROWS_BELOW_UNITS = 10
 
 # A row's number as the user's editor shows it, and its cells.
 Line = tuple[int, Sequence[object]]
+# Reads a grid's lines, from the one with the given number on.
+LineReader = Callable[[int], Iterator[Line]]
+# From a line's number and the columns' names, reads rows quickly for as long as none needs care.
+QuickReader = Callable[[int, list[str]], Iterator[pd.DataFrame]]
 
 
 def is_filled(cell: object) -> bool:
@@ -60,10 +63,14 @@ def find_header(sample: list[Line], expected: Collection[str]) -> tuple[int, int
 
 
 def grid_source(
-    file_name: str, lines: Callable[[], Iterator[Line]], expected: Collection[str], is_text: bool
+    file_name: str,
+    lines: LineReader,
+    expected: Collection[str],
+    dtype: str,
+    quick_frames: QuickReader | None = None,
 ) -> Source:
-    """Opens the table in a grid. `lines` reads the grid from its start."""
-    sample = sample_lines(lines())
+    """Opens the table in a grid, whose cells get the type `dtype`."""
+    sample = sample_lines(lines(1))
     if not sample:
         raise InputError(f"{file_name} is empty.")
     position, matches = find_header(sample, expected)
@@ -79,8 +86,7 @@ def grid_source(
         last_heading = sample[position + 1][0]
         warn(f"Line {last_heading} of {file_name} is a row of units, and is left out.")
 
-    def body() -> Iterator[Line]:
-        return itertools.dropwhile(lambda line: line[0] <= last_heading, lines())
+    first_line = next((number for number, _ in lines(1) if number > last_heading), None)
 
     def cut_to_columns(number: int, cells: Sequence[object]) -> Sequence[object]:
         if start == 0 and len(cells) == stop:
@@ -94,19 +100,19 @@ def grid_source(
         return [*kept, *[None] * (len(columns) - len(kept))]
 
     def chunks() -> Iterator[pd.DataFrame]:
-        for batch in batches(_data_lines(body, file_name), chunk_rows(len(columns))):
+        if first_line is None:
+            return
+        next_line = first_line
+        if quick_frames and len(columns) == len(header):
+            for frame in quick_frames(first_line, columns):
+                next_line += len(frame)
+                yield frame
+        rest = _data_lines(lines(next_line), lines(first_line), file_name)
+        for batch in batches(rest, chunk_rows(len(columns))):
             rows = list(itertools.starmap(cut_to_columns, batch))
-            frame = _text_frame(rows) if is_text else pd.DataFrame(rows, dtype=object)
-            frame.index, frame.columns = [number for number, _ in batch], columns
-            yield frame
+            yield pd.DataFrame(rows, [number for number, _ in batch], columns, dtype)
 
     return Source(columns, chunks, (f"header on line {header_line}",) if position else ())
-
-
-def _text_frame(rows: list[Sequence[object]]) -> pd.DataFrame:
-    """Builds the frame through Arrow, which is several times as fast as through pandas."""
-    arrays = (pa.array(cells, pa.large_string()) for cells in zip(*rows, strict=True))
-    return pd.DataFrame(dict(enumerate(map(pd.arrays.ArrowStringArray, arrays))))
 
 
 def _starts_with_units(rows: list[Sequence[object]]) -> bool:
@@ -123,10 +129,13 @@ def _starts_with_units(rows: list[Sequence[object]]) -> bool:
     )
 
 
-def _data_lines(body: Callable[[], Iterator[Line]], file_name: str) -> Iterator[Line]:
-    """Yields the body without its empty rows and a last row of totals, and warns of both."""
+def _data_lines(lines: Iterator[Line], body: Iterator[Line], file_name: str) -> Iterator[Line]:
+    """Yields the lines without empty rows and a last row of totals, and warns of both.
+
+    `body` has all the table's rows, and is read only if the last one looks like totals.
+    """
     last, num_empty = None, 0
-    for line in body():
+    for line in lines:
         if any(map(is_filled, line[1])):
             if last:
                 yield last
@@ -141,12 +150,12 @@ def _data_lines(body: Callable[[], Iterator[Line]], file_name: str) -> Iterator[
         yield last
 
 
-def _is_totals(last: Line, body: Callable[[], Iterator[Line]]) -> bool:
+def _is_totals(last: Line, body: Iterator[Line]) -> bool:
     """Whether the last line is "Total" and numbers, and no other line starts with such a word."""
     _, *sums = filter(is_filled, last[1])
     if not (sums and _starts_with_total(last) and all(map(is_number, sums))):
         return False
-    return sum(map(_starts_with_total, filled_lines(body()))) == 1
+    return sum(map(_starts_with_total, filled_lines(body))) == 1
 
 
 def _starts_with_total(line: Line) -> bool:

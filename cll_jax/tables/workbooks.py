@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import itertools
 from collections.abc import Collection, Iterator
 from pathlib import Path
 
@@ -39,14 +40,15 @@ def open_workbook(path: Path, expected: Collection[str], options: Options) -> So
         return matches, is_table
 
     sheet = max(map(book.get_sheet_by_name, names), key=merit)
-    source = grid_source(str(path), functools.partial(_sheet_lines, sheet), expected, is_text=False)
+    source = grid_source(str(path), functools.partial(_sheet_lines, sheet), expected, "object")
     notes = (f"sheet {sheet.name!r}",) if len(book.sheet_names) > 1 else ()
     return dataclasses.replace(source, notes=notes + source.notes)
 
 
-def _sheet_lines(sheet: CalamineSheet) -> Iterator[Line]:
+def _sheet_lines(sheet: CalamineSheet, first: int = 1) -> Iterator[Line]:
     if sheet.start is not None:  # An empty sheet or a chart has no rows.
-        yield from enumerate((list(map(_cell_value, row)) for row in sheet.iter_rows()), 1)
+        for number, row in itertools.islice(enumerate(sheet.iter_rows(), 1), first - 1, None):
+            yield number, list(map(_cell_value, row))
 
 
 def _cell_value(cell: object) -> object:

@@ -117,6 +117,11 @@ def _write_delimited(path: Path, columns: list[str], frames: Frames, like: Table
 
 def _csv_fields(texts: pa.Array, delimiter: str) -> pa.Array:
     """Guards the cells that look like formulas, and quotes those that need it."""
+    # One search of the whole column is enough for plain numbers, which most columns are.
+    whole_column = pc.binary_join(pa.ListArray.from_arrays([0, len(texts)], texts), "\0")
+    number = rf"(-?\d+([{'.' if delimiter == ',' else '.,'}]\d+)?(e-?\d\d?)?)?"
+    if pc.match_substring_regex(whole_column, rf"^{number}(\x00{number})*$").true_count:
+        return texts
     maybe_formula = pc.match_substring_regex(texts, _MAYBE_FORMULA)
     if maybe_formula.true_count:
         guarded = list(map(spreadsheet_text, texts.filter(maybe_formula).to_pylist()))

@@ -1,11 +1,12 @@
 import csv
 import random
 
+import pandas as pd
 import pytest
 
 from cll_jax import InputError
 from cll_jax._base.notices import InputWarning
-from cll_jax.tables import Table, read_table
+from cll_jax.tables import Table, read_table, source
 
 PIECES = [
     ",", ";", "\t", "|", '"', '""', "'", "\\", "\n", "\r\n", "\r", " ", ", ", '" ', "```",
@@ -88,3 +89,21 @@ def test_a_hand_typed_line_loses_nothing(tmp_path):
 def test_a_file_of_one_column_is_not_split(tmp_path, cells, expected):
     frame = Table(written(tmp_path, "\n".join(["x", *cells])), expected).read()
     assert frame.x.tolist() == cells
+
+
+@pytest.mark.parametrize(
+    "odd_lines",
+    [
+        [], [""], [",,"], ["1,2"], ['"a" b,2,3'], ['"a', 'b",2,3'], ["\ufeffa,2,3"], ["Total,9,9"],
+        ["Total,9,9", "", ""],
+    ],
+)  # fmt: skip
+def test_where_chunks_end_changes_nothing(tmp_path, monkeypatch, recwarn, odd_lines):
+    rows = [f'{row},"x, ""y""",' if row % 2 else f"NA, é ,{row}" for row in range(6)]
+    for position in range(3, 7):
+        lines = ["a,b,c", *rows[:position], *odd_lines, *rows[position:]]
+        path = written(tmp_path, "\r\n".join(lines))
+        whole = read_table(path)
+        with monkeypatch.context() as patch:
+            patch.setattr(source, "_CHUNK_ROWS", 2)
+            pd.testing.assert_frame_equal(read_table(path), whole, check_index_type=False)
