@@ -3,10 +3,10 @@ from . import models as models
 from . import theory as theory
 from ._base.errors import InputError as InputError
 from ._base.notices import InputWarning as InputWarning
-from .classifier.assessment import Report as Report
 from .classifier.estimator import ComplementaryClassifier as ComplementaryClassifier
-from .classifier.estimator import complementary_scorer as complementary_scorer
 from .classifier.estimator import load as load
+from .classifier.report import Report as Report
+from .classifier.scoring import complementary_scorer as complementary_scorer
 from .labels.reading import read_labels as read_labels
 from .labels.statements import Labels as Labels
 from .maths.ascent import ascent_objective as ascent_objective
@@ -35,3 +35,4 @@ from .tables.reading import read_table as read_table
 from .training.devices import use_all_cores as use_all_cores
 
 __version__: str
+from .classifier.page import write_report as write_report

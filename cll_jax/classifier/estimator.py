@@ -1,101 +1,116 @@
-"""The scikit-learn face: a classifier that learns from "this row is not X"."""
+"""The scikit-learn estimator: a classifier that learns from "this row is not of that class"."""
 
-import numbers
-import os
-from collections.abc import Callable
-from typing import Any, Self
+import inspect
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from typing import Any, Self, SupportsIndex
 
 import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.utils import Tags, check_random_state
-from sklearn.utils.metadata_routing import UNUSED
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from cll_jax._base import checks
 from cll_jax._base.errors import InputError
 from cll_jax._base.limits import check_limit
-from cll_jax._base.notices import counted, warn
 from cll_jax._base.progress import Progress, quietly
-from cll_jax.auto.likelihood import posterior
-from cll_jax.classifier import model_file
+from cll_jax.classifier import pickling
 from cll_jax.classifier.assessment import assess
+from cll_jax.classifier.fitted import FittedModel
+from cll_jax.classifier.label_checks import read_training_labels
 from cll_jax.classifier.learner import learn
-from cll_jax.inputs.encoders.inputs import EmbeddingEncoder, encoder_names, fit_embeddings
-from cll_jax.inputs.preprocessing import Encoder, TableEncoder, as_inputs, fit_encoder
-from cll_jax.inputs.rows import Rows
-from cll_jax.labels.class_order import ordered_matrix, ordered_shares
-from cll_jax.labels.reading import read_marks
+from cll_jax.classifier.model_file import read_model, write_model
+from cll_jax.classifier.parameters import checked_choices, stored_settings
+from cll_jax.classifier.report import Report
+from cll_jax.classifier.scoring import complementary_scorer
+from cll_jax.classifier.types import FileName, Inputs, LabelsLike, ModelLike
+from cll_jax.inputs.column_kinds import ColumnKinds, Names
+from cll_jax.inputs.preprocessing import as_inputs, fit_preprocessor
+from cll_jax.labels.arrays import as_labels
 from cll_jax.labels.statements import Labels
-from cll_jax.methods import Assumptions, registry
-from cll_jax.training.choices import Choices
-from cll_jax.training.trainer import seed_key
-
-_TRAINING_SETTINGS = {
-    "epochs": checks.COUNT,
-    "batch_size": checks.COUNT,
-    "learning_rate": checks.POSITIVE,
-    "weight_decay": checks.NON_NEGATIVE,
-}
+from cll_jax.methods.registry import LossFunction
 
 
 class ComplementaryClassifier(ClassifierMixin, BaseEstimator):
-    """Learns to classify from labels that say which class a row is not.
+    """A scikit-learn classifier that learns from labels that say which class a row is not.
 
     Never score it with scikit-learn's "accuracy", which would reward predicting the class that is
-    ruled out. Use its own `score`, the default in a search, or `complementary_scorer`.
+    ruled out. Use its own `score`, which is the default in a search, or `complementary_scorer`.
 
     Args:
-        classes: all the classes, in the order of `classes_`. By default, those that labels name.
-        method: "auto" pools the labels of similar rows, and finds their noise and bias itself.
-            Otherwise any method of `cll-jax run`, or a function.
-        loss: the base loss of such a method.
-        model: a name such as "linear", "mlp" or "cnn", or a Flax module.
-        transition: [K, K] with P(label j | class i) in row i, or its file; uniform by default.
-        class_shares: [K], or a mapping from each class to its share, if they are known.
-        epochs, batch_size, learning_rate, weight_decay: by default chosen from the data.
-        folds: each row is judged by a model trained without its fold; one more model is kept.
-        random_state: decides the folds, the initialisation and the batches.
-        image_column, text_column: a DataFrame's columns of pictures' file names and of free text;
-            each a name or a list of names.
-        encoder: a Hugging Face model's name, its folder, or "tfidf"; a list for both pictures and
-            texts. By default DINOv2-small and MiniLM. An array of images gets one only if given.
+        classes: All K classes, in the order of `classes_`. By default they are those that the
+            labels name, sorted. Give them if one is never named, or to refuse any other name.
+        method: "auto" pools the labels of similar rows, estimates their noise and bias, and learns
+            from unlabelled rows too. Otherwise it is any method of `cll-jax run`, or a function as
+            for `register_method`. Those ignore unlabelled rows and use that command's defaults,
+            which do not regularise.
+        loss: The base loss of a method other than "auto", as a name or a function.
+        model: A name such as "linear", "mlp" or "cnn", a Flax module, or "module:Class". By default
+            it is chosen from the data.
+        transition: `[K, K]`, with P(label j | class i) in row i, as an array, a DataFrame or a CSV
+            file. Class names in it set its order. Given a matrix, "auto" looks for no other bias.
+            None and "uniform" assume that every wrong class is named equally often. So does
+            "random", with a warning, since it names no particular matrix.
+        class_shares: Each class's share of the rows, if that is known, as a list or a mapping from
+            the classes. "auto" then makes the mean probabilities equal to them.
+        epochs: The number of passes over the rows. By default it is chosen from the data.
+        batch_size: The number of rows in a step. By default it is chosen from the data.
+        learning_rate: The optimiser's first learning rate. By default it is chosen from the data.
+        weight_decay: The strength of the L2 penalty. By default "auto" chooses it.
+        folds: From 2 to 20. For the report, each row is judged by a model that was trained without
+            its fold. One more model is trained on all the rows, and kept.
+        random_state: Decides the folds, the initial weights and the batches.
+        image_column: A column, or a list of columns, that holds the names of pictures' files.
+        text_column: A column, or a list of columns, that holds free text.
+        encoder: What embeds those: a Hugging Face model's name, its folder, or "tfidf". Give a list
+            to choose one for pictures and one for text. The defaults are DINOv2-small and MiniLM.
+            An array of images is embedded only if an encoder is given.
+        numbers: A column, or a list of columns, to read as numbers, whatever they look like.
+        categories: A column, or a list of columns, to read as categories, such as postcodes.
+        ignore: A column, or a list of columns, to leave out.
 
     Attributes:
-        classes_: [K], the order of the probabilities, of `transition` and of `class_shares`.
-        transition_: [K, K], the matrix that was assumed.
-        report_: bounds on accuracy and on the share of wrong labels, with warnings; print it.
-        columns_: for a table, each column's name, how it was read and what was found.
+        classes_ (np.ndarray): `[K]`, in the order of the probabilities, of `transition` and of
+            `class_shares`.
+        transition_ (np.ndarray): `[K, K]`, the matrix that was assumed: `transition`, or the
+            uniform one. It is not learned. For an estimate from the labels, see `report_.matrix`.
+        report_ (Report): Bounds on the accuracy and on the share of wrong labels, with warnings.
+        columns_ (tuple): For each column of a table, its `name`, the `kind` that it was read as,
+            and a `note` on what was found. It is empty for an array.
+        n_features_in_ (int): The number of columns, or of values in an image.
+        feature_names_in_ (np.ndarray): The columns' names. It is set only if all of them are text.
 
-    Example:
-        >>> x = [[0.0], [0.1], [0.9], [1.0]] * 10
-        >>> clf = ComplementaryClassifier().fit(x, ["high", "high", "low", "low"] * 10)
-        >>> clf.predict([[0.05]]).tolist()
-        ['low']
+    Examples:
+        With two classes, "not high" means "low":
+
+        >>> import cll_jax
+        >>> x, not_labels = [[0.0], [0.1], [0.9], [1.0]] * 10, ["high", "high", "low", "low"] * 10
+        >>> clf = cll_jax.ComplementaryClassifier().fit(x, not_labels)
+        >>> clf.predict([[0.05], [0.95]]).tolist()
+        ['low', 'high']
     """
-
-    # These are scikit-learn's y, and not metadata for it to route.
-    __metadata_request__fit = dict.fromkeys(("not_labels", "on_progress", "on_embedding"), UNUSED)
-    __metadata_request__predict_proba = {"on_embedding": UNUSED}  # noqa: RUF012
-    __metadata_request__score = {"not_labels": UNUSED}  # noqa: RUF012
 
     def __init__(
         self,
-        classes: Any = None,
+        classes: Iterable[Hashable] | None = None,
         *,
-        method: Any = "auto",
-        loss: Any = None,
-        model: Any = None,
-        transition: Any = None,
-        class_shares: Any = None,
+        method: str | LossFunction = "auto",
+        loss: str | LossFunction | None = None,
+        model: ModelLike | None = None,
+        transition: ArrayLike | pd.DataFrame | FileName | None = None,
+        class_shares: ArrayLike | Mapping[Hashable, float] | None = None,
         epochs: int | None = None,
         batch_size: int | None = None,
         learning_rate: float | None = None,
         weight_decay: float | None = None,
         folds: int = 5,
-        random_state: Any = 0,
-        image_column: Any = None,
-        text_column: Any = None,
-        encoder: Any = None,
+        random_state: int | np.random.RandomState | None = 0,
+        image_column: Names = None,
+        text_column: Names = None,
+        encoder: FileName | Sequence[FileName] | None = None,
+        numbers: Names = None,
+        categories: Names = None,
+        ignore: Names = None,
     ) -> None:
         self.classes = classes
         self.method = method
@@ -112,196 +127,288 @@ class ComplementaryClassifier(ClassifierMixin, BaseEstimator):
         self.image_column = image_column
         self.text_column = text_column
         self.encoder = encoder
+        self.numbers = numbers
+        self.categories = categories
+        self.ignore = ignore
 
     def fit(
         self,
-        X: Any,
-        not_labels: Any,
-        known: Any = None,
-        sample_weight: Any = None,
+        X: Inputs,
+        not_labels: LabelsLike | None,
+        known: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
         *,
         on_progress: Callable[[float], None] | None = None,
         on_embedding: Progress | None = None,
     ) -> Self:
-        """Trains, and judges the result on held-out labels.
+        """Trains the classifier, and judges it by held-out labels.
 
         Args:
-            X: an array, images, a sparse matrix, a DataFrame, or a list of texts or of paths.
-            not_labels: for each row a class, several or none (None, NaN); or an [n, K] mask.
-            known: for each row its true class, or None.
-            sample_weight: [n]; a row of weight 0 is left out.
-            on_progress: is called with the share of the training that is done.
-            on_embedding: before that, with the share and the name of each stage of embedding.
+            X: The n rows: an array with NaN for missing values, a sparse matrix, a DataFrame, a
+                list of texts or of pictures' paths, or images of shape `[n, height, width]` or
+                `[n, height, width, channels]`.
+            not_labels: For each row, the class that it is not, a list or set of such classes, or
+                None or NaN for no label. It may also be an `[n, K]` boolean mask, or `Labels`. The
+                columns that `Labels` were read from are never used as inputs.
+            known: For each row its true class, or None where that is unknown.
+            sample_weight: `[n]`, how much each row counts. A row of weight 0 is left out.
+            on_progress: Is called with the share of the training that is done.
+            on_embedding: Is called before that, while pictures or texts are embedded, with the
+                share of a stage that is done and the stage's name.
+
+        Returns:
+            The estimator itself. If fitting fails, it keeps the model that it had.
+
+        Examples:
+            >>> import cll_jax
+            >>> x = [[0.0], [0.1], [0.9], [1.0]] * 10
+            >>> not_labels, known = ["high", None, None, "low"] * 10, [None, "low", None, None] * 10
+            >>> clf = cll_jax.ComplementaryClassifier().fit(x, not_labels, known)
+            >>> clf.classes_.tolist(), clf.report_.labelled_rows
+            (['high', 'low'], 30)
         """
-        if not_labels is None and known is None:
-            raise InputError("fit requires y to be passed, but the target y is None: no labels.")
         x = as_inputs(X)
+        if isinstance(not_labels, Labels) and isinstance(x, pd.DataFrame):
+            x = not_labels.inputs(x)
         check_limit("rows", x.shape[0])
-        marks = read_marks(x.shape[0], not_labels, known, sample_weight, self.classes)
-        choices = self._choices(marks.classes)
-        _warn_of_contradictions(marks)
-        encoder, inputs = self._fit_inputs(x, marks.weights > 0, on_embedding or quietly)
-        learned = learn(
-            inputs,
-            marks,
-            choices,
-            (lambda share, _: on_progress(share)) if on_progress else quietly,
+        labels = read_training_labels(x.shape[0], not_labels, known, sample_weight, self.classes)
+        choices = checked_choices(self._parameters(), labels.classes)
+        kinds = ColumnKinds(
+            numbers=self.numbers,
+            categories=self.categories,
+            ignore=self.ignore,
+            image_column=self.image_column,
+            text_column=self.text_column,
         )
-        t_hat, text = choices.assumptions.t_hat, learned.description
-        if isinstance(encoder, EmbeddingEncoder):
-            text += f", on {' and '.join(dict.fromkeys(str(e.model) for e in encoder.embeddings))}"
-        report = assess(np.exp(learned.log_p), marks, t_hat, text, learned.candidates)
-        return self._adopt(
-            model_file.Contents({}, marks.classes, encoder, learned.predictor, report)
+        preprocessor, inputs = fit_preprocessor(
+            x,
+            kinds,
+            encoder=self.encoder,
+            kept=labels.weights > 0,
+            # A user's own module gets the features that it was written for.
+            may_project=isinstance(self.model, str | None),
+            on_progress=on_embedding or quietly,
         )
+        on_training = (lambda share, _: on_progress(share)) if on_progress else quietly
+        learned = learn(inputs, labels, choices, on_training)
+
+        description = learned.description
+        if encoders := dict.fromkeys(map(str, preprocessor.encoders)):
+            description += f", on {' and '.join(encoders)}"
+        t_hat = np.asarray(choices.assumptions.t_hat)
+        report = assess(np.exp(learned.log_p), labels, t_hat, description, learned.candidates)
+        has_names = isinstance(x, pd.DataFrame) and all(isinstance(n, str) for n in x.columns)
+        self._adopt(FittedModel(labels.classes, preprocessor, learned.predictor, report, has_names))
+        return self
 
     def predict_proba(
         self,
-        X: Any,
-        not_labels: Any = None,
-        known: Any = None,
+        X: Inputs,
+        not_labels: LabelsLike | None = None,
+        known: ArrayLike | None = None,
         *,
         on_embedding: Progress | None = None,
     ) -> np.ndarray:
-        """[n, K] probabilities, in the order of `classes_`.
+        """Gives each row's probability of each class.
 
-        Labels given here are taken as right: a class that is ruled out gets 0, unless `transition`
-        says how often that is a mistake, and a known class gets 1.
+        Labels that are given here enter by Bayes' rule, with the matrix `transition_`. So a class
+        that is ruled out gets 0, unless `transition` says how often that is a mistake. A known
+        class gets 1.
+
+        Args:
+            X: The n rows, in the form that `fit` was given. A table's columns are matched by name.
+            not_labels: What these rows are already known not to be, as for `fit`.
+            known: The true classes that are already known, as for `fit`.
+            on_embedding: Is called while pictures or texts are embedded, as for `fit`.
+
+        Returns:
+            `[n, K]` probabilities, in the order of `classes_`.
+
+        Examples:
+            >>> import cll_jax
+            >>> x, labels = [[0.0], [0.1], [0.9], [1.0]] * 10, ["high", "high", "low", "low"] * 10
+            >>> clf = cll_jax.ComplementaryClassifier().fit(x, labels)
+            >>> clf.predict_proba([[0.5], [0.5]], not_labels=["high", "low"]).tolist()
+            [[0.0, 1.0], [1.0, 0.0]]
         """
         check_is_fitted(self)
-        encoder, x = self._fitted.encoder, as_inputs(X)
-        if isinstance(encoder, EmbeddingEncoder):
-            inputs = encoder.encode(x, on_embedding or quietly)
-        else:
-            inputs = encoder.encode(x)
-        log_p = self._fitted.predictor.log_probabilities(inputs)
-        if not_labels is None and known is None:
-            return np.exp(log_p)
-        marks = read_marks(len(log_p), not_labels, known, classes=self.classes_)
-        return posterior(log_p, marks, self.transition_)
+        return self._fitted.predict_proba(X, not_labels, known, on_embedding=on_embedding)
 
-    def predict(self, X: Any, not_labels: Any = None, known: Any = None) -> np.ndarray:
-        """[n] classes: the likeliest, given what is already ruled out or known."""
-        best = self.predict_proba(X, not_labels, known).argmax(1)
-        return self.classes_[best]
+    def predict(
+        self, X: Inputs, not_labels: LabelsLike | None = None, known: ArrayLike | None = None
+    ) -> np.ndarray:
+        """Gives each row's likeliest class, by `predict_proba`.
 
-    def score(self, X: Any, not_labels: Any, sample_weight: Any = None) -> float:
-        """`complementary_scorer` on these rows: higher is better."""
+        Args:
+            X: The n rows, in the form that `fit` was given.
+            not_labels: What these rows are already known not to be, as for `fit`.
+            known: The true classes that are already known, as for `fit`.
+
+        Returns:
+            `[n]` members of `classes_`.
+
+        Examples:
+            >>> import cll_jax
+            >>> x, labels = [[0.0], [0.1], [0.9], [1.0]] * 10, ["high", "high", "low", "low"] * 10
+            >>> clf = cll_jax.ComplementaryClassifier().fit(x, labels)
+            >>> clf.predict([[0.1], [0.1]], not_labels=[None, "low"]).tolist()
+            ['low', 'high']
+        """
+        likeliest = self.predict_proba(X, not_labels, known).argmax(1)
+        return self.classes_[likeliest]
+
+    def score(
+        self, X: Inputs, not_labels: LabelsLike, sample_weight: ArrayLike | None = None
+    ) -> float:
+        """Estimates the accuracy from complementary labels, by `complementary_scorer`.
+
+        Args:
+            X: The n rows, in the form that `fit` was given.
+            not_labels: The classes that each row is not, as for `fit`.
+            sample_weight: `[n]`, how much each row counts.
+
+        Returns:
+            1 − (K − 1)·h, where h is the share of the labels that equal their row's prediction.
+
+        Examples:
+            >>> import cll_jax
+            >>> x, labels = [[0.0], [0.1], [0.9], [1.0]] * 10, ["high", "high", "low", "low"] * 10
+            >>> clf = cll_jax.ComplementaryClassifier().fit(x, labels)
+            >>> clf.score([[0.0], [1.0]], ["high", "high"])
+            0.5
+        """
         return complementary_scorer(self, X, not_labels, sample_weight)
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Writes one file for `cll_jax.load`. If that fails, an older file stays as it was."""
+    def evaluate(
+        self,
+        X: Inputs,
+        not_labels: LabelsLike | None = None,
+        known: ArrayLike | None = None,
+        sample_weight: ArrayLike | None = None,
+        *,
+        on_embedding: Progress | None = None,
+    ) -> Report:
+        """Judges the classifier by new labels, as `cll-jax evaluate` does.
+
+        Labels that it was fitted on would flatter it.
+
+        Args:
+            X: The n rows, in the form that `fit` was given. Only those with a label are predicted.
+            not_labels: The classes that each row is not, as for `fit`.
+            known: The rows' true classes, as for `fit`.
+            sample_weight: `[n]`, how much each row counts.
+            on_embedding: Is called while pictures or texts are embedded, as for `fit`.
+
+        Returns:
+            The report on these rows. `report_` stays as it is.
+
+        Examples:
+            >>> import cll_jax
+            >>> x, labels = [[0.0], [0.1], [0.9], [1.0]] * 10, ["high", "high", "low", "low"] * 10
+            >>> clf = cll_jax.ComplementaryClassifier().fit(x, labels)
+            >>> report = clf.evaluate([[0.0], [0.1], [1.0]], known=["low", "high", "high"])
+            >>> report.class_scores[0]
+            ClassScore(name='high', rows=2, recall=0.5, precision=1.0)
+        """
         check_is_fitted(self)
-        told = self._fitted.predictor.assumptions
-        # In place of a path, a set or a mapping, the values that they gave.
-        resolved = {"classes": self.classes_, "transition": told.t_hat}
-        resolved["class_shares"] = told.class_shares
-        if not isinstance(self.encoder, str):
-            resolved["encoder"] = encoder_names(self.encoder)
-        settings = self.get_params(deep=False)
-        settings |= {name: value for name, value in resolved.items() if settings[name] is not None}
-        if not isinstance(self.random_state, numbers.Integral):
-            settings["random_state"] = None
-        model_file.write_model(path, self._fitted._replace(settings=settings))
+        x = as_inputs(X)
+        labels = as_labels(x.shape[0], not_labels, known, sample_weight, self.classes_)
+        rows = labels.labelled_rows
+        if not len(rows):
+            raise InputError("No row has a label, so there is nothing to judge the model by.")
+        labelled = x.iloc[rows] if isinstance(x, pd.DataFrame | pd.Series) else x[rows]
+        probabilities = self.predict_proba(labelled, on_embedding=on_embedding)
+        return assess(probabilities, labels, self.transition_, self.report_.model)
+
+    def save(self, path: FileName) -> None:
+        """Writes the fitted classifier to one file, which `load` opens in every later release.
+
+        This is the way to keep a model. Unlike a pickle, the file holds no code.
+
+        Args:
+            path: The file to write. If writing fails, an older file stays as it was.
+
+        Examples:
+            >>> import cll_jax
+            >>> x, labels = [[0.0], [0.1], [0.9], [1.0]] * 10, ["high", "high", "low", "low"] * 10
+            >>> cll_jax.ComplementaryClassifier().fit(x, labels).save("model.cll")
+            >>> cll_jax.load("model.cll").classes_.tolist()
+            ['high', 'low']
+        """
+        check_is_fitted(self)
+        write_model(path, self._fitted, stored_settings(self._parameters(), self._fitted))
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         inputs = tags.input_tags
         inputs.allow_nan = inputs.sparse = inputs.string = inputs.three_d_array = True
-        tags.classifier_tags.poor_score = True  # at predicting y, which it must not
+        # scikit-learn's checks take y for the true classes, which are just what it is not.
+        tags.classifier_tags.poor_score = True
         return tags
 
-    def _fit_inputs(
-        self, x: Any, kept: np.ndarray, on_embedding: Progress
-    ) -> tuple[Encoder | EmbeddingEncoder, Rows]:
-        if embedded := fit_embeddings(x, kept, self.get_params(deep=False), on_embedding):
-            return embedded
-        # A user's own module gets the features that it was written for.
-        may_project = isinstance(self.model, str | None)
-        encoder = fit_encoder(x if kept.all() else x[kept], may_project)
-        return encoder, encoder.encode(x)
+    def __reduce_ex__(self, protocol: SupportsIndex) -> str | tuple[Any, ...]:
+        if type(self) is not ComplementaryClassifier:
+            return super().__reduce_ex__(protocol)
+        return pickling.PublicClass("cll_jax:ComplementaryClassifier"), (), self.__getstate__()
 
-    def _adopt(self, fitted: model_file.Contents) -> Self:
-        self._fitted, self.classes_, self.report_ = fitted, fitted.classes, fitted.report
-        self.transition_ = fitted.predictor.assumptions.t_hat
-        self.n_features_in_ = fitted.encoder.num_columns
-        base = getattr(fitted.encoder, "base", fitted.encoder)
-        self.columns_ = base.columns if isinstance(base, TableEncoder) else ()
-        self.__dict__.pop("feature_names_in_", None)
-        if self.columns_:
+    def __getstate__(self) -> dict[str, Any]:
+        state = dict(super().__getstate__(), model=pickling.pack_model_parameter(self.model))
+        if "_fitted" in state:
+            state["_fitted"] = pickling.pack_fitted(self._fitted)
+            del state["report_"], state["columns_"]
+        return state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        state = dict(state, model=pickling.unpack_model_parameter(state["model"]))
+        if "_fitted" in state:
+            self._adopt(pickling.unpack_fitted(state.pop("_fitted")))
+        super().__setstate__(state)
+
+    def _parameters(self) -> dict[str, Any]:
+        """This class's parameters. `get_params` would give a subclass's, which may be others."""
+        return {name: getattr(self, name) for name in _PARAMETER_NAMES}
+
+    def _adopt(self, fitted: FittedModel) -> None:
+        """Sets all the fitted attributes at once, so that a failed fit changes none."""
+        self._fitted = fitted
+        self.classes_ = fitted.classes
+        self.report_ = fitted.report
+        self.transition_ = fitted.transition
+        self.n_features_in_ = fitted.preprocessor.num_columns
+        self.columns_ = fitted.columns
+        if fitted.has_feature_names:
             self.feature_names_in_ = np.array([column.name for column in self.columns_], object)
-        return self
-
-    def _choices(self, classes: np.ndarray) -> Choices:
-        if not isinstance(self.folds, numbers.Integral) or not 2 <= self.folds <= 20:
-            raise InputError(f"folds must be a whole number from 2 to 20, got {self.folds}.")
-        seed = self.random_state
-        if seed is None or isinstance(seed, np.random.RandomState):
-            seed = check_random_state(seed).randint(2**31 - 1)
-        seed = checks.SEED("random_state", seed)
-        source = "uniform" if self.transition is None else self.transition
-        t_hat = ordered_matrix(source, classes, seed_key(seed, 1))
-        shares = ordered_shares(self.class_shares, classes)
-        if self.method != registry.AUTO:  # a misspelt name must not wait for the embedding
-            registry.get_method(self.method)
-        return Choices(
-            method=self.method,
-            loss=self.loss,
-            model=self.model,
-            **{
-                name: _parsed(check, name, getattr(self, name))
-                for name, check in _TRAINING_SETTINGS.items()
-            },
-            folds=self.folds,
-            seed=seed,
-            assumptions=Assumptions.of(t_hat, _parsed(checks.shares, "class_shares", shares)),
-            match_shares=shares is not None,
-            transition_known=not (isinstance(source, str) and source == "uniform"),
-        )
+        elif hasattr(self, "feature_names_in_"):
+            del self.feature_names_in_
 
 
-def complementary_scorer(
-    estimator: Any, X: Any, not_labels: Any, sample_weight: Any = None
-) -> float:
-    """1 − (K − 1)·h, where h is the share of labels that equal their row's prediction.
-
-    Give it to scikit-learn as `scoring=`. For uniform labels it estimates the accuracy; symmetric
-    noise makes it a lower bound that still ranks models rightly. On few rows it can be negative.
-    """
-    predictions = estimator.predict(X)
-    marks = read_marks(len(predictions), not_labels, None, sample_weight, estimator.classes_)
-    counts = (marks.counts > 0) * marks.weights[:, None]
-    if not counts.any():
-        raise InputError("None of the rows to score has a complementary label.")
-    hits = counts[np.asarray(predictions)[:, None] == marks.classes].sum()
-    return float(1 - (len(marks.classes) - 1) * hits / counts.sum())
+_PARAMETER_NAMES = sorted(inspect.signature(ComplementaryClassifier).parameters)
 
 
 def load(
-    path: str | os.PathLike[str], model: Any = None, encoder: Any = None
+    path: FileName,
+    model: ModelLike | None = None,
+    encoder: FileName | Sequence[FileName] | None = None,
 ) -> ComplementaryClassifier:
-    """Reads a file that `save` or `cll-jax fit` wrote.
+    """Opens a model file that `ComplementaryClassifier.save` or `cll-jax fit` wrote.
 
-    A file holds no code, so if the network was your own Flax module, give it again as `model`.
-    If its encoder was a folder that has since moved, give the new place as `encoder`.
+    Args:
+        path: The file. One that is damaged, or of a newer format, raises `InputError`.
+        model: The network, if it was your own Flax module. A file holds its weights, but no code.
+        encoder: The new place of the encoder's folder, or a list of them, if it has moved.
+
+    Returns:
+        The fitted classifier, with its parameters and its report.
+
+    Examples:
+        >>> import cll_jax
+        >>> x, not_labels = [[0.0], [0.1], [0.9], [1.0]] * 10, ["high", "high", "low", "low"] * 10
+        >>> cll_jax.ComplementaryClassifier().fit(x, not_labels).save("model.cll")
+        >>> cll_jax.load("model.cll").predict([[0.05]]).tolist()
+        ['low']
     """
-    contents = model_file.read_model(path, model, encoder_names(encoder))
-    names = ComplementaryClassifier().get_params()
-    settings = {name: value for name, value in contents.settings.items() if name in names}
-    return ComplementaryClassifier(**settings)._adopt(contents)
-
-
-def _parsed(check: checks.Parser, name: str, value: Any) -> Any:
-    """Checks a parameter as `cll-jax run` checks the same setting."""
-    try:
-        return None if value is None else check(name, value)
-    except TypeError:
-        raise InputError(f"{name} must be a list, got {value!r}.") from None
-
-
-def _warn_of_contradictions(marks: Labels) -> None:
-    if len(rows := marks.contradictory_rows):
-        warn(
-            f"The labels of {counted(len(rows), 'row')} rule out every class or the row's own true "
-            f"class, first in {marks.place(rows[0])}. They are kept as noise."
-        )
+    fitted, settings = read_model(path, model, encoder)
+    parameters = {name: settings[name] for name in _PARAMETER_NAMES if name in settings}
+    classifier = ComplementaryClassifier(**parameters)
+    classifier._adopt(fitted)
+    return classifier

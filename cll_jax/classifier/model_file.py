@@ -1,158 +1,183 @@
-"""A fitted classifier as one file: a zip of JSON and plain arrays, described in the manual.
+"""A fitted classifier as one file: a zip archive of JSON and plain arrays.
 
-Reading one imports and runs nothing that the file names: it can only pick built-in parts, and an
-encoder, of which only settings and plain weights are ever read.
+Reading one imports and runs nothing that the file names. It can only pick built-in parts, and an
+encoder, of which only settings and plain weights are ever read. The manual describes the format.
 """
 
 import dataclasses
+import io
 import json
-import os
+import math
 import zipfile
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
+from cll_jax._base.arrays import Arrays, read_arrays, write_arrays
 from cll_jax._base.errors import InputError
 from cll_jax._base.files import atomic_path, check_format
 from cll_jax._base.version import __version__
 from cll_jax.auto.stored import CUSTOM, describe_predictor, rebuild_predictor
-from cll_jax.classifier.assessment import Estimate, Report, Suspect
-from cll_jax.inputs.columns import Column
-from cll_jax.inputs.encoders.inputs import EmbeddingEncoder
-from cll_jax.inputs.encoders.stored import describe_embeddings, rebuild_embeddings
-from cll_jax.inputs.preprocessing import ArrayEncoder, Encoder, TableEncoder
+from cll_jax.classifier.fitted import FittedModel
+from cll_jax.classifier.report import ClassScore, Estimate, Report, Suspect
+from cll_jax.classifier.types import FileName, ModelLike
+from cll_jax.inputs.encoders.choice import encoder_names
+from cll_jax.inputs.stored import describe_preprocessor, rebuild_preprocessor
 from cll_jax.labels.vocabulary import class_array
 from cll_jax.methods import registry
 from cll_jax.models import MODELS
-from cll_jax.training.predictor import Predictor
 
-FORMAT = 2
+FORMAT = 3
 _DESCRIPTION = "model.json"
-_ARRAY_FIELDS = ("centre", "spread", "projection")
-_BUILT_IN = {"method": ("auto", *registry.METHODS), "loss": registry.LOSSES, "model": MODELS}
+_BUILT_IN = {"method": (registry.AUTO, *registry.METHODS), "loss": registry.LOSSES, "model": MODELS}
+
+Json = dict[str, Any]
 
 
-class Contents(NamedTuple):
-    """What a model file holds; `settings` are the estimator's parameters."""
-
-    settings: dict[str, Any]
-    classes: np.ndarray
-    encoder: Encoder | EmbeddingEncoder
-    predictor: Predictor
-    report: Report
-
-
-def write_model(path: str | os.PathLike[str], contents: Contents) -> None:
-    """Writes atomically, and always the same bytes for the same model."""
-    settings, classes, encoder, predictor, report = contents
-    about_predictor, arrays = describe_predictor(predictor)
-    inputs, input_arrays = _describe_encoder(encoder)
-    arrays |= input_arrays
-    description = {
-        "format": FORMAT,
-        "written_by": f"cll_jax {__version__}",
-        "classes": classes.tolist(),
-        "settings": _built_in_only(settings),
-        "inputs": inputs,
-        **about_predictor,
-        "report": vars(report),
-    }
-    text = json.dumps(description, indent=1, default=_plain)
-    with atomic_path(Path(path).expanduser()) as temporary, zipfile.ZipFile(temporary, "w") as file:
-        file.writestr(zipfile.ZipInfo(_DESCRIPTION), text)
-        for name, array in arrays.items():
-            with file.open(zipfile.ZipInfo(f"{name}.npy"), "w", force_zip64=True) as member:
-                np.lib.format.write_array(member, np.asarray(array), allow_pickle=False)
+def write_model(path: FileName, fitted: FittedModel, settings: Mapping[str, object]) -> None:
+    """Writes the file atomically. `settings` are the estimator's parameters."""
+    content = to_bytes(fitted, settings)
+    with atomic_path(Path(path).expanduser()) as temporary:
+        temporary.write_bytes(content)
 
 
 def read_model(
-    path: str | os.PathLike[str], model: Any = None, folders: Sequence[str] = ()
-) -> Contents:
-    """Reads and checks a model file. `model` is needed only if it was the user's own module, and
-    `folders` only for encoders that have moved."""
+    path: FileName,
+    model: ModelLike | None = None,
+    encoder: FileName | Sequence[FileName] | None = None,
+) -> tuple[FittedModel, Json]:
+    """Reads and checks a file, and returns the model and the estimator's parameters.
+
+    `model` is needed only if the network was the user's own, and `encoder` only if an encoder's
+    folder has moved.
+    """
+    return _read(Path(path).expanduser(), str(path), model, encoder_names(encoder))
+
+
+def to_bytes(fitted: FittedModel, settings: Mapping[str, object]) -> bytes:
+    """The content of a model file, which is always the same for the same model."""
+    inputs, input_arrays = describe_preprocessor(fitted.preprocessor)
+    network, network_arrays = describe_predictor(fitted.predictor)
+    arrays = network_arrays | input_arrays
+    description = {
+        "format": FORMAT,
+        "written_by": f"cll_jax {__version__}",
+        "classes": fitted.classes.tolist(),
+        "settings": _without_code(settings),
+        "inputs": inputs,
+        "has_feature_names": fitted.has_feature_names,
+        **network,
+        "report": dataclasses.asdict(fitted.report),
+    }
+    if part := _part_that_is_not_finite(description, arrays):
+        raise InputError(f"The model cannot be stored, since {part} holds NaN or infinity.")
+    content = io.BytesIO()
+    with zipfile.ZipFile(content, "w") as archive:
+        text = json.dumps(description, indent=1, default=_as_json)
+        archive.writestr(zipfile.ZipInfo(_DESCRIPTION), text)
+        write_arrays(archive, arrays)
+    return content.getvalue()
+
+
+def from_bytes(content: bytes, model: ModelLike | None = None) -> FittedModel:
+    """Reads and checks the result of `to_bytes`."""
+    fitted, _ = _read(io.BytesIO(content), "The pickled model", model, ())
+    return fitted
+
+
+def _read(
+    file: Path | io.BytesIO, name: str, model: ModelLike | None, encoder_folders: Sequence[str]
+) -> tuple[FittedModel, Json]:
     try:
-        with zipfile.ZipFile(Path(path).expanduser()) as file:
-            description = json.loads(file.read(_DESCRIPTION))
-            check_format(description, FORMAT, path)
-            arrays = {}
-            for name in (name for name in file.namelist() if name.endswith(".npy")):
-                with file.open(name) as member:
-                    arrays[name[:-4]] = np.lib.format.read_array(member, allow_pickle=False)
-                    member.read()  # reaching the end checks the CRC
-        if description["network"]["name"] == CUSTOM and model is None:
-            raise InputError(
-                f"{path} holds the weights of your own module, {description['network']['class']}, "
-                "but no code. Give it again: load(path, model=...), or --model=module:Class."
-            )
-        return _rebuild(description, arrays, model, folders)
+        with zipfile.ZipFile(file) as archive:
+            description = json.loads(archive.read(_DESCRIPTION))
+            check_format(description, FORMAT, name)
+            arrays = read_arrays(archive)
+        if part := _part_that_is_not_finite(description, arrays):
+            raise ValueError(f"{part} holds NaN or infinity")
+        settings, network = _without_code(description["settings"]), description["network"]
+        if network["name"] == CUSTOM:
+            if model is None:
+                raise InputError(
+                    f"{name} holds the weights of your own module, {network['class']}, but no "
+                    "code. Give it again: load(path, model=...), or --model=module:Class."
+                )
+            settings["model"] = model
+        return _rebuild(description, arrays, model, encoder_folders), settings
     except InputError:
         raise
     except (FileNotFoundError, IsADirectoryError, PermissionError) as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}.") from error
-    except Exception as error:  # damage can show as nearly any error of zipfile, JSON or NumPy
+        raise InputError(f"Cannot read {name}: {error.strerror}.") from error
+    except Exception as error:  # Damage can show as nearly any error of zipfile, JSON or NumPy.
         cause = f"{error} is missing" if isinstance(error, KeyError) else error
-        raise InputError(f"{path} is damaged, or is not a cll_jax model file ({cause}).") from error
+        raise InputError(f"{name} is damaged, or is not a cll_jax model file ({cause}).") from error
 
 
 def _rebuild(
-    description: dict[str, Any], arrays: dict[str, np.ndarray], model: Any, folders: Sequence[str]
-) -> Contents:
+    description: Json, arrays: Arrays, model: ModelLike | None, encoder_folders: Sequence[str]
+) -> FittedModel:
     classes = class_array(description["classes"])
-    base = _rebuild_encoder(description["inputs"], arrays)
-    embeddings = rebuild_embeddings(description["inputs"].get("embeddings", ()), arrays, folders)
-    encoder = EmbeddingEncoder(base, embeddings) if embeddings else base
-    settings = _built_in_only(description["settings"])
-    if description["network"]["name"] == CUSTOM:
-        settings["model"] = model
-    predictor = rebuild_predictor(description, arrays, encoder.example_shape, len(classes), model)
-    return Contents(settings, classes, encoder, predictor, _rebuild_report(description["report"]))
+    preprocessor = rebuild_preprocessor(description["inputs"], arrays, encoder_folders)
+    shape = preprocessor.example_shape
+    return FittedModel(
+        classes,
+        preprocessor,
+        rebuild_predictor(description, arrays, shape, len(classes), model),
+        _rebuild_report(description["report"]),
+        # In formats 1 and 2, every table had feature names.
+        description.get("has_feature_names", bool(preprocessor.columns)),
+    )
 
 
-def _describe_encoder(
-    encoder: Encoder | EmbeddingEncoder,
-) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
-    if isinstance(encoder, EmbeddingEncoder):
-        inputs, arrays = _describe_encoder(encoder.base)
-        embeddings, own = describe_embeddings(encoder.embeddings)
-        return inputs | {"embeddings": embeddings}, arrays | own
-    if isinstance(encoder, TableEncoder):
-        return {"kind": "table", "columns": [dataclasses.asdict(c) for c in encoder.columns]}, {}
-    arrays = {name: a for name in _ARRAY_FIELDS if (a := getattr(encoder, name)) is not None}
-    return {"kind": "array", "shape": list(encoder.input_shape)}, arrays
-
-
-def _rebuild_encoder(inputs: dict[str, Any], arrays: dict[str, np.ndarray]) -> Encoder:
-    if inputs["kind"] == "table":
-        return TableEncoder(tuple(Column(**_with_tuples(c)) for c in inputs["columns"]))
-    shape = tuple(inputs["shape"])
-    return ArrayEncoder(shape, arrays["centre"], arrays["spread"], arrays.get("projection"))
-
-
-def _rebuild_report(stored: dict[str, Any]) -> Report:
-    fields = _with_tuples(stored)
+def _rebuild_report(stored: Json) -> Report:
+    fields = {name: _with_tuples(value) for name, value in stored.items()}
     for name in ("accuracy_bound", "wrong_label_bound", "known_accuracy"):
-        fields[name] = fields[name] and Estimate(*fields[name])
-    return Report(**fields | {"suspects": tuple(Suspect(*row) for row in fields["suspects"])})
+        if fields[name] is not None:
+            fields[name] = Estimate(*fields[name])
+    fields["suspects"] = tuple(Suspect(*row) for row in stored["suspects"])
+    fields["class_scores"] = tuple(ClassScore(*row) for row in stored.get("class_scores", ()))
+    return Report(**fields)
 
 
-def _built_in_only(settings: dict[str, Any]) -> dict[str, Any]:
+def _part_that_is_not_finite(description: Json, arrays: Arrays) -> str | None:
+    """Names a part that predictions depend on and that holds NaN or infinity, if there is one."""
+    parts = {**description, **arrays}
+    for name in ("classes", "settings", "report"):
+        del parts[name]
+    return next((repr(name) for name, part in parts.items() if not _is_finite(part)), None)
+
+
+def _is_finite(value: object) -> bool:
+    if isinstance(value, dict):
+        return all(map(_is_finite, value.values()))
+    if isinstance(value, list | tuple):
+        return all(map(_is_finite, value))
+    if isinstance(value, np.ndarray):
+        return bool(np.isfinite(value).all())
+    return not isinstance(value, float) or math.isfinite(value)
+
+
+def _without_code(settings: Mapping[str, object]) -> Json:
+    """Replaces a user's own method, loss or model by a word, so that a file never names code."""
     kept = dict(settings)
-    for name, choices in _BUILT_IN.items():
+    for name, built_in in _BUILT_IN.items():
         value = settings.get(name)
-        if value is not None and not (isinstance(value, str) and value in choices):
+        if value is not None and not (isinstance(value, str) and value in built_in):
             kept[name] = CUSTOM
     return kept
 
 
-def _with_tuples(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _with_tuples(item) for key, item in value.items()}
+def _with_tuples(value: object) -> Any:
     return tuple(map(_with_tuples, value)) if isinstance(value, list) else value
 
 
-def _plain(value: Any) -> Any:
+def _as_json(value: object) -> object:
     if hasattr(value, "tolist"):
         return value.tolist()
-    raise InputError(f"A model file cannot hold {value!r}; classes must be text or numbers.")
+    if isinstance(value, set | frozenset):
+        return sorted(value, key=str)
+    raise InputError(
+        f"A model file cannot hold {value!r}. Classes and columns' names must be text or numbers."
+    )

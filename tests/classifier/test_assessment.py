@@ -1,9 +1,12 @@
+import dataclasses
+
 import numpy as np
 import pytest
 from scipy import stats
 
 from cll_jax.classifier.assessment import assess
-from cll_jax.labels.reading import read_marks
+from cll_jax.classifier.report import Estimate
+from cll_jax.labels.arrays import as_labels
 from cll_jax.labels.statements import Labels
 from cll_jax.maths import metrics
 from cll_jax.maths.evidence import bias_test, chance_test
@@ -29,14 +32,14 @@ def world(generator, rows, accuracy, transition=UNIFORM, per_row=1):
 
 def report_on(predictions, mask, t_hat=UNIFORM, weights=None, candidates=1):
     weights = np.ones(len(mask)) if weights is None else weights
-    marks = Labels.from_counts(np.arange(K), mask.astype(float), np.full(len(mask), -1), weights)
-    return assess(np.eye(K)[predictions], marks, t_hat, "given", candidates)
+    labels = Labels.from_counts(np.arange(K), mask.astype(float), np.full(len(mask), -1), weights)
+    return assess(np.eye(K)[predictions], labels, t_hat, "given", candidates)
 
 
 def test_a_report_against_a_hand_calculation():
-    marks = read_marks(6, ["a", "b", "b|c", "c", None, None], known=[None] * 4 + ["a", None])
+    labels = as_labels(6, ["a", "b", "b|c", "c", None, None], known=[None] * 4 + ["a", None])
     probabilities = [[0.6, 0.3, 0.1], [0.8, 0.1, 0.1], [0.7, 0.2, 0.1], [0, 0.1, 0.9], [1, 0, 0]]
-    report = assess(np.array(probabilities), marks, (1 - np.eye(3)) / 2, "given")
+    report = assess(np.array(probabilities), labels, (1 - np.eye(3)) / 2, "given")
     # Two of the five labels, on two of four rows, equal the prediction.
     exact = stats.binomtest(2, 4).proportion_ci()
     assert report.wrong_label_bound == pytest.approx((0.4, exact.low / 1.25, exact.high / 1.25))
@@ -117,8 +120,8 @@ def test_bias_that_makes_an_always_wrong_model_look_good_is_caught():
     report = report_on(*drawn)
     assert np.ptp(report.label_counts) < 80 and report.accuracy_bound.value > 0.9
     assert "bounds do not hold" in report.warnings[0] and "at least" not in str(report)
-    told = report_on(*drawn, CIRCULANT)
-    assert told.bias is None and told.accuracy_bound.high < 0.15
+    given = report_on(*drawn, CIRCULANT)
+    assert given.bias is None and given.accuracy_bound.high < 0.15
 
 
 def test_guessing_is_not_taken_for_learning():
@@ -129,4 +132,17 @@ def test_guessing_is_not_taken_for_learning():
     assert "although there are many labels" in commonest.warnings[0]
     assert report_on(predictions[:200], mask[:200]).learned
     shuffles = (generator.permutation(predictions[:200]) for _ in range(400))
-    assert np.mean([chance_test(own, mask[:200], ones[:200]) < 0.025 for own in shuffles]) <= 0.025
+    assert (
+        np.mean([chance_test(guess, mask[:200], ones[:200]) < 0.025 for guess in shuffles]) <= 0.025
+    )
+
+
+def test_at_least_and_at_most_stand_on_the_far_ends_of_the_intervals():
+    report = dataclasses.replace(
+        report_on(*world(np.random.default_rng(0), 200, 0.9)),
+        accuracy_bound=Estimate(1, 0.9996, 1),
+        wrong_label_bound=Estimate(0.012, 0.0019, 0.0481),
+    )
+    lines = str(report).splitlines()
+    assert "Accuracy:     at least 99.9% (estimate 100.0%, 95% interval 99.9% to 100.0%)" in lines
+    assert "Wrong labels: at most 4.9% (estimate 1.2%, 95% interval 0.1% to 4.9%)" in lines

@@ -1,5 +1,7 @@
+import dataclasses
 import io
 import json
+import os
 import sys
 import zipfile
 from pathlib import Path
@@ -10,6 +12,7 @@ import pytest
 
 import cll_jax
 from cll_jax import InputError
+from cll_jax.classifier.model_file import read_model, write_model
 
 # Written by release 0.1.0. Never regenerate it: every later release has to open it.
 FORMAT_1 = Path(__file__).parents[1] / "files" / "format-1.cll"
@@ -20,6 +23,7 @@ ROWS = pd.DataFrame(
         "day": ["02/01/2024", "2024-03-20", ""],
     }
 )
+BIAS = "weights/params/Dense_1/bias"
 PREDICTIONS = ["007", "é", "big cat"]
 PROBABILITIES = [
     [0.965035, 0.025131, 0.009835],
@@ -108,11 +112,15 @@ def test_a_cut_or_changed_file_is_refused_or_unharmed(tmp_path):
 @pytest.mark.parametrize(
     ("change", "replace", "message"),
     [
-        (lambda d: d.update(format=3), None, "has format 3, and this release reads up to 2"),
+        (lambda d: d.update(format=4), None, "has format 4, and this release reads up to 3"),
         (lambda d: d.pop("inputs"), None, "damaged.*'inputs' is missing"),
         (lambda d: d["classes"].pop(), None, "damaged"),
         (lambda d: d["network"]["fields"].update(hidden=9), None, "weights do not fit"),
         (None, {"offsets.npy": npy(np.array([{}], object))}, "damaged.*allow_pickle"),
+        (None, {"offsets.npy": npy([0, np.nan, 0])}, "'offsets' holds NaN or infinity"),
+        (None, {f"{BIAS}.npy": npy([0, np.inf, 0])}, "bias' holds NaN or infinity"),
+        (lambda d: d.update(sharpness=np.nan), None, "'sharpness' holds NaN"),
+        (lambda d: d["inputs"]["columns"][0].update(centre=np.inf), None, "'inputs' holds NaN"),
     ],
 )
 def test_a_newer_or_inconsistent_file_is_refused(tmp_path, change, replace, message):
@@ -139,7 +147,25 @@ def test_a_failed_save_leaves_the_old_file(tmp_path, monkeypatch):
 
     clf, path = cll_jax.load(FORMAT_1), tmp_path / "m.cll"
     path.write_text("old")
-    monkeypatch.setattr(np.lib.format, "write_array", full_disk)
+    monkeypatch.setattr(os, "fsync", full_disk)
     with pytest.raises(InputError, match="No space left"):
         clf.save(path)
     assert [file.read_text() for file in tmp_path.iterdir()] == ["old"]
+
+
+def test_a_model_that_holds_nan_is_never_written(tmp_path):
+    fitted, settings = read_model(FORMAT_1)
+    diverged = dataclasses.replace(fitted.predictor, offsets=np.array([0, np.nan, 0]))
+    with pytest.raises(InputError, match="cannot be stored, since 'offsets' holds NaN"):
+        write_model(tmp_path / "m.cll", fitted._replace(predictor=diverged), settings)
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_an_old_file_is_saved_again_in_the_present_format_with_the_same_model(tmp_path):
+    old = cll_jax.load(FORMAT_1)
+    old.save(path := tmp_path / "m.cll")
+    assert json.loads(np.load(path)["model.json"])["format"] == 3
+    new = cll_jax.load(path)
+    assert np.array_equal(new.predict_proba(ROWS), old.predict_proba(ROWS))
+    assert new.report_ == old.report_
+    assert new.feature_names_in_.tolist() == old.feature_names_in_.tolist()

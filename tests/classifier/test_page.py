@@ -1,38 +1,83 @@
 from html.parser import HTMLParser
 
 import numpy as np
+import pandas as pd
+import pytest
 
+from cll_jax import InputError, write_report
 from cll_jax.classifier.assessment import assess
-from cll_jax.classifier.page import render_page
 from cll_jax.inputs.columns import Column
-from cll_jax.labels.reading import read_marks
+from cll_jax.labels.statements import Labels
 
-NAMES = ["<script>alert(1)</script>", 'a" onload="x', "R&D"]
+NAMES = ["<script>alert(1)</script>", 'a" onload="x', "R&D {{ 6 * 7 }}"]
 
 
 class Page(HTMLParser):
-    def __init__(self, text):
+    """The tags, attributes, texts and table rows of a page."""
+
+    def __init__(self, path):
         super().__init__()
-        self.tags, self.attributes, self.texts = set(), set(), []
-        self.feed(text)
+        self.tags, self.attributes, self.texts, self.rows = set(), set(), set(), [[]]
+        self.feed(path.read_text("utf-8"))
 
     def handle_starttag(self, tag, attributes):
         self.tags.add(tag)
         self.attributes |= {name for name, _ in attributes}
 
+    def handle_endtag(self, tag):
+        if tag in ("tr", "h2", "p", "h1"):
+            self.rows.append([])
+
     def handle_data(self, text):
-        self.texts.append(text)
+        if text.strip():
+            self.texts.add(text)
+            self.rows[-1].append(text)
 
 
-def test_the_page_has_every_part_and_users_text_stays_text():
-    marks = read_marks(4, [NAMES[i] for i in (0, 1, 1, 1)], classes=NAMES)
-    report = assess(np.array([[0.9, 0.1, 0]] * 4), marks, (1 - np.eye(3)) / 2, "<b>model")
-    columns, cells = [Column("<img src=x>", "number", "<i>")], {0: {"<u>": "<a href=x>"}}
-    page = Page(render_page(report, "</title><svg>", columns, cells))
-    assert not page.tags & {"script", "img", "svg", "a", "b", "i", "u", "link"}
+def report_on(classes, not_labels, known=None):
+    """The report on a model that gives the first class a probability of 0.9."""
+    size = len(classes)
+    labels = Labels.from_counts(np.array(classes), np.eye(size)[not_labels], known)
+    probabilities = np.tile(0.9 * np.eye(size)[0], (len(labels), 1))
+    return assess(probabilities, labels, (1 - np.eye(size)) / (size - 1), "<b>model")
+
+
+def test_the_page_has_every_part_and_users_text_stays_text(tmp_path):
+    report = report_on(NAMES, [1, 0, 1, 1], known=np.array([0, -1, 2, -1]))
+    data = pd.DataFrame({"<u>": ["", "<a href=x>", "", ""], "n": 7, "f": 0.5})
+    data["cut"] = pd.Series(["\ud83d" + "x" * 200] * 4, dtype=object)
+    write_report(
+        path := tmp_path / "report.html",
+        report,
+        data,
+        title="</title><svg>",
+        columns=[Column("<img src=x>", "number", "<i>")],
+        place=lambda row: f"<s>line {row + 2}",
+    )
+    page = Page(path)
+    assert not page.tags & {"script", "img", "svg", "a", "b", "i", "u", "s", "link"}
     assert not page.attributes & {"src", "href", "onload"}
-    wanted = [*NAMES, f"not {NAMES[0]}", "<a href=x>", "<img src=x>", report.assumption]
-    assert set(wanted + report.warnings) <= set(page.texts)
-    start = page.texts.index("25%")
-    assert page.texts[start : start + 3] == ["25%", "75%", "0%"]
-    assert "90%" in page.texts
+    assert {"</title><svg>", "<b>model", report.assumption, *report.warnings} <= page.texts
+    for row in (
+        [NAMES[1], "0", "3", "75.0%"],
+        [NAMES[0], "1", "100.0%", "50.0%"],
+        [NAMES[2], "1", "0.0%", "–"],
+        [NAMES[0], "4", "25%", "75%", "0%"],
+        [NAMES[1], "0", "–", "–", "–"],
+        ["label", "probability", "where", "<u>", "n", "f", "cut"],
+        [f"not {NAMES[0]}", "90%", "<s>line 3", "<a href=x>", "7", "0.5", f"?{'x' * 78}…"],
+        ["<img src=x>", "number", "<i>"],
+    ):
+        assert row in page.rows
+
+
+def test_the_heat_map_shows_the_forty_classes_that_are_named_most(tmp_path):
+    write_report(path := tmp_path / "report.html", report_on(range(50), [0, *range(11, 50)]))
+    rows = Page(path).rows
+    assert ["predicted", "rows", *(f"not {name}" for name in (0, *range(11, 50)))] in rows
+    assert ["not 0", "90%", "row 0"] in rows
+
+
+def test_data_of_another_length_is_refused(tmp_path):
+    with pytest.raises(InputError, match="data has 1 rows, but the report is on 2"):
+        write_report(tmp_path / "report.html", report_on(NAMES, [0, 1]), pd.DataFrame({"a": [1]}))

@@ -1,0 +1,64 @@
+"""Reading the labels of `fit`, with the checks that only training needs."""
+
+from collections.abc import Hashable, Iterable
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from cll_jax._base.errors import InputError
+from cll_jax._base.notices import counted, listed, warn
+from cll_jax.classifier.types import LabelsLike
+from cll_jax.labels.arrays import as_labels
+from cll_jax.labels.statements import Labels
+
+# scikit-learn replaces y by the numbers 0, 1, … in some functions, and does not tell the estimator.
+_IF_NUMBERED = (
+    "If scikit-learn has replaced the labels by numbers, as cross_val_predict does for "
+    "probabilities, give them as an [n, K] boolean mask."
+)
+
+
+def read_training_labels(
+    rows: int,
+    not_labels: LabelsLike | None,
+    known: ArrayLike | None,
+    weights: ArrayLike | None,
+    classes: Iterable[Hashable] | None,
+) -> Labels:
+    """Reads the labels of `rows` rows, and warns of those that contradict each other."""
+    if not_labels is None and known is None:
+        # scikit-learn's checks look for these words.
+        raise InputError("fit requires y to be passed, but the target y is None: no labels.")
+    codes = _integer_codes(not_labels)
+    try:
+        labels = as_labels(rows, not_labels, known, weights, classes)
+    except InputError as error:
+        if isinstance(classes, Iterable) and not codes <= set(map(str, classes)):
+            raise InputError(f"{error} {_IF_NUMBERED}") from None
+        raise
+    if codes and classes is None:
+        _refuse_names_beside_codes(labels)
+    if len(contradictory := labels.contradictory_rows):
+        warn(
+            f"The labels of {counted(len(contradictory), 'row')} rule out every class or the row's "
+            f"own true class, first in {labels.place(contradictory[0])}. They are kept as noise."
+        )
+    return labels
+
+
+def _integer_codes(not_labels: object) -> set[str]:
+    """The different labels as text, if they have the form that scikit-learn's numbering leaves."""
+    is_vector = isinstance(not_labels, np.ndarray) and not_labels.ndim == 1
+    if not (is_vector and (codes := np.asarray(not_labels)).dtype.kind == "i" and all(codes >= 0)):
+        return set()
+    return set(map(str, np.unique(codes)))
+
+
+def _refuse_names_beside_codes(labels: Labels) -> None:
+    """Refuses true classes that are all words, when the complementary labels are all numbers."""
+    names = labels.classes[labels.known_mask.any(0)]
+    if len(names) > 1 and all(isinstance(name, str) and not name.isdigit() for name in names):
+        raise InputError(
+            f"not_labels holds numbers, but known holds the names {listed(names)}. {_IF_NUMBERED} "
+            "If both are classes, declare the classes."
+        )

@@ -1,0 +1,95 @@
+"""The estimator's parameters, checked for the learner and made plain for a model file."""
+
+import numbers
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from sklearn.utils import check_random_state
+
+from cll_jax._base import checks
+from cll_jax._base.errors import InputError
+from cll_jax._base.notices import warn
+from cll_jax.classifier.fitted import FittedModel
+from cll_jax.inputs.encoders.choice import encoder_names
+from cll_jax.labels.class_order import ordered_matrix, ordered_shares
+from cll_jax.methods import Assumptions, registry
+from cll_jax.training.choices import Choices
+
+_MOST_FOLDS = 20
+
+
+def checked_choices(parameters: Mapping[str, Any], classes: np.ndarray) -> Choices:
+    """Checks the parameters that the learner takes, so that a mistake shows early."""
+
+    def optional(name: str, check: checks.Parser) -> Any:
+        return None if parameters[name] is None else check(name, parameters[name])
+
+    folds, method, transition = parameters["folds"], parameters["method"], parameters["transition"]
+    if not isinstance(folds, numbers.Integral) or not 2 <= int(folds) <= _MOST_FOLDS:
+        raise InputError(f"folds must be a whole number from 2 to {_MOST_FOLDS}, got {folds}.")
+    if method != registry.AUTO:
+        registry.get_method(method)
+    class_shares = _class_shares(parameters["class_shares"], classes)
+    return Choices(
+        method=method,
+        loss=parameters["loss"],
+        model=parameters["model"],
+        epochs=optional("epochs", checks.COUNT),
+        batch_size=optional("batch_size", checks.COUNT),
+        learning_rate=optional("learning_rate", checks.POSITIVE),
+        weight_decay=optional("weight_decay", checks.NON_NEGATIVE),
+        folds=int(folds),
+        seed=_seed(parameters["random_state"]),
+        assumptions=Assumptions.of(_assumed_matrix(transition, classes), class_shares),
+        match_shares=class_shares is not None,
+        transition_known=_is_known(transition),
+    )
+
+
+def stored_settings(parameters: Mapping[str, Any], fitted: FittedModel) -> dict[str, Any]:
+    """The parameters for a model file, with the values that a path, a set or a mapping gave."""
+    settings, assumptions = dict(parameters), fitted.predictor.assumptions
+    if settings["classes"] is not None:
+        settings["classes"] = fitted.classes
+    if _is_known(settings["transition"]):
+        settings["transition"] = assumptions.t_hat
+    if settings["class_shares"] is not None:
+        settings["class_shares"] = assumptions.class_shares
+    if not isinstance(settings["encoder"], str | None):
+        settings["encoder"] = encoder_names(settings["encoder"])
+    if not isinstance(settings["random_state"], numbers.Integral):
+        settings["random_state"] = None
+    return settings
+
+
+def _is_known(transition: object) -> bool:
+    """Whether the parameter states the labels' matrix, so that no other bias is looked for."""
+    if isinstance(transition, str):
+        return transition not in ("uniform", "random")
+    return transition is not None
+
+
+def _assumed_matrix(transition: object, classes: np.ndarray) -> np.ndarray:
+    # A matrix drawn here would have nothing to do with the one that made the labels.
+    if isinstance(transition, str) and transition == "random":
+        warn(
+            "The transition 'random' does not say which matrix the labels follow, so it is taken "
+            "as unknown, as it is by default. If you know the matrix, give its values or its file."
+        )
+    return ordered_matrix(transition if _is_known(transition) else "uniform", classes, None)
+
+
+def _class_shares(shares: object, classes: np.ndarray) -> tuple[float, ...] | None:
+    if shares is None:
+        return None
+    try:
+        return checks.shares("class_shares", ordered_shares(shares, classes))
+    except TypeError:
+        raise InputError(f"class_shares must be a list or a mapping, got {shares!r}.") from None
+
+
+def _seed(random_state: object) -> int:
+    if random_state is None or isinstance(random_state, np.random.RandomState):
+        random_state = check_random_state(random_state).randint(2**31 - 1)
+    return checks.SEED("random_state", random_state)
