@@ -11,7 +11,7 @@ import numpy.typing as npt
 from cll_jax._base.digests import digest
 from cll_jax._base.errors import InputError
 from cll_jax.inputs.rows import Rows
-from cll_jax.inputs.scaling import pixel_range
+from cll_jax.inputs.scaling import pixel_range, warn_of_another_range
 
 # The four `PARTS`, by name.
 Arrays: TypeAlias = dict[str, np.ndarray]
@@ -59,6 +59,8 @@ class Dataset:
                 f"In {name}, training examples have shape {x_train.shape[1:]} "
                 f"and test examples {x_test.shape[1:]}."
             )
+        if x_train.ndim == 4 and x_train.dtype != x_test.dtype:
+            warn_of_another_range(x_test, *pixel_range(x_train), f"x_test in {name}")
         y_train = _checked_classes(name, "y_train", arrays["y_train"], len(x_train))
         y_test = _checked_classes(name, "y_test", arrays["y_test"], len(x_test))
         classes = np.unique(y_train)
@@ -130,6 +132,8 @@ def _checked_inputs(name: str, part: str, values: npt.ArrayLike) -> np.ndarray:
         is_finite = np.concatenate([np.isfinite(block).all(within_row) for block in _blocks(x)])
         if not is_finite.all():
             raise InputError(f"In {name}, row {is_finite.argmin()} of {part} is not finite.")
+    if not x.dtype.isnative:  # JAX takes no other order of bytes.
+        x = x.astype(x.dtype.newbyteorder("="))
     # A single number is one column, and a grey image has one channel.
     return x[..., None] if x.ndim in (1, 3) else x
 
@@ -143,7 +147,7 @@ def _checked_classes(name: str, part: str, values: npt.ArrayLike, rows: int) -> 
         )
     y = y.reshape(rows)
     if y.dtype.kind in "if":
-        is_class = (y >= 0) & (y == np.round(y))
+        is_class = np.isfinite(y) & (y >= 0) & (y == np.round(y))
         if not is_class.all():
             row = is_class.argmin()
             raise InputError(

@@ -13,7 +13,7 @@ from cll_jax._base.limits import check_limit
 from cll_jax._base.progress import Progress, quietly
 from cll_jax.inputs.reduction import truncated_svd
 from cll_jax.inputs.rows import Rows
-from cll_jax.inputs.scaling import column_moments, pixel_range, standardise
+from cll_jax.inputs.scaling import column_moments, pixel_range, standardise, warn_of_another_range
 
 # An [n, d] array or CSR matrix, or [n, height, width, channels] images.
 Matrix: TypeAlias = np.ndarray | sparse.csr_array | sparse.csr_matrix
@@ -90,6 +90,8 @@ class ArrayPreprocessor:
         """Returns the network's inputs. Nothing here is slow enough to report progress."""
         matrix = checked_array(x) if isinstance(x, pd.DataFrame | pd.Series) else x
         check_shape(matrix.shape[1:], self.input_shape)
+        if matrix.ndim == 4:
+            warn_of_another_range(matrix, float(self.centre), float(self.spread), "X")
 
         def take(rows: np.ndarray) -> np.ndarray:
             values = matrix[rows]

@@ -19,6 +19,7 @@ from cll_jax.inputs.encoders.pictures import array_pictures, checked_images
 from cll_jax.inputs.encoders.pretrained import Item
 from cll_jax.inputs.frames import TablePreprocessor
 from cll_jax.inputs.rows import Rows
+from cll_jax.inputs.scaling import warn_of_another_range
 from cll_jax.tables.cells import style_of
 from cll_jax.tables.names import as_text
 
@@ -108,7 +109,10 @@ class EmbeddingPreprocessor:
         items: list[Sequence[Item | None]]
         if isinstance(self.base, ArrayPreprocessor):
             black, span = float(self.base.centre), float(self.base.spread)
-            items = [array_pictures(checked_images(x), black, span)]
+            images = checked_images(x)
+            if images.dtype != np.uint8:  # An encoder gets bytes as they are.
+                warn_of_another_range(images, black, span, "X")
+            items = [array_pictures(images, black, span)]
         else:
             x = self._as_table(x)
             kinds = {str(each.column): each.encoder.kind for each in self.embeddings}

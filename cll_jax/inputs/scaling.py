@@ -5,8 +5,12 @@ import warnings
 import numpy as np
 import numpy.typing as npt
 
+from cll_jax._base.notices import warn
+
 # Standardised values are clipped here, so that no single cell decides a prediction.
 _MAX_DEVIATIONS = 6
+# Images this many times brighter or darker than those of training are probably on another scale.
+_SUSPECT_BRIGHTNESS = 8
 
 
 def pixel_range(images: np.ndarray) -> tuple[float, float]:
@@ -19,6 +23,19 @@ def pixel_range(images: np.ndarray) -> tuple[float, float]:
         return 0.0, 255.0
     black = min(float(np.nanmin(images)), 0.0)
     return black, (float(np.nanmax(images)) - black) or 1.0
+
+
+def warn_of_another_range(images: np.ndarray, black: float, span: float, name: str) -> None:
+    """Warns of images that seem to run to 1 where those of training ran to 255, or the reverse."""
+    brightest = float(np.nanmax(images))
+    brightness = (brightest - black) / span
+    # Bytes may simply be dark, and so may fractions if the training images were fractions too.
+    are_fractions = images.dtype != np.uint8 and 0 < brightest <= 1
+    if brightness > _SUSPECT_BRIGHTNESS or (are_fractions and span > _SUSPECT_BRIGHTNESS):
+        warn(
+            f"The brightest pixel of {name} is {brightest:g}, but the training images ran from "
+            f"{black:g} to {black + span:g}. Give both on one scale."
+        )
 
 
 def column_moments(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

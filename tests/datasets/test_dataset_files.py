@@ -22,6 +22,11 @@ def test_a_large_uncompressed_file_is_mapped_and_streams(tmp_path, blobs, monkey
     assert_allclose(mapped.history["train_loss"], loaded.history["train_loss"], rtol=1e-5)
 
 
+def test_big_endian_inputs_get_the_machines_order(blobs):
+    data = load_dataset(blobs | {"x_train": blobs["x_train"].astype(">f4")})
+    assert data.fingerprint == load_dataset(blobs).fingerprint
+
+
 def test_classes_may_be_names_and_tables_are_standardised():
     x = np.array([[1, 7], [5, 7]], np.uint8)
     data = load_dataset(

@@ -1,3 +1,5 @@
+import warnings
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -5,6 +7,7 @@ from scipy import sparse
 
 from cll_jax import InputError
 from cll_jax._base import limits
+from cll_jax._base.notices import InputWarning
 from cll_jax.datasets import load_dataset
 from cll_jax.inputs.preprocessing import as_inputs, fit_preprocessor
 from cll_jax.inputs.stored import rebuild_preprocessor
@@ -42,6 +45,18 @@ def test_bytes_are_divided_by_255_whatever_they_hold(brightest):
     shift, scale = data.scaling
     assert np.allclose((data.x_train - shift) * scale, expected)
     assert np.allclose(data.rows(data.x_train)[[0, 1]], expected)
+
+
+def test_images_on_another_scale_than_in_training_get_a_warning():
+    images = np.array([[[0, 255]], [[51, 0]]], np.uint8)
+    for train, new in ((images, images / 255), (images / 255, images)):
+        with pytest.warns(InputWarning, match="Give both on one scale"):
+            encoded(train, new)
+        with pytest.warns(InputWarning, match="brightest pixel of x_test"):
+            load_dataset({"x_train": train, "y_train": [0, 1], "x_test": new, "y_test": [0, 1]})
+    with warnings.catch_warnings(action="error"):
+        assert np.array_equal(encoded(images, images.astype(float)), encoded(images))
+        assert encoded(images, images // 255).max() == pytest.approx(1 / 255)
 
 
 def test_a_stored_model_keeps_its_own_pixel_scale():
