@@ -55,8 +55,12 @@ def _exclusion_cell(settings: Cell) -> Cell:
 
 
 def experiments() -> dict[str, Experiment]:
-    table = [_exclusion_cell(c.settings) for c in published_cells() if c.paper == "exclusion"]
-    figure = [c for c in table if (c["dataset"], c["method"]) == ("cifar10", "exclusion")]
+    """Every table and figure, by the name that `experiments.reproduce` takes."""
+    published = [cell for cell in published_cells() if cell.paper == "exclusion"]
+    table = [_exclusion_cell(cell.settings) for cell in published]
+    figure = [
+        cell for cell in table if (cell["dataset"], cell["method"]) == ("cifar10", "exclusion")
+    ]
     return {
         "figure2": _ishiguro_figure(),
         **{f"table{name.lower()}": _ishiguro_table(name) for name in ("2", "3", "A1", "A2")},

@@ -1,76 +1,63 @@
 """`python -m experiments.reproduce NAME`: a table or figure of the papers, with its protocol."""
 
 import contextlib
+import re
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 from cll_jax._base.errors import InputError, unknown_name
 from cll_jax.cli.main import guarded
-from cll_jax.cli.report import show_report
-from cll_jax.cli.run import announce, say
 from cll_jax.cli.shared import console, runtime
-from cll_jax.cli.shared.flags import Flags
+from cll_jax.cli.shared.flags import Flags, Values
+from cll_jax.cli.shared.sweeps import announce, say, show_report
+from cll_jax.cli.usage.groups import add_execution_flags
 from cll_jax.sweeps.plan import Plan
-from cll_jax.sweeps.records import Record, group_by
+from cll_jax.sweeps.records import Record
+from cll_jax.sweeps.report.grouping import group_by
 from cll_jax.sweeps.report.published import CELL_SETTINGS
-from cll_jax.sweeps.runner import Sweep, open_sweep, part_of
-from cll_jax.sweeps.settings import parse_options
+from cll_jax.sweeps.report.sweep_report import SweepReport
+from cll_jax.sweeps.runner import Sweep, open_sweep, stage_of
+from cll_jax.sweeps.settings import parse_grid
 from cll_jax.training import cluster
 from experiments.papers import Cell, Experiment, experiments
 
 
 def main(arguments: Sequence[str]) -> None:
-    known = experiments()
-    flags = Flags(
-        "python -m experiments.reproduce NAME [flags]",
-        f"NAME is one of {', '.join(known)}.\n"
-        "The default is the paper's full protocol, and the flags narrow it.",
-        positional=["name"],
-    )
-    for name in CELL_SETTINGS:
-        flags.add(name, f"Keep the cells whose {name} is in this comma list.")
-    flags.add("learning_rate", "The rates to choose from, in place of the paper's.")
-    flags.add("trials", "Trials for each cell, with seeds from 0.", kind=int)
-    flags.add("epochs", "Epochs, in place of the paper's.")
-    flags.add("train_size", "Use only the first so many training rows.")
-    flags.add("dry_run", "State the cost and stop.", False, bool)
-    flags.add("out", "The folder for results; the same command resumes there. Default: runs/NAME.")
-    runtime.add_execution_flags(flags)
-    values = flags.parse(arguments)
-    name = values["name"].lower().replace("-", "_").removeprefix("ishiguro_").replace("e_", "e")
-    if name not in known:
-        raise unknown_name("table or figure", values["name"], known)
-    experiment, out = known[name], Path(values["out"] or f"runs/{name}").expanduser()
+    values = _flags().parse(arguments)
+    name = _experiment_name(values["name"])
+    experiment, out = experiments()[name], Path(values["out"] or f"runs/{name}").expanduser()
     cells = narrowed(experiment, values)
     with runtime.running(values) as execution, contextlib.ExitStack() as folders:
-        plans = [Plan(own, values["data_dir"], execution) for own in group_by(cells, ["dataset"])]
-        # A dry run claims no folder, so it counts every run as still to do.
-        places = [None if values["dry_run"] else out / plan.dataset.name for plan in plans]
-        sweeps = list(map(folders.enter_context, map(open_sweep, plans, places)))
+        by_dataset = group_by(cells, ["dataset"])
+        plans = [Plan(grids, values["data_dir"], execution) for grids in by_dataset]
+        sweeps = []
+        for plan in plans:
+            # A dry run claims no folder, so it counts every run as still to do.
+            folder = None if values["dry_run"] else out / plan.dataset.name
+            sweeps.append(folders.enter_context(open_sweep(plan, folder)))
         say(f"{experiment.title}: {len(cells)} of its {len(experiment.cells)} cells.")
-        costs = _state_cost(sweeps)
+        seconds = _state_cost(sweeps)
         if values["dry_run"]:
             return
         records: list[Record] = []
-        with console.progress(quiet=not cluster.is_leader()) as update:
+        with console.progress(quiet=not cluster.is_leader()) as on_progress:
             for index, sweep in enumerate(sweeps):
-                report = part_of(update, costs, index, f"{sweep.plan.dataset.name}: ")
-                records += [run.record for run in sweep.run(report)]
+                stage = stage_of(on_progress, seconds, index, f"{sweep.plan.dataset.name}: ")
+                records += [run.record for run in sweep.run(stage)]
     if cluster.is_leader():
-        show_report(records, out, experiment.paper)
+        show_report(SweepReport(records, experiment.paper), out)
 
 
-def narrowed(experiment: Experiment, values: Mapping[str, Any]) -> list[Cell]:
+def narrowed(experiment: Experiment, values: Values) -> list[Cell]:
     """The cells that the flags keep, with their trials and any other rates or lengths."""
     cells = experiment.cells
     for name in CELL_SETTINGS:
         if values[name] is None:
             continue
-        wanted = [item.strip() for item in values[name].split(",")]
+        wanted = values[name]
         if name == "noise_rate":
-            wanted = parse_options({name: wanted})[name]
+            wanted = parse_grid({name: wanted})[name]
         present = list(dict.fromkeys(cell[name] for cell in cells))
         if absent := [item for item in wanted if item not in present]:
             raise InputError(
@@ -86,7 +73,39 @@ def narrowed(experiment: Experiment, values: Mapping[str, Any]) -> list[Cell]:
     return [cell | changes | {"seed": range(trials)} for cell in cells]
 
 
+def _flags() -> Flags:
+    flags = Flags(
+        "python -m experiments.reproduce NAME [flags]",
+        f"NAME is one of {', '.join(experiments())}.\n"
+        "The default is the paper's full protocol, and the flags narrow it.",
+        positional=["name"],
+    )
+    for name in CELL_SETTINGS:
+        flags.add_list(name, f"Keep the cells whose {name} is in this comma list.")
+    flags.add_list("learning_rate", "The rates to choose from, in place of the paper's.")
+    flags.add("trials", "Trials for each cell, with seeds from 0.", kind=int)
+    flags.add("epochs", "Epochs, in place of the paper's.")
+    flags.add("train_size", "Use only the first so many training rows.")
+    flags.add("dry_run", "State the cost and stop.", False, bool)
+    flags.add("out", "The folder for results; the same command resumes there. Default: runs/NAME.")
+    add_execution_flags(flags)
+    return flags
+
+
+def _experiment_name(given: str) -> str:
+    """The experiment's own name, also for a spelling such as Ishiguro-Table-2."""
+
+    def letters_and_digits(name: str) -> str:
+        return re.sub(r"[\W_]", "", name.lower()).removeprefix("ishiguro")
+
+    for name in experiments():
+        if letters_and_digits(name) == letters_and_digits(given):
+            return name
+    raise unknown_name("table or figure", given, experiments())
+
+
 def _state_cost(sweeps: list[Sweep]) -> list[float]:
+    """Announces the sweeps, and returns the seconds that each is expected to take."""
     costs = []
     for sweep in sweeps:
         announce(sweep)

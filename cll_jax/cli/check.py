@@ -1,71 +1,59 @@
-"""`cll-jax check`."""
-
-from collections.abc import Sequence
+"""`cll-jax check`: which of the papers' theorems hold for two matrices and a loss."""
 
 import numpy as np
 
 from cll_jax import theory
 from cll_jax._base.errors import InputError
-from cll_jax.cli.shared.flags import Flags
-from cll_jax.cli.shared.setting_flags import add_setting_flags
+from cll_jax.cli.shared.flags import Values
+from cll_jax.cli.usage.check import SETTINGS
 from cll_jax.maths.transition import check_positive_weights
-from cll_jax.sweeps.settings import Settings, parse_options
-from cll_jax.sweeps.simulation import assumed_matrix, clean_matrix, true_matrix
+from cll_jax.sweeps.settings import Settings, parse_grid
+from cll_jax.sweeps.simulation import assumed_matrix, implied_num_classes, true_matrix
 
-_SETTINGS = (
-    "transition",
-    "assume",
-    "noise",
-    "noise_rate",
-    "noise_pairs",
-    "gce_q",
-    "class_shares",
-    "seed",
-)
+# A smaller bound on the gap is rounding, and means that there is none.
+_LEAST_GAP = 1e-6
 
 
-def main(arguments: Sequence[str]) -> None:
-    flags = Flags(
-        "cll-jax check [flags]",
-        "Says which theorems hold when labels are drawn from T = transition · noise and the\n"
-        "learner assumes T̂, or where their conditions fail. The flags are those of `cll-jax run`.",
-    )
-    flags.add("loss", "mae, cce, wmae, gce, sl or mse.", "mae")
-    add_setting_flags(flags, _SETTINGS, lists=False)
-    flags.add("num_classes", "K: that of a matrix file, or else 10.", kind=int)
-    values = flags.parse(arguments)
-    options = parse_options({name: values[name] for name in _SETTINGS})
-    if listed := [name for name, given in options.items() if len(given) > 1]:
-        raise InputError(f"check takes one value of --{listed[0]}, not a list.")
-    settings = Settings(**{name: given[0] for name, given in options.items()})
-    size = values["num_classes"]
-    if size is None:
-        source = settings.assume if settings.transition == "uniform" else settings.transition
-        size = 10 if source in (None, "true") else len(clean_matrix(source, None, settings.seed))
-    t_hat, t = assumed_matrix(settings, size), true_matrix(settings, size)
-    loss = values["loss"]
-    found = theory.check(t_hat, t, loss, q=settings.gce_q, class_shares=settings.class_shares)
+def main(values: Values) -> None:
+    settings, loss = _settings(values), values["loss"]
+    num_classes = values["num_classes"]
+    if num_classes is None:
+        num_classes = implied_num_classes(settings)
+    t_hat, t = assumed_matrix(settings, num_classes), true_matrix(settings, num_classes)
+    assert settings.gce_q is not None  # Only a sweep blanks it.
+    conditions = theory.check(t_hat, t, loss, q=settings.gce_q, class_shares=settings.class_shares)
     if loss == "wmae":
-        check_positive_weights(found.weights)
-    _show(found, loss, t)
-
-
-def _show(found: theory.Conditions, loss: str, t: np.ndarray) -> None:
+        check_positive_weights(conditions.weights)
     print(f"{len(t)} classes, loss {loss}; on average {np.diag(t).mean():.2%} of labels are wrong.")
-    print("Weights:", " ".join(f"{weight:.3f}" for weight in found.weights))
-    if found.bounds is None:
+    _show_constants(conditions)
+    print()
+    for verdict in conditions.verdicts.values():
+        _show_verdict(verdict)
+
+
+def _settings(values: Values) -> Settings:
+    grid = parse_grid({name: values[name] for name in (*SETTINGS, "seed")})
+    if lists := [name for name in grid if len(grid[name]) > 1]:
+        raise InputError(f"check takes one value of --{lists[0]}, not a list.")
+    return Settings(**{name: value for name, (value,) in grid.items()})
+
+
+def _show_constants(conditions: theory.Conditions) -> None:
+    print("Weights:", " ".join(f"{weight:.3f}" for weight in conditions.weights))
+    if conditions.bounds is None:
         print("C1, C2: none, as the weighted sum of the loss is unbounded or a weight is ≤ 0.")
     else:
-        print("C1 = {:.5g}, C2 = {:.5g}".format(*found.bounds))
-    if found.symmetric_shift is not None:
-        print(f"The shift from T̂ to T is symmetric, with η = {found.symmetric_shift:.4g}.")
-    print()
-    for verdict in found.verdicts.values():
-        if not verdict.holds:
-            print(f"{verdict.theorem} does not apply:", *verdict.failures, sep="\n  - ")
-            continue
-        claim = "the clean minimiser also minimises the risk on these labels"
-        if verdict.gap is not None and verdict.gap > 1e-6:
-            claim = f"the gap R̃(f*) − R̃(f̃*) is at most {verdict.gap:.4g}"
-        given = f", given {verdict.assumes}" if verdict.assumes else ""
-        print(f"{verdict.theorem} holds{given}: {claim}.")
+        print("C1 = {:.5g}, C2 = {:.5g}".format(*conditions.bounds))
+    if conditions.symmetric_shift is not None:
+        print(f"The shift from T̂ to T is symmetric, with η = {conditions.symmetric_shift:.4g}.")
+
+
+def _show_verdict(verdict: theory.Verdict) -> None:
+    if not verdict.holds:
+        print(f"{verdict.theorem} does not apply:", *verdict.failures, sep="\n  - ")
+        return
+    claim = "the clean minimiser also minimises the risk on these labels"
+    if verdict.gap is not None and verdict.gap > _LEAST_GAP:
+        claim = f"the gap R̃(f*) − R̃(f̃*) is at most {verdict.gap:.4g}"
+    given = f", given {verdict.assumes}" if verdict.assumes else ""
+    print(f"{verdict.theorem} holds{given}: {claim}.")

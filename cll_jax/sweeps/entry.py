@@ -2,10 +2,8 @@
 
 import os
 from pathlib import Path
-from typing import Any
 
-from cll_jax._base.progress import Progress
-from cll_jax.sweeps.auto_runs import AutoRuns
+from cll_jax._base.progress import Progress, quietly
 from cll_jax.sweeps.plan import Plan
 from cll_jax.sweeps.results import Results
 from cll_jax.sweeps.runner import open_sweep
@@ -21,27 +19,58 @@ def sweep(
     split_batch: bool | None = None,
     checkpoint_seconds: float = 30.0,
     evaluate_every: int = 1,
-    **settings: Any,
+    **settings: object,
 ) -> Results:
-    """Trains every combination of the settings, which are the flags of `cll-jax run`.
+    """Trains every combination of the settings on complementary labels.
 
-    A list multiplies into the sweep, as in `sweep(loss=["cce", "mae"], noise_rate=[0, 0.2])`.
-    Beside names, `loss` and `method` take functions, `model` a Flax module, `transition` and
-    `assume` matrices, and `dataset` a mapping with x_train, y_train, x_test and y_test.
+    Each run draws labels for a labelled data set, trains on those alone, and is scored on the true
+    test labels. The settings are the flags of `cll-jax run`, and a list multiplies into the sweep.
+    A run depends only on its own settings, so it gives the same result alone and in any sweep.
+
+    Beside names and files, `loss` and `method` take functions, and `model` takes a Flax module.
+    `transition`, `assume` and `noise` take [K, K] matrices whose rows sum to one. `labels_file`
+    takes an [n] or [n, m] array of class numbers, and `dataset` a mapping with x_train, y_train,
+    x_test and y_test.
 
     Args:
-        out: a folder for results.json and checkpoints; the same call resumes there. Without it,
-            nothing is written.
-        data_dir: where to look for the data before any download.
-        progress: called with the share that is done and a line of text. With an `encoder`, the
-            share is first that of the embedding.
-        memory_gb: the memory to plan for on each device; by default it is measured.
-        split_batch: whether each run's batch is split over the devices; by default, where it pays.
-        checkpoint_seconds: the least time between two checkpoints, which follow whole epochs.
-        evaluate_every: score only every so many epochs, and each one of the last tenth.
+        out: A folder for results.json and checkpoints. The same call resumes there, and reuses
+            the runs that are finished. Without it, nothing is written.
+        data_dir: A folder to search for the data before any download.
+        progress: It is called with the share that is done and a line of text. With an `encoder`,
+            the share is first that of the embedding.
+        memory_gb: The memory to plan for on each device. By default it is measured.
+        split_batch: Whether each run's batch is split over the devices. By default it is split
+            where that pays.
+        checkpoint_seconds: The least time between two checkpoints, which follow whole epochs.
+        evaluate_every: Score only every so many epochs, and each one of the last tenth.
+        **settings: The data (`dataset`, `train_size`, `encoder`), the labels (`transition`,
+            `noise`, `noise_rate`, `noise_pairs`, `labels_per_example`, `labels_file`, `seed`),
+            what the learner is told (`assume`, `class_shares`, `label_shares`), the objective
+            (`method`, `loss`, `gce_q`, `sl_alpha`, `sl_a`, `beta`, `gamma`) and the training
+            (`protocol`, `model`, `epochs`, `batch_size`, `optimizer`, `learning_rate`, `schedule`,
+            `weight_decay`, `validation_share`).
+
+    Returns:
+        The finished runs. Repeats are dropped, and a method and loss that do not fit are skipped
+        with a note on the logger `cll_jax`.
+
+    Raises:
+        InputError: A setting cannot be used, or `out` holds runs that this sweep lacks.
+
+    References:
+        Ishiguro, Ishida and Sugiyama (2022), "Learning from Noisy Complementary Labels with Robust
+        Loss Functions", whose Algorithm 1 and training are the defaults.
+
+    Examples:
+        >>> import cll_jax
+        >>> results = cll_jax.sweep(
+        ...     dataset="digits", model="linear", epochs=2, noise_rate=[0, 0.2], seed=[0, 1]
+        ... )
+        >>> [(run.noise_rate, run.seed) for run in results]
+        [(0.0, 0), (0.0, 1), (0.2, 0), (0.2, 1)]
     """
+    on_progress = quietly if progress is None else progress
     execution = Execution(memory_gb, split_batch, checkpoint_seconds, evaluate_every)
-    plan = Plan([settings], data_dir, execution, progress)
-    folder = None if out is None else Path(out).expanduser()
-    with open_sweep(plan, folder, AutoRuns(plan.simulation)) as opened:
-        return opened.run(progress)
+    plan = Plan([settings], data_dir, execution, on_progress)
+    with open_sweep(plan, None if out is None else Path(out).expanduser()) as opened:
+        return opened.run(on_progress)

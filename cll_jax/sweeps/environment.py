@@ -4,7 +4,6 @@ import contextlib
 import importlib.metadata
 import platform
 from pathlib import Path
-from typing import Any
 
 import jax
 
@@ -12,7 +11,8 @@ from cll_jax._base.version import __version__
 from cll_jax.training.devices import available_cores
 
 
-def describe_environment() -> dict[str, Any]:
+def describe_environment() -> dict[str, str | int]:
+    """The versions, the devices and the processor, as results.json records them."""
     libraries = ("jax", "flax", "optax", "numpy")
     return {
         "cll_jax": __version__,

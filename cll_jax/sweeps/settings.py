@@ -1,192 +1,285 @@
-"""The settings of a run: one table serves the flags, `sweep`'s keywords and results.json."""
+"""The settings of a run. One table serves the flags, `sweep`'s keywords and results.json.
 
-# ruff: noqa: RUF009 (`_option` only wraps `dataclasses.field`)
+The command line's help is made from it, so this module imports no JAX.
+"""
+
+# ruff: noqa: RUF009 (`_setting` only wraps `dataclasses.field`)
+
+from __future__ import annotations
 
 import dataclasses
 import numbers
 import os
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from cll_jax._base import checks
 from cll_jax._base.errors import InputError, unknown_name
-from cll_jax.methods.registry import AUTO
-from cll_jax.training.protocols import PROTOCOLS, SCHEDULES
-from cll_jax.training.step import OPTIMIZERS
+from cll_jax.training.protocols import OPTIMIZERS, PROTOCOLS, SCHEDULES
+
+if TYPE_CHECKING:
+    import flax.linen as nn
+
+NOISE_NAMES = ("symmetric", "asymmetric")
+MATRIX_SETTINGS = ("transition", "assume", "noise")
+# The checked values of each setting that was given. Their type depends on the setting.
+Grid = dict[str, list[Any]]
 
 
-def _name_or_object(name: str, value: Any) -> Any:
+class Option(NamedTuple):
+    """How a setting is checked and explained, and whether it takes a list to sweep over."""
+
+    default: object
+    parse: checks.Parser
+    help: str
+    sweeps: bool
+
+
+def _setting(default: object, parse: checks.Parser, text: str, *, sweeps: bool = False) -> Any:
+    option = Option(default, parse, text, sweeps)
+    return dataclasses.field(default=default, metadata={"option": option})
+
+
+def _name_or_object(name: str, value: object) -> object:
     return os.fspath(value) if isinstance(value, os.PathLike) else value
 
 
-def _pairs(name: str, value: Any) -> tuple[tuple[int, int], ...]:
+def _noise(name: str, value: object) -> object:
+    value = _name_or_object(name, value)
+    if isinstance(value, str) and value not in NOISE_NAMES and not os.path.splitext(value)[1]:
+        raise unknown_name(name, value, [*NOISE_NAMES, "FILE.csv"])
+    return value
+
+
+def _pairs(name: str, value: str | Sequence) -> tuple[tuple[int, int], ...]:
     try:
-        items = [pair.split(":") for pair in value.split(",")] if isinstance(value, str) else value
-        return tuple((int(source), int(target)) for source, target in items)
+        items = value.split(",") if isinstance(value, str) else value
+        pairs = [item.split(":") if isinstance(item, str) else item for item in items]
+        return tuple((int(source), int(target)) for source, target in pairs)
     except (TypeError, ValueError):
         raise InputError(f"{name} must be pairs of classes such as 2:7,3:8, got {value}.") from None
 
 
-def _option(default: Any, parse: checks.Parser, text: str, *, sweeps: bool = False) -> Any:
-    return dataclasses.field(
-        default=default, metadata={"parse": parse, "help": text, "sweeps": sweeps}
-    )
-
-
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True, eq=False)
 class Settings:
-    """One run. None is "use the default" before `grid.expand`, and "does not apply" after it."""
+    """One run. None means "use the default" before `grid.expand`, and "does not apply" after it."""
 
-    dataset: Any = _option(
+    dataset: str | Mapping[str, ArrayLike] = _setting(
         "digits",
         _name_or_object,
-        "digits, mnist, fashion_mnist, kmnist, cifar10, tfds:NAME or FILE.npz.",
+        "digits, mnist, fashion_mnist, kmnist, cifar10, tfds:NAME (tfds:NAME#FEATURE picks another "
+        "class feature), or a FILE.npz with x_train, y_train, x_test and y_test.",
     )
-    train_size: int | None = _option(
+    train_size: int | None = _setting(
         None, checks.COUNT, "Use only the first so many training rows."
     )
-    encoder: Any = _option(
+    encoder: str | None = _setting(
         None,
         _name_or_object,
-        "Train on the features of this pretrained image model, such as facebook/dinov2-small.",
+        "Train on the features of this pretrained image model, such as facebook/dinov2-small, or "
+        "of the one in this folder.",
     )
-    method: Any = _option(
-        "backward_ga", _name_or_object, "auto, a method's name, or module:function.", sweeps=True
-    )
-    loss: Any = _option(
-        None,
+    method: str | Callable = _setting(
+        "backward_ga",
         _name_or_object,
-        "mae, cce, wmae, gce, sl, mse or module:function; each method has its default.",
+        "A method's name, such as backward_ga, forward or exclusion; module:function for your own; "
+        "or auto, which chooses its own training and ignores the settings for it.",
         sweeps=True,
     )
-    transition: Any = _option(
+    loss: str | Callable | None = _setting(
+        None,
+        _name_or_object,
+        "mae, cce, wmae, gce, sl, mse or module:function. Each method has its default, and a "
+        "method and loss that do not fit are skipped with a note.",
+        sweeps=True,
+    )
+    transition: ArrayLike | None = _setting(
         "uniform",
         _name_or_object,
-        "The matrix that draws the labels, before noise: uniform, perturbed, random, weak, strong "
-        "or FILE.csv.",
+        "The matrix that draws the labels, before noise: uniform, perturbed, random, libcll's weak "
+        "or strong, or a FILE.csv whose row i holds P(label | class i).",
         sweeps=True,
     )
-    assume: Any = _option(
+    assume: ArrayLike | None = _setting(
         None,
         _name_or_object,
-        "The learner's matrix: the same names, or true for an oracle. It is perturbed with "
-        "--transition=perturbed, and otherwise uniform.",
+        "The matrix that the learner assumes: the same choices, or true for an oracle. Default: "
+        "perturbed with --transition=perturbed, and otherwise uniform.",
         sweeps=True,
     )
-    noise: str = _option(
+    noise: ArrayLike = _setting(
         "symmetric",
-        checks.choice(("symmetric", "asymmetric")),
-        "symmetric or asymmetric.",
+        _noise,
+        "How a label is changed: symmetric (to any other), asymmetric (along --noise_pairs), or a "
+        "FILE.csv whose row i holds P(new label | label i), which takes no --noise_rate.",
         sweeps=True,
     )
-    noise_rate: float = _option(0.0, checks.SHARE, "The noise rate η.", sweeps=True)
-    noise_pairs: Any = _option(
-        None, _pairs, "Pairs such as 2:7,3:8 for asymmetric noise; the paper's for 10 classes."
+    noise_rate: float = _setting(
+        0.0, checks.SHARE, "The noise rate η: the chance that a label is changed.", sweeps=True
     )
-    labels_per_example: int = _option(1, checks.COUNT, "Labels for each example.", sweeps=True)
-    labels_file: str | None = _option(
-        None, _name_or_object, "Real labels in place of drawn ones: an .npz, .npy or .csv file."
+    noise_pairs: tuple[tuple[int, int], ...] | None = _setting(
+        None,
+        _pairs,
+        "For asymmetric noise, pairs such as 2:7,3:8, which turn label 2 into 7 and 3 into 8. "
+        "Default: those of Ishiguro et al., for 10 classes.",
     )
-    label_shares: str = _option(
+    labels_per_example: int = _setting(
+        1,
+        checks.COUNT,
+        "Labels for each example: drawn without replacement, or the first so many columns of "
+        "--labels_file.",
+        sweeps=True,
+    )
+    labels_file: ArrayLike | None = _setting(
+        None,
+        _name_or_object,
+        "Real labels in place of drawn ones: an .npz, .npy or .csv file with a row of class "
+        "numbers for each training example, and −1 for none.",
+    )
+    label_shares: str | None = _setting(
         "implied",
         checks.choice(("implied", "observed")),
-        "The label shares in the per-class risks: implied or observed.",
+        "The label shares in the per-class risks: implied by the assumed matrix, or observed.",
         sweeps=True,
     )
-    class_shares: Any = _option(None, checks.shares, "Each class's share, if they are not equal.")
-    seed: int = _option(
+    class_shares: tuple[float, ...] | None = _setting(
+        None, checks.shares, "Each class's share, such as 0.7,0.2,0.1. Default: equal shares."
+    )
+    seed: int = _setting(
         0,
         checks.SEED,
         "Decides the labels, the split, the initialisation and the batches.",
         sweeps=True,
     )
-    beta: Any = _option(0.0, checks.NON_NEGATIVE, "Ascend when a risk is below −β.", sweeps=True)
-    gamma: Any = _option(1.0, checks.NON_NEGATIVE, "The scale γ of an ascent step.", sweeps=True)
-    gce_q: Any = _option(
+    beta: float | None = _setting(
+        0.0, checks.NON_NEGATIVE, "Ascend when a class's risk is below −β.", sweeps=True
+    )
+    gamma: float | None = _setting(
+        1.0, checks.NON_NEGATIVE, "The scale γ of an ascent step.", sweeps=True
+    )
+    gce_q: float | None = _setting(
         0.7,
         checks.number(float, "above 0 and at most 1", lambda x: 0 < x <= 1),
-        "GCE's q.",
+        "The exponent q of the loss gce.",
         sweeps=True,
     )
-    sl_alpha: Any = _option(
-        None, checks.NON_NEGATIVE, "SL's α: 0.01, and 0.1 on cifar10.", sweeps=True
+    sl_alpha: float | None = _setting(
+        None,
+        checks.NON_NEGATIVE,
+        "The weight α of the cross-entropy in the loss sl. Default: 0.01, and 0.1 on cifar10.",
+        sweeps=True,
     )
-    sl_a: Any = _option(
-        -4.0, checks.number(float, "a number below 0", lambda x: x < 0), "SL's A.", sweeps=True
+    sl_a: float | None = _setting(
+        -4.0,
+        checks.number(float, "a number below 0", lambda x: x < 0),
+        "The value A that stands for log 0 in the loss sl.",
+        sweeps=True,
     )
-    protocol: Any = _option(
-        None, checks.choice(PROTOCOLS), f"A paper's defaults for training: {', '.join(PROTOCOLS)}."
+    protocol: str | None = _setting(
+        None,
+        checks.choice(PROTOCOLS),
+        f"The paper whose training gives the defaults below: {', '.join(PROTOCOLS)}. Default: "
+        "ishiguro, with the rate and the epochs fitted to the rows of data that it did not use.",
     )
-    model: Any = _option(
+    model: str | nn.Module | Callable | None = _setting(
         None,
         _name_or_object,
-        "linear, mlp, cnn, exclusion_net, preact_resnet18 or module:Class.",
+        "linear, mlp, cnn, exclusion_net, preact_resnet18 or module:Class. Under ishiguro: mlp, "
+        "and cnn for colour images.",
         sweeps=True,
     )
-    epochs: Any = _option(None, checks.COUNT, "Passes over the training rows.")
-    batch_size: Any = _option(None, checks.COUNT, "Rows in a step.", sweeps=True)
-    optimizer: Any = _option(
-        None, checks.choice(OPTIMIZERS), f"{', '.join(OPTIMIZERS)}.", sweeps=True
+    epochs: int | None = _setting(
+        None, checks.COUNT, "Passes over the training rows. Under ishiguro: 300."
     )
-    learning_rate: Any = _option(None, checks.POSITIVE, "The first epoch's rate.", sweeps=True)
-    schedule: Any = _option(None, checks.choice(SCHEDULES), f"{', '.join(SCHEDULES)}.", sweeps=True)
-    weight_decay: Any = _option(
-        None, checks.NON_NEGATIVE, "L2, added to the gradient.", sweeps=True
+    batch_size: int | None = _setting(
+        None, checks.COUNT, "Rows in a step. Under ishiguro: 256.", sweeps=True
     )
-    validation_share: Any = _option(
-        None, checks.SHARE, "The share of training rows held out with their complementary labels."
+    optimizer: str | None = _setting(
+        None,
+        checks.choice(OPTIMIZERS),
+        "adam, sgd, or momentum (SGD with a momentum of 0.9). Under ishiguro: adam.",
+        sweeps=True,
     )
-
-    def is_named(self, setting: str, name: str) -> bool:
-        """Whether a setting that may also hold a matrix has this name."""
-        value = getattr(self, setting)
-        return isinstance(value, str) and value == name
+    learning_rate: float | None = _setting(
+        None, checks.POSITIVE, "The first epoch's rate. Under ishiguro: 1e-4.", sweeps=True
+    )
+    schedule: str | None = _setting(
+        None,
+        checks.choice(SCHEDULES),
+        f"How the rate falls: {', '.join(SCHEDULES)}. Under ishiguro: constant.",
+        sweeps=True,
+    )
+    weight_decay: float | None = _setting(
+        None,
+        checks.NON_NEGATIVE,
+        "An L2 penalty, added to the gradient. Under ishiguro: 0.",
+        sweeps=True,
+    )
+    validation_share: float | None = _setting(
+        None,
+        checks.SHARE,
+        "The share of the training rows that is held out, with its complementary labels. "
+        "Default: 0.1.",
+    )
 
     @property
-    def is_auto(self) -> bool:
-        return self.is_named("method", AUTO)
-
-    @property
-    def assumed(self) -> Any:
+    def assumed(self) -> ArrayLike:
         """`assume`, or its default."""
         if self.assume is not None:
             return self.assume
-        return "perturbed" if self.is_named("transition", "perturbed") else "uniform"
+        return "perturbed" if is_named(self.transition, "perturbed") else "uniform"
+
+    def given(self, *names: str) -> dict[str, Any]:
+        """Those of these settings that are not None, by name."""
+        return {name: value for name in names if (value := getattr(self, name)) is not None}
 
 
-OPTIONS = {field.name: field for field in dataclasses.fields(Settings)}
+OPTIONS: dict[str, Option] = {
+    field.name: field.metadata["option"] for field in dataclasses.fields(Settings)
+}
 
 
-def parse_options(options: Mapping[str, Any]) -> dict[str, list[Any]]:
-    """Checks keywords or flags' texts; gives the list of values of each one that is set."""
-    parsed = {}
-    for name, value in options.items():
+def is_named(value: object, *names: str) -> bool:
+    """Whether a value is one of these names. `==` would compare a matrix entry by entry."""
+    return isinstance(value, str) and value in names
+
+
+def parse_grid(given: Mapping[str, object]) -> Grid:
+    """Checks keywords or the texts of flags, and gives the values of each one that is set."""
+    grid = {}
+    for name, value in given.items():
         if name not in OPTIONS:
             raise unknown_name("setting", name, OPTIONS)
         if value is None:
             continue
-        option = OPTIONS[name].metadata
-        values = _listed(name, value) if option["sweeps"] else [value]
+        option = OPTIONS[name]
+        values = _as_list(name, value) if option.sweeps else [value]
         if not values:
             raise InputError(f"{name} is an empty list, which leaves nothing to run.")
-        parsed[name] = [option["parse"](name, item) for item in values]
-    return parsed
+        grid[name] = [option.parse(name, item) for item in values]
+    return grid
 
 
-def _listed(name: str, value: Any) -> list[Any]:
+def _as_list(name: str, value: object) -> list[object]:
+    """The values to sweep over, from a comma list, a sequence, an array or a single value."""
     if isinstance(value, str):
         items = [value] if os.path.isfile(value) else value.split(",")
         return [item.strip() for item in items if item.strip()]
     if hasattr(value, "ndim"):
-        value = np.atleast_1d(value)
-    elif not isinstance(value, Sequence):
+        values = list(np.atleast_1d(np.asarray(value)))
+    elif isinstance(value, Sequence):
+        values = list(value)
+    else:
         return [value]
-    is_one_matrix = (
-        name in ("transition", "assume")
-        and len(value)
-        and np.ndim(value[0]) == 1
-        and isinstance(value[0][0], numbers.Number)
-    )
-    return [value] if is_one_matrix else list(value)
+    if name in MATRIX_SETTINGS and values and _is_row_of_numbers(values[0]):
+        return [values]
+    return values
+
+
+def _is_row_of_numbers(value: object) -> bool:
+    if isinstance(value, list | tuple):
+        return all(isinstance(item, numbers.Number) for item in value)
+    return getattr(value, "ndim", None) == 1

@@ -1,122 +1,93 @@
-"""The simulated labeller. True classes, η and T stay here; a `Job` holds none of them."""
+"""From a run's settings to its matrices and labels.
 
-import functools
-import logging
-from typing import Any
+The true classes, η and T are used here to draw the labels. A learner gets only the labels and the
+`Assumptions`.
+"""
 
-import jax
+import os
+
 import numpy as np
+from numpy.typing import ArrayLike
 
 from cll_jax._base.errors import InputError
 from cll_jax.datasets import Dataset
 from cll_jax.datasets.label_files import read_labels
 from cll_jax.labels.matrices import named_matrix, noise_matrix
-from cll_jax.maths.sampling import sample_label_sets
-from cll_jax.methods import Assumptions, get_method
-from cll_jax.sweeps.settings import Settings
-from cll_jax.training.protocols import learning_rates
-from cll_jax.training.step import Task
-from cll_jax.training.trainer import Job, seed_key
+from cll_jax.labels.simulation import draw_labels
+from cll_jax.methods import Assumptions
+from cll_jax.sweeps.settings import NOISE_NAMES, Settings, is_named
+from cll_jax.training.trainer import seed_key
 
-_log = logging.getLogger("cll_jax")
-# Stored runs resume only while these stay as they are.
-_LABELS, _SPLIT, _MATRIX, _LEARNER = range(4)
-
-_sample_label_sets = jax.jit(sample_label_sets, static_argnums=3)
+# The uses of a run's seed. Stored runs resume only while these numbers stay as they are.
+FOR_LABELS, FOR_SPLIT, FOR_MATRIX, FOR_LEARNER = range(4)
 
 
 class Simulation:
-    """Turns settings into jobs on one data set."""
+    """The labeller of one data set."""
 
     def __init__(self, dataset: Dataset) -> None:
         self.dataset = dataset
-        self._file_labels = functools.cache(self._read_file_labels)
-
-    def transition(self, settings: Settings) -> np.ndarray:
-        return true_matrix(settings, self.dataset.num_classes)
+        # Each entry holds its source too, so that no other object can take over the source's `id`.
+        self._real_labels: dict[tuple[int, int], tuple[ArrayLike, np.ndarray]] = {}
 
     def assumptions(self, settings: Settings) -> Assumptions:
         """What the learner is told, with the implied label shares."""
         t_hat = assumed_matrix(settings, self.dataset.num_classes)
-        told = Assumptions.of(t_hat, settings.class_shares)
-        return told._replace(**_given(settings, "gce_q", "sl_alpha", "sl_a"))
+        assumptions = Assumptions.of(t_hat, settings.class_shares)
+        return assumptions._replace(**settings.given("gce_q", "sl_alpha", "sl_a"))
 
     def labels(self, settings: Settings) -> np.ndarray:
-        """The [n, K] label counts of all training rows, held-out ones included."""
-        classes, size = self.dataset.y_train, self.dataset.num_classes
-        if not settings.is_auto and get_method(settings.method).supervised:
-            return (classes[:, None] == np.arange(size)).astype(np.uint8)
-        if settings.labels_file is not None:
-            return self._file_labels(settings.labels_file, settings.labels_per_example)
-        key, matrix = seed_key(settings.seed, _LABELS), self.transition(settings).astype(np.float32)
-        drawn = _sample_label_sets(key, classes, matrix, settings.labels_per_example)
-        return np.asarray(drawn, np.uint8)
+        """The [n, K] counts of the complementary labels of all training rows."""
+        source, count = settings.labels_file, settings.labels_per_example
+        if source is None:
+            transition = true_matrix(settings, self.dataset.num_classes)
+            key = seed_key(settings.seed, FOR_LABELS)
+            return draw_labels(key, self.dataset.y_train, transition, count).astype(np.uint8)
+        if (id(source), count) not in self._real_labels:
+            self._real_labels[id(source), count] = source, self._read(source, count)
+        return self._real_labels[id(source), count][1]
 
-    def job(self, settings: Settings) -> Job:
-        """The run as the learner sees it."""
-        labels, told = self.labels(settings), self.assumptions(settings)
-        order = np.random.default_rng(seed_key(settings.seed, _SPLIT)).permutation(len(labels))
-        held_out, kept = np.split(order, [validation_size(settings, len(labels))])
-        if settings.label_shares == "observed":
-            told = _with_observed_shares(told, labels[kept])
-        task = Task(
-            seed_key(settings.seed, _LEARNER),
-            labels,
-            np.ones(len(labels), np.float32),
-            told,
-            **_given(settings, "beta", "gamma", "weight_decay"),
-        )
-        rates = learning_rates(settings.schedule, settings.learning_rate, settings.epochs)
-        return Job(settings.seed, task, kept, np.sort(held_out), rates)
-
-    def _read_file_labels(self, path: str, count: int) -> np.ndarray:
+    def _read(self, source: ArrayLike, count: int) -> np.ndarray:
         dataset = self.dataset
-        labels = read_labels(path, dataset.num_classes, count)
+        labels = read_labels(source, dataset.num_classes, count)
         if len(labels) not in (len(dataset.y_train), dataset.full_train_size):
+            name = source if isinstance(source, str | os.PathLike) else "labels_file"
             raise InputError(
-                f"{path} has labels for {len(labels):,} rows, "
+                f"{name} has labels for {len(labels):,} rows, "
                 f"but {dataset.name} has {dataset.full_train_size:,} training rows."
             )
         return labels[: len(dataset.y_train)]
 
 
-def clean_matrix(source: Any, num_classes: int | None, seed: int) -> np.ndarray:
-    """A named matrix, a file or an array, before any noise."""
-    return named_matrix(source, num_classes, seed_key(seed, _MATRIX))
-
-
 def true_matrix(settings: Settings, num_classes: int) -> np.ndarray:
-    """T = (the matrix before noise)·U(η), which draws the labels."""
-    clean = clean_matrix(settings.transition, num_classes, settings.seed)
-    return clean @ noise_matrix(
-        settings.noise, num_classes, settings.noise_rate, settings.noise_pairs
-    )
+    """T = (the matrix before noise)·U, which draws the labels."""
+    return _matrix(settings.transition, num_classes, settings) @ label_noise(settings, num_classes)
 
 
 def assumed_matrix(settings: Settings, num_classes: int) -> np.ndarray:
     """T̂, which is T only when the user asks for an oracle."""
-    if settings.is_named("assume", "true"):
+    if is_named(settings.assume, "true"):
         return true_matrix(settings, num_classes)
-    return clean_matrix(settings.assumed, num_classes, settings.seed)
+    return _matrix(settings.assumed, num_classes, settings)
 
 
-def validation_size(settings: Settings, rows: int) -> int:
-    """How many of the rows are held out; at least one is left to train on."""
-    return min(round(settings.validation_share * rows), rows - 1)
+def label_noise(settings: Settings, num_classes: int) -> np.ndarray:
+    """U, whose entry [i, j] is the chance that label i becomes label j."""
+    if is_named(settings.noise, *NOISE_NAMES):
+        kind = str(settings.noise)
+        return noise_matrix(kind, num_classes, settings.noise_rate, settings.noise_pairs)
+    if settings.noise_rate:
+        raise InputError("A noise matrix holds its own rates, so leave out noise_rate.")
+    return _matrix(settings.noise, num_classes, settings)
 
 
-def _given(settings: Settings, *names: str) -> dict[str, Any]:
-    return {name: value for name in names if (value := getattr(settings, name)) is not None}
+def implied_num_classes(settings: Settings) -> int:
+    """The size of the first matrix that has one. Names stand for the papers' 10 classes."""
+    for source in (settings.transition, settings.assume, settings.noise):
+        if source is not None and not is_named(source, "uniform", "true", *NOISE_NAMES):
+            return len(_matrix(source, None, settings))
+    return 10
 
 
-def _with_observed_shares(told: Assumptions, labels: np.ndarray) -> Assumptions:
-    observed = labels.sum(0) / labels.sum()
-    implied = observed @ told.t_inv
-    if implied.min() < 0:
-        _log.warning(
-            "The observed label shares imply a share of %.3f for class %d, so its risk is "
-            "negative from the start and training may collapse. Use label_shares=implied.",
-            implied.min(),
-            implied.argmin(),
-        )
-    return told._replace(label_shares=observed)
+def _matrix(source: ArrayLike | None, num_classes: int | None, settings: Settings) -> np.ndarray:
+    return named_matrix(source, num_classes, seed_key(settings.seed, FOR_MATRIX))

@@ -1,7 +1,7 @@
-"""A sweep's folder: which runs it holds, their checkpoints and results.json.
+"""Where a sweep keeps its work: in a folder, from which it can resume, or in memory.
 
-A checkpoint is one .npz file for the runs that train together. Its `meta` is JSON, and its other
-arrays are the leaves of their stacked state, named by path; for method auto, its predictor.
+A checkpoint is one .npz file for the runs that train together. Its `meta` is JSON, and the kind of
+run decides its other arrays.
 """
 
 import contextlib
@@ -9,144 +9,184 @@ import dataclasses
 import json
 import logging
 import zipfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from tokenize import TokenError
-from typing import Any
 
 import filelock
-import jax
-import numpy as np
 
 from cll_jax._base.arrays import Arrays, read_arrays, write_arrays
 from cll_jax._base.digests import digest
 from cll_jax._base.errors import InputError
-from cll_jax._base.files import atomic_path, check_format, write_text
-from cll_jax.sweeps.grid import RunSpec
-from cll_jax.sweeps.records import DamagedResults, Record, read_runs
-from cll_jax.training.step import State
+from cll_jax._base.files import atomic_path, check_format
+from cll_jax.sweeps import records
+from cll_jax.sweeps.environment import describe_environment
+from cll_jax.sweeps.records import Record
+from cll_jax.training import cluster
 
 _log = logging.getLogger("cll_jax")
 CHECKPOINT_FORMAT = 1
-MANIFEST_FORMAT = 1
+# A damaged archive raises any of these, depending on where the damage lies.
 _DAMAGE = (OSError, EOFError, KeyError, ValueError, RuntimeError, zipfile.BadZipFile, TokenError)
 
 
 @dataclasses.dataclass
 class Chunk:
-    """Runs that train together, and how far they have come."""
+    """Runs that train together, and how far they have come. Checkpoints store these fields."""
 
     ids: list[str]
     epochs_done: int = 0
     finished: bool = False
     seconds: float = 0.0
-    outcomes: list[dict[str, Any]] = dataclasses.field(default_factory=list)
+    outcomes: list[Record] = dataclasses.field(default_factory=list)
 
 
-class Store:
-    """The folder given as `out`. Only the first process uses it."""
+class MemoryStore:
+    """The store of a sweep without `out`, which writes nothing."""
+
+    resumes = False
+
+    def __init__(self) -> None:
+        self._arrays: dict[str, Arrays] = {}
+
+    def claim(self, runs: Mapping[str, Record]) -> tuple[list[Chunk], list[Record]]:
+        return [], []
+
+    def save(self, chunk: Chunk, arrays: Arrays) -> None:
+        self._arrays[digest(chunk.ids)] = arrays
+
+    def arrays(self, chunk: Chunk) -> Arrays:
+        return self._arrays[digest(chunk.ids)]
+
+    def publish(self, finished: Sequence[Record]) -> None:
+        pass
+
+
+class FolderStore:
+    """The folder given as `out`. Every process calls the methods, but only the first uses files."""
+
+    resumes = True
 
     def __init__(self, folder: Path) -> None:
-        self.folder = folder
+        self._folder = folder
+        self._manifest = folder / "sweep.json"
+        self._results = folder / records.RESULTS_FILE
+        self._checkpoints = folder / "checkpoints"
 
     @contextlib.contextmanager
     def locked(self) -> Iterator[None]:
-        """Keeps a second command out of the folder; the lock dies with the process."""
-        lock = filelock.FileLock(self.folder / ".lock")
-        try:
-            self.folder.mkdir(parents=True, exist_ok=True)
-            lock.acquire(blocking=False)
-        except filelock.Timeout:
-            raise InputError(f"Another command is writing to {self.folder}.") from None
-        except OSError as error:
-            raise InputError(f"Cannot use {self.folder} as a folder: {error.strerror}.") from error
+        """Keeps a second command out of the folder. The lock dies with the process."""
+        # On a file system without flock, filelock itself changes to a marker file.
+        lock = filelock.FileLock(self._folder / ".lock")
+        cluster.on_leader(lambda: self._acquire(lock))
         try:
             yield
         finally:
             lock.release()
 
-    def claim(self, specs: Sequence[RunSpec]) -> None:
-        """Records these runs as the folder's. It may hold some of them already, but no others."""
-        wanted = {spec.id: spec.described for spec in specs}
+    def claim(self, runs: Mapping[str, Record]) -> tuple[list[Chunk], list[Record]]:
+        """Takes the folder for these runs' settings, by id. It may hold some, but no others.
+
+        Returns:
+            The chunks that have a sound checkpoint, and the finished runs of results.json.
+        """
+
+        def claim_and_read() -> tuple[list[Record], list[Record]]:
+            self._check_holds_only(runs)
+            records.write_runs(self._manifest, runs)
+            for leftover in self._checkpoints.glob(".partial-*"):
+                leftover.unlink()
+            return self._checkpointed_chunks(), self._finished_runs()
+
+        chunks, finished = cluster.on_leader(claim_and_read)
+        return [Chunk(**fields) for fields in chunks], finished
+
+    def save(self, chunk: Chunk, arrays: Arrays) -> None:
+        """Replaces the chunk's checkpoint."""
+
+        def write() -> None:
+            meta = json.dumps({"format": CHECKPOINT_FORMAT, "chunk": vars(chunk)})
+            with atomic_path(self._path(chunk)) as path, zipfile.ZipFile(path, "w") as archive:
+                write_arrays(archive, {"meta": meta, **arrays})
+
+        cluster.on_leader(write)
+
+    def arrays(self, chunk: Chunk) -> Arrays:
+        """Reads the arrays of the chunk's checkpoint, in this process alone."""
+        return _read_checkpoint(self._path(chunk))
+
+    def publish(self, finished: Sequence[Record]) -> None:
+        """Replaces results.json."""
+        cluster.on_leader(
+            lambda: records.write_runs(self._results, finished, describe_environment())
+        )
+
+    def _path(self, chunk: Chunk) -> Path:
+        return self._checkpoints / f"{digest(chunk.ids)}.npz"
+
+    def _acquire(self, lock: filelock.BaseFileLock) -> None:
+        try:
+            self._folder.mkdir(parents=True, exist_ok=True)
+            lock.acquire(blocking=False)
+        except filelock.Timeout:
+            raise InputError(f"Another command is writing to {self._folder}.") from None
+        except OSError as error:
+            raise InputError(f"Cannot use {self._folder} as a folder: {error.strerror}.") from error
+
+    def _check_holds_only(self, runs: Mapping[str, Record]) -> None:
         for identity, settings in self._held_runs().items():
-            if identity not in wanted:
+            if identity not in runs:
                 raise InputError(
-                    f"{self.folder} holds a run that this sweep lacks "
-                    f"({_difference(settings, list(wanted.values()))}). Choose another folder; "
+                    f"{self._folder} holds a run that this sweep lacks "
+                    f"({_difference(settings, list(runs.values()))}). Choose another folder; "
                     "a sweep may add runs to a folder, but never drops or changes one."
                 )
-        manifest = {"format": MANIFEST_FORMAT, "runs": wanted}
-        write_text(self.folder / "sweep.json", json.dumps(manifest, indent=1))
-        for leftover in (self.folder / "checkpoints").glob(".partial-*"):
-            leftover.unlink()
 
-    def chunks(self) -> list[Chunk]:
-        """The sound checkpoints. A damaged one is set aside, and its unfinished runs restart."""
-        found = []
-        for path in sorted((self.folder / "checkpoints").glob("[!.]*.npz")):
+    def _held_runs(self) -> dict[str, Record]:
+        """The runs that the folder is for, from its manifest or else from its results."""
+        if not self._manifest.exists():
+            try:
+                finished = records.read_runs(self._results) if self._results.exists() else []
+            except records.DamagedResults:
+                raise _foreign_file(self._results) from None
+            return {run["id"]: run for run in finished}
+        try:
+            stored = json.loads(self._manifest.read_bytes())
+            held = dict(stored["runs"])
+        except (OSError, ValueError, KeyError, TypeError):
+            raise _foreign_file(self._manifest) from None
+        check_format(stored, records.FORMAT, self._manifest)
+        return held
+
+    def _checkpointed_chunks(self) -> list[Record]:
+        """The fields of each chunk. A damaged checkpoint is set aside, and its runs restart."""
+        chunks = []
+        for path in sorted(self._checkpoints.glob("[!.]*.npz")):
             try:
                 # Reading every array verifies its checksum.
-                meta = json.loads(str(_read_arrays(path)["meta"]))
+                meta = json.loads(str(_read_checkpoint(path)["meta"]))
             except _DAMAGE:
                 _set_aside(path)
                 continue
             check_format(meta, CHECKPOINT_FORMAT, path)
-            found.append(Chunk(**meta["chunk"]))
-        return found
+            chunks.append(meta["chunk"])
+        return chunks
 
-    def records(self) -> list[Record]:
-        """The finished runs in results.json; if that is damaged, the checkpoints restore it."""
-        path = self.folder / "results.json"
+    def _finished_runs(self) -> list[Record]:
+        """The runs of results.json. If that is damaged, the checkpoints restore it."""
         try:
-            return read_runs(path) if path.exists() else []
-        except DamagedResults:
-            _set_aside(path)
+            return records.read_runs(self._results) if self._results.exists() else []
+        except records.DamagedResults:
+            _set_aside(self._results)
             return []
 
-    def save(self, chunk: Chunk, arrays: Arrays) -> None:
-        meta = json.dumps({"format": CHECKPOINT_FORMAT, "chunk": vars(chunk)})
-        with atomic_path(self._path(chunk)) as temporary, zipfile.ZipFile(temporary, "w") as file:
-            write_arrays(file, {"meta": meta, **arrays})
 
-    def arrays(self, chunk: Chunk) -> dict[str, np.ndarray]:
-        return _read_arrays(self._path(chunk))
-
-    def _path(self, chunk: Chunk) -> Path:
-        return self.folder / "checkpoints" / f"{digest(chunk.ids)}.npz"
-
-    def _held_runs(self) -> dict[str, dict[str, Any]]:
-        manifest, results = self.folder / "sweep.json", self.folder / "results.json"
-        try:
-            if not manifest.exists():
-                return {run["id"]: run for run in read_runs(results)} if results.exists() else {}
-            stored = json.loads(manifest.read_bytes())
-            held = dict(stored["runs"])
-        except (*_DAMAGE, TypeError) as error:
-            if type(error) is InputError:
-                raise
-            raise InputError(
-                f"{manifest if manifest.exists() else results} is damaged or belongs to another "
-                "program. Move it away, or choose another folder."
-            ) from None
-        check_format(stored, MANIFEST_FORMAT, manifest)
-        return held
+Store = MemoryStore | FolderStore
 
 
-def state_arrays(state: State) -> Arrays:
-    leaves = jax.tree_util.tree_leaves_with_path(state)
-    return {jax.tree_util.keystr(path): leaf for path, leaf in leaves}
-
-
-def restore(template: State, arrays: dict[str, np.ndarray]) -> State:
-    """Puts a checkpoint's arrays into the shape of one run's state."""
-
-    def leaf(path: Any, like: Any) -> np.ndarray:
-        name = jax.tree_util.keystr(path)
-        if name not in arrays or arrays[name].shape[1:] != like.shape:
-            raise InputError(f"The checkpoint does not fit the model at {name}.")
-        return arrays[name].astype(like.dtype, copy=False)
-
-    return jax.tree_util.tree_map_with_path(leaf, template)
+def _read_checkpoint(path: Path) -> Arrays:
+    with zipfile.ZipFile(path) as archive:
+        return read_arrays(archive)
 
 
 def _set_aside(path: Path) -> None:
@@ -154,13 +194,16 @@ def _set_aside(path: Path) -> None:
     _log.warning("%s is damaged and was set aside; unfinished work in it starts again.", path)
 
 
-def _read_arrays(path: Path) -> dict[str, np.ndarray]:
-    with zipfile.ZipFile(path) as file:
-        return read_arrays(file)
+def _foreign_file(path: Path) -> InputError:
+    return InputError(
+        f"{path} is damaged or belongs to another program. Move it away, or choose another folder."
+    )
 
 
-def _difference(held: dict[str, Any], wanted: list[dict[str, Any]]) -> str:
-    differing = min(([n for n in run if run[n] != held.get(n)] for run in wanted), key=len)
-    if not differing:
+def _difference(held: Record, wanted: Sequence[Record]) -> str:
+    """How a held run differs from the nearest of the wanted ones."""
+    differences = [[name for name in run if run[name] != held.get(name)] for run in wanted]
+    fewest = min(differences, key=len)
+    if not fewest:
         return "same settings, but the data, a file or your own code has changed"
-    return ", ".join(f"{name}={held.get(name)}" for name in differing)
+    return ", ".join(f"{name}={held.get(name)}" for name in fewest)

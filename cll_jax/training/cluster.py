@@ -3,6 +3,7 @@
 import io
 import json
 import os
+import zipfile
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -10,17 +11,20 @@ import jax
 import numpy as np
 from jax.experimental import multihost_utils
 
+from cll_jax._base.arrays import Arrays, read_arrays, write_arrays
 from cll_jax._base.errors import InputError
 
 Value = TypeVar("Value")
 
-# Each launcher's variables for the number of processes and this one's rank. Slurm's count is that
-# of the step, so a lone process inside a larger allocation does not wait for others.
+# Each launcher has variables for the number of processes and this one's rank. Slurm's count is
+# that of the step, so a lone process inside a larger allocation does not wait for others.
 _LAUNCHERS = (
     ("OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_RANK"),
     ("SLURM_STEP_NUM_TASKS", "SLURM_PROCID"),
 )
 _LOOPBACK = ("127.", "localhost:", "[::1]:")
+# Bytes are sent in pieces, which stay well below the 2 GiB that a 32-bit size allows.
+_PIECE_BYTES = 2**28
 
 
 def join(
@@ -29,10 +33,7 @@ def join(
     """Joins the other processes, if the arguments or a launcher say that there are any."""
     explicit = num_processes is not None or process_id is not None
     if not explicit:
-        for size, rank in _LAUNCHERS:
-            if int(os.environ.get(size, 1)) > 1:
-                num_processes, process_id = int(os.environ[size]), int(os.environ[rank])
-                break
+        num_processes, process_id = _from_launcher()
     if num_processes is None and process_id is None and coordinator is None:
         return
     if num_processes is None or process_id is None or (explicit and coordinator is None):
@@ -41,12 +42,15 @@ def join(
         raise InputError(f"--process_id must be from 0 to {num_processes - 1}, got {process_id}.")
     if coordinator is not None and not coordinator.rpartition(":")[2].isdigit():
         raise InputError(f"--coordinator must be HOST:PORT, got {coordinator!r}.")
+    # This service would catch SIGTERM and wait to be polled, so `kill` would stop nothing.
+    jax.config.update("jax_enable_preemption_service", False)
+    on_loopback = coordinator is not None and coordinator.startswith(_LOOPBACK)
     jax.distributed.initialize(
         coordinator,
         num_processes,
         process_id,
         cluster_detection_method="deactivate" if explicit else None,
-        coordinator_bind_address=coordinator if (coordinator or "").startswith(_LOOPBACK) else None,
+        coordinator_bind_address=coordinator if on_loopback else None,
         initialization_timeout=timeout,
         heartbeat_timeout_seconds=timeout,
         shutdown_timeout_seconds=timeout,
@@ -56,6 +60,7 @@ def join(
 
 
 def is_leader() -> bool:
+    """Whether this is the first process, or the only one."""
     return jax.process_index() == 0
 
 
@@ -67,7 +72,7 @@ def from_leader(value: Value) -> Value:
 
 
 def on_leader(action: Callable[[], Value]) -> Value:
-    """Runs `action` on the first process; all get its JSON result, or raise its InputError."""
+    """Runs `action` on the first process. All get its JSON result, or raise its InputError."""
     if jax.process_count() == 1:
         return action()
     outcome: dict[str, Any] = {}
@@ -81,14 +86,16 @@ def on_leader(action: Callable[[], Value]) -> Value:
     return outcome["value"]
 
 
-def arrays_from_leader(load: Callable[[], dict[str, np.ndarray]]) -> dict[str, np.ndarray]:
+def arrays_from_leader(load: Callable[[], Arrays]) -> Arrays:
     """Loads arrays on the first process for all, so that they need no shared file system."""
     if jax.process_count() == 1:
         return load()
     packed = io.BytesIO()
     if is_leader():
-        np.savez(packed, allow_pickle=False, **load())
-    return dict(np.load(io.BytesIO(_broadcast(packed.getvalue()))))
+        with zipfile.ZipFile(packed, "w") as archive:
+            write_arrays(archive, load())
+    with zipfile.ZipFile(io.BytesIO(_broadcast(packed.getvalue()))) as archive:
+        return read_arrays(archive)
 
 
 def check_agreement(digest: str) -> None:
@@ -99,7 +106,23 @@ def check_agreement(digest: str) -> None:
             raise InputError("The processes were started with different settings or data.")
 
 
+def _from_launcher() -> tuple[int, int] | tuple[None, None]:
+    """The number of processes and this one's rank, if a launcher started several."""
+    for size, rank in _LAUNCHERS:
+        if int(os.environ.get(size, 1)) > 1:
+            return int(os.environ[size]), int(os.environ[rank])
+    return None, None
+
+
 def _broadcast(payload: bytes) -> bytes:
-    size = int(multihost_utils.broadcast_one_to_all(np.int32(len(payload))))
-    data = np.frombuffer(payload, np.uint8) if is_leader() else np.zeros(size, np.uint8)
-    return np.asarray(multihost_utils.broadcast_one_to_all(data), np.uint8).tobytes()
+    """The first process's bytes, on every process."""
+    size = int.from_bytes(_broadcast_piece(len(payload).to_bytes(8)))
+    if not is_leader():
+        payload = bytes(size)
+    starts = range(0, size, _PIECE_BYTES)
+    return b"".join(_broadcast_piece(payload[start : start + _PIECE_BYTES]) for start in starts)
+
+
+def _broadcast_piece(piece: bytes) -> bytes:
+    received = multihost_utils.broadcast_one_to_all(np.frombuffer(piece, np.uint8))
+    return np.asarray(received, np.uint8).tobytes()

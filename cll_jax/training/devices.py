@@ -3,15 +3,18 @@
 import contextlib
 import dataclasses
 import functools
+import math
 import os
 from collections.abc import Callable
 from typing import Any, TypeVar
 
+import chex
 import jax
 import numpy as np
 import psutil
 from jax.experimental import multihost_utils
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
+from numpy.typing import ArrayLike
 
 Tree = TypeVar("Tree")
 AXIS = "devices"
@@ -22,8 +25,19 @@ _ALIGNMENT = 64
 def use_all_cores() -> None:
     """Makes each CPU core a JAX device, so that sweeps and batches spread over them.
 
-    Call it before any other JAX operation. The command line does; importing the library does not.
-    A device count that the user has already set is kept.
+    The command line does this by itself, and importing the library does not. Call it before any
+    other JAX operation. A device count that you have already set, in JAX's configuration or in
+    `XLA_FLAGS`, is kept. It changes nothing for a GPU or a TPU.
+
+    Raises:
+        RuntimeError: JAX has already started, and no device count had been set.
+
+    Examples:
+        >>> import cll_jax
+        >>> import jax
+        >>> cll_jax.use_all_cores()
+        >>> jax.local_device_count("cpu") >= 1
+        True
     """
     flags = os.environ.get("XLA_FLAGS", "")
     chosen = jax.config.values["jax_num_cpu_devices"] >= 0
@@ -54,13 +68,13 @@ class Layout:
     """How a stack of runs sits on devices.
 
     Attributes:
-        devices: of every process, in order of process.
-        split_batch: every device holds every run and takes a part of each batch. Otherwise the
+        devices: The devices of every process, in the order of the processes.
+        split_batch: Every device holds every run and takes a part of each batch. Otherwise the
             runs are dealt out, with copies of the last filling any gap.
-        vectorised: a device's runs go through vmap; otherwise in turn, inside the program.
+        vectorised: A device's runs go through vmap. Otherwise the program takes them in turn.
     """
 
-    devices: tuple[Any, ...]
+    devices: tuple[jax.Device, ...]
     split_batch: bool = False
     vectorised: bool = False
 
@@ -69,49 +83,49 @@ class Layout:
         return AXIS if self.split_batch else None
 
     @property
-    def local_devices(self) -> list[Any]:
+    def local_devices(self) -> list[jax.Device]:
         return [device for device in self.devices if device.process_index == jax.process_index()]
 
-    def parallel(self, function: Callable[[Any, Any, Any], Any]) -> Callable[[Any, Any, Any], Any]:
-        """Compiles `function(carry, own, shared)`, written for one run, for the whole stack.
+    def parallel(self, function: Callable[[Tree, Any, Any], Tree]) -> Callable[..., Tree]:
+        """Compiles `function(carry, per_run, shared)`, written for one run, for the whole stack.
 
-        `carry` and `own` come from `place_runs`, and `shared` from `place_shared`. The buffers of
-        `carry` are donated to the result.
+        `carry` and `per_run` come from `place_runs`, and `shared` from `place_shared`. The buffers
+        of `carry` are donated to the result.
         """
 
-        def on_device(carry: Any, own: Any, shared: Any) -> Any:
-            def one_run(run: tuple[Any, Any]) -> Any:
+        def on_device(carry: Tree, per_run: chex.ArrayTree, shared: chex.ArrayTree) -> Tree:
+            def one_run(run: tuple[Tree, chex.ArrayTree]) -> Tree:
                 return function(*run, shared)
 
             if self.vectorised:
-                return jax.vmap(one_run)((carry, own))
-            return jax.lax.map(one_run, (carry, own))
+                return jax.vmap(one_run)((carry, per_run))
+            return jax.lax.map(one_run, (carry, per_run))
 
         return jax.pmap(on_device, AXIS, devices=self.devices, donate_argnums=0)
 
-    def place_runs(self, tree: Any) -> Any:
+    def place_runs(self, tree: Tree) -> Tree:
         """Moves host arrays with a leading axis of runs to the devices, as fresh buffers."""
 
         def place(leaf: np.ndarray) -> jax.Array:
             if self.split_batch:
                 return self._assemble([leaf.copy() for _ in self.local_devices])
-            each = -(-len(leaf) // len(self.devices))
-            starts = [self.devices.index(device) * each for device in self.local_devices]
-            runs = [np.arange(start, start + each) for start in starts]
-            return self._assemble([leaf.take(own, axis=0, mode="clip") for own in runs])
+            per_device = math.ceil(len(leaf) / len(self.devices))
+            starts = [self.devices.index(device) * per_device for device in self.local_devices]
+            shares = [np.arange(start, start + per_device) for start in starts]
+            return self._assemble([leaf.take(runs, axis=0, mode="clip") for runs in shares])
 
         return jax.tree.map(place, tree)
 
-    def place_shared(self, tree: Any) -> Any:
+    def place_shared(self, tree: Tree) -> Tree:
         """Gives every device the same arrays. CPU devices share one copy."""
 
-        def place(leaf: Any) -> jax.Array:
+        def place(leaf: ArrayLike) -> jax.Array:
             return self._assemble([_aligned(as_device_type(leaf))] * len(self.local_devices))
 
         return jax.tree.map(place, tree)
 
-    def fetch_runs(self, tree: Any, count: int) -> Any:
-        """The inverse of `place_runs` for `count` runs; every process gets them all."""
+    def fetch_runs(self, tree: Tree, count: int) -> Tree:
+        """The inverse of `place_runs` for `count` runs. Every process gets them all."""
         tree = jax.tree.map(np.array, tree)
         if self.split_batch:
             return jax.tree.map(lambda leaf: leaf[0], tree)
@@ -120,20 +134,21 @@ class Layout:
         return jax.tree.map(lambda leaf: np.concatenate(leaf)[:count], tree)
 
     def _assemble(self, parts: list[np.ndarray]) -> jax.Array:
+        """One array with a leading axis of this process's devices, from each device's part."""
         devices = self.local_devices
         shards = [jax.device_put(part[None], on) for part, on in zip(parts, devices, strict=True)]
         shape = (len(parts), *parts[0].shape)
         return jax.make_array_from_single_device_arrays(shape, _sharding(tuple(devices)), shards)
 
 
-def as_device_type(value: Any) -> np.ndarray:
+def as_device_type(value: ArrayLike) -> np.ndarray:
     """A host array of the type that it has on a device, whether or not 64-bit mode is on."""
-    value = np.asarray(value)
-    narrow = {"float64": np.float32, "int64": np.int32}.get(value.dtype.name, value.dtype)
-    return value.astype(narrow, copy=False)
+    array = np.asarray(value)
+    narrow = {"float64": np.float32, "int64": np.int32}.get(array.dtype.name, array.dtype)
+    return array.astype(narrow, copy=False)
 
 
-def stack(trees: list[Any]) -> Any:
+def stack(trees: list[Tree]) -> Tree:
     """Stacks like trees on the host, along a new leading axis of runs."""
     return jax.tree.map(lambda *leaves: np.stack([as_device_type(leaf) for leaf in leaves]), *trees)
 
@@ -144,11 +159,12 @@ def unstack(tree: Tree, run: int) -> Tree:
 
 
 @functools.cache
-def _sharding(devices: tuple[Any, ...]) -> NamedSharding:
+def _sharding(devices: tuple[jax.Device, ...]) -> NamedSharding:
     return NamedSharding(Mesh(np.array(devices), (AXIS,)), PartitionSpec(AXIS))
 
 
 def _aligned(array: np.ndarray) -> np.ndarray:
+    """The array, or a copy of it, at an address that CPU devices can use in place."""
     if array.ndim == 0 or (array.flags.c_contiguous and array.ctypes.data % _ALIGNMENT == 0):
         return array
     raw = np.empty(array.nbytes + _ALIGNMENT, np.uint8)

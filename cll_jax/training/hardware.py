@@ -4,11 +4,11 @@ import dataclasses
 import functools
 import math
 from collections.abc import Iterator
-from typing import Any
 
 import flax.errors
 import jax
 import jax.numpy as jnp
+from jax.extend.core import Jaxpr, JaxprEqn
 
 from cll_jax._base.errors import InputError
 from cll_jax.training import cluster
@@ -17,7 +17,7 @@ from cll_jax.training.step import Program
 
 # On a CPU, vmap keeps up with a loop only for steps this small, and lets far more run at once.
 _CPU_VMAP_FLOPS = 2e6
-# Mapped in turn, more runs gain nothing, and fewer finish and are stored sooner.
+# Runs that are taken in turn gain nothing from a larger stack, and a small one is stored sooner.
 _CPU_RUNS_IN_TURN = 8
 _MAX_RUNS_PER_DEVICE = 256
 _MIN_ROWS_PER_DEVICE = 16
@@ -51,11 +51,12 @@ class Execution:
 
     @functools.cached_property
     def memory(self) -> int:
-        """Bytes for one device: half for the inputs, half for the runs."""
-        own = device_memory() if self.memory_gb is None else int(self.memory_gb * 2**30)
-        return cluster.from_leader(own)
+        """The bytes of one device, of which half are for the inputs and half for the runs."""
+        local = device_memory() if self.memory_gb is None else int(self.memory_gb * 2**30)
+        return cluster.from_leader(local)
 
     def keeps_resident(self, input_bytes: int) -> bool:
+        """Whether inputs of this size stay on the devices, or are streamed to them."""
         return input_bytes <= self.memory // 2
 
 
@@ -79,8 +80,9 @@ def footprint(program: Program, example_shape: tuple[int, ...], num_classes: int
     activations = sum(out.aval.size for equation in equations for out in equation.outvars)
     parameters = sum(leaf.size for leaf in jax.tree.leaves(variables))
     return Footprint(
+        # The backward pass costs twice as much as the forward one.
         flops=3 * views * sum(map(_flops, equations)),
-        # Parameters, gradients, two moments and room for copies of them.
+        # A run holds its parameters, their gradients and two moments, with room for a copy of each.
         run_bytes=4 * (8 * parameters + views * activations),
         convolutional=any(eq.primitive.name == "conv_general_dilated" for eq in equations),
     )
@@ -100,15 +102,9 @@ def choose_layout(size: Footprint, runs: int, batch_size: int, execution: Execut
     """Spreads the runs over the devices, or splits the batch of one that is worth it."""
     devices = tuple(sorted(jax.devices(), key=lambda device: (device.process_index, device.id)))
     vectorised = _vectorises(size)
-    # A dense network's gradient costs as much to exchange as to compute.
-    worthwhile = runs == 1 and size.convolutional
-    split = worthwhile if execution.split_batch is None else execution.split_batch
-    most = batch_size if execution.split_batch else batch_size // _MIN_ROWS_PER_DEVICE
-    # Every process has to take part in every program.
-    counts = [len(devices)] if jax.process_count() > 1 else range(len(devices), 1, -1)
-    for count in counts:
-        if split and count <= most and batch_size % count == 0:
-            return Layout(devices[:count], split_batch=True, vectorised=vectorised and runs > 1)
+    parts = _batch_parts(size, runs, batch_size, execution)
+    if parts > 1:
+        return Layout(devices[:parts], split_batch=True, vectorised=vectorised and runs > 1)
     if execution.split_batch and len(devices) > 1:
         raise InputError(f"A batch of {batch_size} cannot be split over {len(devices)} devices.")
     if jax.process_count() == 1:
@@ -120,8 +116,22 @@ def steps_per_call(size: Footprint, runs: int) -> int:
     """The most steps that one call of the compiled epoch takes."""
     if not _on_cpu():
         return 2**30
-    runs_per_device = -(-runs // jax.device_count())
+    runs_per_device = math.ceil(runs / jax.device_count())
     return max(1, int(_CPU_FLOPS_PER_CALL / max(1, size.flops * runs_per_device)))
+
+
+def _batch_parts(size: Footprint, runs: int, batch_size: int, execution: Execution) -> int:
+    """Over how many devices a batch is split."""
+    # A dense network's gradient costs as much to exchange as to compute.
+    worthwhile = runs == 1 and size.convolutional
+    wanted = worthwhile if execution.split_batch is None else execution.split_batch
+    if not wanted:
+        return 1
+    most = batch_size if execution.split_batch else batch_size // _MIN_ROWS_PER_DEVICE
+    devices = jax.device_count()
+    # Every process has to take part in every program, so several of them use all their devices.
+    counts = [devices] if jax.process_count() > 1 else range(devices, 1, -1)
+    return next((count for count in counts if count <= most and batch_size % count == 0), 1)
 
 
 def _on_cpu() -> bool:
@@ -132,7 +142,8 @@ def _vectorises(size: Footprint) -> bool:
     return not _on_cpu() or (not size.convolutional and size.flops < _CPU_VMAP_FLOPS)
 
 
-def _equations(jaxpr: Any) -> Iterator[Any]:
+def _equations(jaxpr: Jaxpr) -> Iterator[JaxprEqn]:
+    """The primitive operations of a program, with those of its inner calls and loops."""
     for equation in jaxpr.eqns:
         inner = [getattr(value, "jaxpr", value) for value in equation.params.values()]
         inner = [value for value in inner if hasattr(value, "eqns")]
@@ -142,7 +153,8 @@ def _equations(jaxpr: Any) -> Iterator[Any]:
             yield from _equations(value)
 
 
-def _flops(equation: Any) -> float:
+def _flops(equation: JaxprEqn) -> float:
+    """The arithmetic of a matrix product or a convolution. All else counts as free."""
     if equation.primitive.name not in ("dot_general", "conv_general_dilated"):
         return 0.0
     left, right = (variable.aval for variable in equation.invars)

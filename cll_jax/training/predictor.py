@@ -12,7 +12,9 @@ from scipy.special import log_softmax
 from cll_jax.inputs.rows import Rows
 from cll_jax.methods import Assumptions, Context, registry
 from cll_jax.models.adapter import Network
+from cll_jax.training.step import Program
 
+# A batch has at most so many rows, and at most so many input values.
 _BATCH_ROWS = 256
 _BATCH_VALUES = 2**22
 
@@ -22,8 +24,8 @@ class Predictor:
     """The classes' probabilities are softmax(inverse_temperature·(decode(module(x)) + offsets)).
 
     Attributes:
-        decoder: the built-in method whose `decode` applies; None to take the logits as they are.
-        weights: the module's "params" and "collections", and the "method"'s own parameters.
+        decoder: The built-in method whose `decode` applies, or None for the logits as they are.
+        weights: The module's "params" and "collections", and the "method"'s own parameters.
         offsets: [K].
     """
 
@@ -34,24 +36,39 @@ class Predictor:
     offsets: np.ndarray
     inverse_temperature: float = 1.0
 
+    @classmethod
+    def of(cls, program: Program, assumptions: Assumptions, weights: dict[str, Any]) -> "Predictor":
+        """The predictor of a trained program, with no offsets and no change of temperature."""
+        method = program.method
+        # A user's own method takes the logits as they are.
+        decoder = method.name if registry.METHODS.get(method.name) is method else None
+        offsets = np.zeros(len(assumptions.t_hat))
+        return cls(program.network.module, decoder, assumptions, weights, offsets)
+
     def log_probabilities(self, inputs: Rows, rows: np.ndarray | None = None) -> np.ndarray:
         """[n, K] in float64. Batches have one size, so a row's result never depends on the rest."""
         rows = np.arange(len(inputs)) if rows is None else rows
         size = int(np.clip(_BATCH_VALUES // np.prod(inputs.shape[1:]), 1, _BATCH_ROWS))
-        network, known = Network(self.module), jax.device_put((self.weights, self.assumptions))
+        network = Network(self.module)
+        weights, assumptions = jax.device_put((self.weights, self.assumptions))
         scores = np.empty((len(rows), len(self.offsets)))
         for start in range(0, len(rows), size):
             batch = rows[start : start + size]
-            part = _scores(network, self.decoder, *known, inputs[np.resize(batch, size)])
-            scores[start : start + size] = np.asarray(part)[: len(batch)]
+            x = inputs[np.resize(batch, size)]
+            padded = _scores(network, self.decoder, weights, assumptions, x)
+            scores[start : start + size] = np.asarray(padded)[: len(batch)]
         return log_softmax(self.inverse_temperature * (scores + self.offsets), axis=1)
 
 
 @functools.partial(jax.jit, static_argnums=(0, 1))
 def _scores(
-    network: Network, decoder: str | None, weights: Any, told: Assumptions, x: jax.Array
+    network: Network,
+    decoder: str | None,
+    weights: dict[str, Any],
+    assumptions: Assumptions,
+    x: jax.Array,
 ) -> jax.Array:
     logits = network.predict(weights["params"], weights["collections"], x)
     if decoder is None:
         return logits
-    return registry.METHODS[decoder].decode(logits, Context(told, None, weights["method"]))
+    return registry.METHODS[decoder].decode(logits, Context(assumptions, None, weights["method"]))

@@ -1,4 +1,7 @@
-"""Each paper's way of training, and defaults for data that no paper used."""
+"""Each paper's way of training, and defaults for data that no paper used.
+
+The command line's help is made from these names, so this module imports no JAX.
+"""
 
 from collections.abc import Callable
 from typing import Any
@@ -8,7 +11,9 @@ import numpy as np
 PAPER_DATASETS = ("mnist", "fashion_mnist", "kmnist", "cifar10")
 _PAPER_ROWS = 60_000
 
-# From the share of epochs done to a factor on the learning rate.
+OPTIMIZERS = ("adam", "sgd", "momentum")
+
+# Each maps the share of the epochs that are done to a factor on the learning rate.
 SCHEDULES: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "constant": np.ones_like,
     "halve_each_quarter": lambda done: 0.5 ** np.floor(4 * done),
@@ -57,14 +62,24 @@ def training_defaults(protocol: str | None, dataset: str, shape: tuple[int, ...]
     """
     rows, *example = shape
     name = dataset.removeprefix("tfds:")
-    colour = len(example) == 3 and example[2] > 1 and min(example[:2]) >= 8
-    defaults = {"model": "cnn" if colour else "mlp", "sl_alpha": 0.1 if name == "cifar10" else 0.01}
+    # The convolutional network halves each side three times.
+    colour_images = len(example) == 3 and example[2] > 1 and min(example[:2]) >= 8
+    defaults = {
+        "model": "cnn" if colour_images else "mlp",
+        "sl_alpha": 0.1 if name == "cifar10" else 0.01,
+    }
     if protocol is not None or name in PAPER_DATASETS:
         protocol = protocol or "ishiguro"
         return defaults | PROTOCOLS[protocol] | {"protocol": protocol}
-    rate = float(f"{np.clip(1e-4 * _PAPER_ROWS / rows, 1e-4, 3e-3):.0e}")
+    exact_rate = np.clip(1e-4 * _PAPER_ROWS / rows, 1e-4, 3e-3)
+    rate = float(f"{exact_rate:.0e}")  # One significant digit is kept.
     epochs = int(np.clip(300 * _PAPER_ROWS // rows, 10, 300))
     return defaults | _ISHIGURO | {"learning_rate": rate, "epochs": epochs}
+
+
+def selection_criterion(protocol: str | None) -> str:
+    """The validation figure whose lowest value picks an epoch or a learning rate."""
+    return "validation_hit_rate" if protocol == "exclusion" else "validation_loss"
 
 
 def learning_rates(schedule: str, first: float, epochs: int) -> np.ndarray:

@@ -20,7 +20,8 @@ from cll_jax.methods import Assumptions, Context, Loss, Method
 from cll_jax.methods.contract import View
 from cll_jax.models.adapter import Network, own_rows
 
-OPTIMIZERS = {
+# The keys are `protocols.OPTIMIZERS`.
+_OPTIMIZERS = {
     "adam": optax.adam,
     "sgd": optax.sgd,
     "momentum": lambda rate: optax.sgd(rate, momentum=0.9),
@@ -263,7 +264,7 @@ def _optimizer(program: Program, task: Task, rate: Scalar) -> optax.GradientTran
     # As in PyTorch, the decay is added to the gradient. That happens after an ascent step has
     # flipped the gradient's sign, so the decay always shrinks the weights.
     optimizer = optax.chain(
-        optax.add_decayed_weights(task.weight_decay), OPTIMIZERS[program.optimizer](rate)
+        optax.add_decayed_weights(task.weight_decay), _OPTIMIZERS[program.optimizer](rate)
     )
     if program.method.ascends:
         return gradient_ascent(optimizer, task.beta, task.gamma)

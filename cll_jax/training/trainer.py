@@ -3,6 +3,7 @@
 import functools
 import time
 from collections.abc import Callable, Iterator, Sequence
+from typing import Generic, TypeVar
 
 import chex
 import jax
@@ -15,7 +16,8 @@ from cll_jax.training.hardware import Execution
 from cll_jax.training.jobs import Job, StepsJob, in_batches
 from cll_jax.training.step import Inputs, Program, Span, State, Task, Totals
 
-# How long the steps should take from which a run's time is estimated.
+AnyJob = TypeVar("AnyJob", bound=Job | StepsJob)
+# A run's time is estimated from steps that take about this long together.
 _PROBE_SECONDS = 0.8
 
 
@@ -36,7 +38,7 @@ class Feed:
         return self._placed[layout.devices]
 
 
-class Trainer:
+class Trainer(Generic[AnyJob]):
     """Trains jobs together, an epoch at a time, and keeps their state on the devices.
 
     The jobs have equally many epochs and steps. A `state` with a leading axis of runs resumes them.
@@ -45,7 +47,7 @@ class Trainer:
     def __init__(
         self,
         program: Program,
-        jobs: Sequence[Job | StepsJob],
+        jobs: Sequence[AnyJob],
         feed: Feed,
         execution: Execution | None = None,
         state: State | None = None,
@@ -143,8 +145,11 @@ class Trainer:
         steps = min(most, max(2, round(_PROBE_SECONDS / one_step)))
         if steps == 1:
             return one_step
-        # The difference leaves out the fixed cost of a call.
-        return max(timed(steps) - one_step, 1e-6) / (steps - 1)
+        many_steps = timed(steps)
+        # The difference leaves out the fixed cost of a call, unless a busy machine has spoiled it.
+        if many_steps > one_step:
+            return (many_steps - one_step) / (steps - 1)
+        return many_steps / steps
 
     def _method_params(self) -> chex.ArrayTree:
         return self._fetch(self._state.params["method"])

@@ -1,1 +1,1 @@
-"""The speed of this library beside a tuned PyTorch version of Algorithm 1."""
+"""The speed of this library beside Algorithm 1 in eager PyTorch."""

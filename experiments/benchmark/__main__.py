@@ -18,7 +18,7 @@ from cll_jax.sweeps.environment import describe_environment
 from cll_jax.training.devices import available_cores
 from experiments.benchmark.scaling import scaling
 
-# The model, its runs and the steps of one timed turn.
+# Each race gives the model, the number of runs and the steps of one timed turn.
 _RACES = {"mlp": ("mlp", 1, 211), "sweep": ("mlp", 16, 80), "cnn": ("cnn", 1, 12)}
 _GPU_RACES = {"sweep": ("mlp", 16, 211), "cnn": ("cnn", 1, 176), "sweep_64": ("mlp", 64, 211)}
 
@@ -26,7 +26,7 @@ _GPU_RACES = {"sweep": ("mlp", 16, 211), "cnn": ("cnn", 1, 176), "sweep_64": ("m
 def main(arguments: Sequence[str]) -> None:
     flags = Flags(
         "python -m experiments.benchmark [flags]",
-        "Times this library beside a tuned PyTorch version of Algorithm 1. Keep the machine idle.",
+        "Times this library beside Algorithm 1 in eager PyTorch. Keep the machine idle.",
     )
     flags.add("out", "The JSON file to write.", "runs/benchmark.json")
     flags.add("rounds", "Timed turns for each side.", 7, int)

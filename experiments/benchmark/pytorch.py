@@ -1,4 +1,4 @@
-"""Algorithm 1 with MAE, written in PyTorch as for a race.
+"""Algorithm 1 with MAE, in eager PyTorch, with no `torch.compile`.
 
 The inputs are resident and already scaled, the risks are vectorised, the branch needs no trip to
 the host, Adam is fused and the convolutions are channels-last.
@@ -8,9 +8,10 @@ from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import ArrayLike
 from torch import nn
 
-from cll_jax.training.trainer import Job
+from cll_jax.training.jobs import Job
 
 
 def configure(cores: int, on_gpu: bool) -> torch.device:
@@ -23,6 +24,7 @@ def configure(cores: int, on_gpu: bool) -> torch.device:
 
 
 def resident(images: np.ndarray, device: torch.device) -> torch.Tensor:
+    """The images on the device, scaled to run from 0 to 1."""
     return torch.tensor(images, device=device).float().div_(255)
 
 
@@ -30,17 +32,19 @@ class Run:
     """One run, with a job's labels and batches, from the parameters of our own network."""
 
     def __init__(self, job: Job, params: dict[str, Any], x: torch.Tensor, optimizer: str) -> None:
-        def tensor(array: Any) -> torch.Tensor:
+        def tensor(array: ArrayLike) -> torch.Tensor:
             return torch.tensor(np.asarray(array), dtype=torch.float32, device=x.device)
 
-        told = job.task.assumptions
+        assumptions = job.task.assumptions
         self.x, self.labels = x, tensor(job.task.labels)
-        self.mixing = tensor(told.label_shares[:, None] * told.t_inv)
+        self.mixing = tensor(assumptions.label_shares[:, None] * assumptions.t_inv)
         self.convolutional = "Conv_0" in params
         self.model = _cnn() if self.convolutional else _mlp()
         with torch.no_grad():
-            for own, given in zip(self.model.parameters(), in_torch_order(params), strict=True):
-                own.copy_(torch.tensor(given))
+            for parameter, given in zip(
+                self.model.parameters(), in_torch_order(params), strict=True
+            ):
+                parameter.copy_(torch.tensor(given))
         # PyTorch's type hints lack this documented pair of arguments.
         placement: dict[str, Any] = {"device": x.device, "memory_format": torch.channels_last}
         self.model.to(**placement)

@@ -8,10 +8,12 @@ import jax
 import numpy as np
 import torch
 
+from cll_jax.training.jobs import Job
 from cll_jax.training.trainer import Trainer
 from experiments.benchmark import pytorch, workloads
 
-# Of the whole change in the parameters. A ReLU or a maximum that rounding flips costs about 1e-3.
+# The two sides' updates may differ by this share of the whole change in the parameters. A ReLU or a
+# maximum that rounding flips costs about 1e-3.
 _AGREEMENT = 2e-2
 _CHECKED_STEPS = 6
 
@@ -67,10 +69,12 @@ def race(model: str, runs: int, steps: int, rounds: int, device: torch.device) -
     seconds: dict[str, list[float]] = {name: [] for name in sides}
     for _ in range(1 + rounds):
         for name, side in sides.items():
-            time.sleep(0.2)  # lets the other side's threads stop spinning
+            # The pause lets the other side's threads stop spinning.
+            time.sleep(0.2)
             started = time.perf_counter()
             side()
             seconds[name].append(time.perf_counter() - started)
+    # The first round only warms up.
     times = {name: 1e3 * np.array(each[1:]) / steps / runs for name, each in seconds.items()}
     ratios = times["pytorch"] / times["cll_jax"]
     result = {
@@ -85,7 +89,7 @@ def race(model: str, runs: int, steps: int, rounds: int, device: torch.device) -
     return result
 
 
-def _torch_runs(trainers: list[Trainer], x: torch.Tensor) -> list[pytorch.Run]:
+def _torch_runs(trainers: list[Trainer[Job]], x: torch.Tensor) -> list[pytorch.Run]:
     return [
         pytorch.Run(job, _params(trainer, index), x, trainer.program.optimizer)
         for trainer in trainers
@@ -93,8 +97,8 @@ def _torch_runs(trainers: list[Trainer], x: torch.Tensor) -> list[pytorch.Run]:
     ]
 
 
-def _params(trainer: Trainer, run: int) -> dict[str, Any]:
-    return jax.tree.map(lambda leaf: leaf[run], trainer.state().params["model"])
+def _params(trainer: Trainer[Job], run: int) -> dict[str, Any]:
+    return trainer.weights()[run]["params"]
 
 
 def _flat(arrays: list[np.ndarray]) -> np.ndarray:

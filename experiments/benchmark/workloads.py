@@ -1,17 +1,17 @@
 """The work that is timed: the library's own trainer, on random images of the papers' shapes."""
 
 from collections.abc import Callable
-from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
 from cll_jax.sweeps.plan import Plan
+from cll_jax.training.jobs import Job
 from cll_jax.training.trainer import Trainer
 
 SHAPES = {"mlp": (28, 28, 1), "cnn": (32, 32, 3)}
-# The papers' sizes: a smaller set would sit in the processor's cache, which no real run does.
+# These are the papers' sizes. A smaller set would fit in the processor's cache, unlike a real one.
 TRAINING_ROWS = {"mlp": 54_000, "cnn": 45_000}
 BATCH = 256
 
@@ -27,17 +27,19 @@ def images(model: str, rows: int) -> dict[str, np.ndarray]:
     return {"x_train": x, "y_train": y, "x_test": x[:BATCH], "y_test": y[:BATCH]}
 
 
-def trainers(model: str, data: dict[str, np.ndarray], runs: int, **settings: Any) -> list[Trainer]:
+def trainers(
+    model: str, data: dict[str, np.ndarray], runs: int, **settings: object
+) -> list[Trainer[Job]]:
     """The trainers of a sweep over seeds, as `cll_jax.sweep` would make them."""
     fixed = {"protocol": "ishiguro", "validation_share": 0, "seed": range(runs)}
     plan = Plan([{"dataset": data, "model": model, **fixed, **settings}])
-    return [plan.trainer(chunk) for chunk in plan.chunks()]
+    return [plan.epoch_runs.trainer(plan.settings(chunk)) for chunk in plan.chunks()]
 
 
 def matrix_products(steps: int) -> Callable[[], None]:
     """The floor: the five matrix products of the MLP's step, `steps` times, and nothing else."""
 
-    def step(_: Any, operands: tuple[jax.Array, ...]) -> tuple[jax.Array, ...]:
+    def step(_: jax.Array, operands: tuple[jax.Array, ...]) -> tuple[jax.Array, ...]:
         x, w1, w2 = operands
         hidden = x @ w1.T
         logits = hidden @ w2.T

@@ -32,8 +32,26 @@ def test_a_sweep_and_its_report(cli):
     status, output, _ = cli("report", "o")
     assert status == 0
     assert "symmetric, η = 0.4" in output
+    assert "A star marks the best" in output
+    assert "Bold marks the best" in Path("o/table.md").read_text()
     assert len(Path("o/table.csv").read_text().splitlines()) == 5
     assert all(Path("o", name).exists() for name in ("table.tex", "curves.pdf", "noise.png"))
+
+
+def test_repeated_flags_add_up(cli):
+    pairs = ["--noise=asymmetric", "--noise_pairs=2:7", "--noise_pairs=3:8", "--noise_rate=0.1"]
+    assert cli("run", *QUICK, *pairs, "--seed=0", "--seed=1", "--out=o")[0] == 0
+    runs = json.loads(Path("o/results.json").read_text())["runs"]
+    assert [(run["seed"], run["noise_pairs"]) for run in runs] == [
+        (seed, [[2, 7], [3, 8]]) for seed in (0, 1)
+    ]
+
+
+def test_unused_columns_of_labels_get_a_note(cli):
+    np.savetxt("labels.csv", np.arange(1437 * 9).reshape(-1, 9) % 10, "%d", ",")
+    status, _, errors = cli("run", *QUICK, "--labels_file=labels.csv")
+    assert status == 0
+    assert errors.count("has 9 columns of labels, and only the first is used") == 1
 
 
 def test_a_long_run_states_its_time_first(cli, monkeypatch):
@@ -76,6 +94,8 @@ def test_a_loss_and_a_model_from_the_current_folder(cli):
         ("run --noise_rate=1.5", "noise_rate must be at least 0 and below 1"),
         ("run --noise_rate=nan", "noise_rate must be"),
         ("run --noise_rate=0.9", "below 0.9"),
+        ("run --noise=symetric", "Did you mean 'symmetric'"),
+        ("run --noise=short.csv", "row 0 sums to 0.9"),
         ("run --epochs=2.5", "whole number"),
         ("run --seed=,", "empty list"),
         ("run --transition=singular.csv", "singular"),

@@ -20,4 +20,13 @@ def test_both_sides_take_the_same_steps_and_the_file_has_its_keys(tmp_path, monk
     assert set(results["speedup"]) == {"mlp", "sweep", "cnn"}
     for checked in results["agreement"].values():
         assert 0 < checked["ascents"] < checked["steps"]
-        assert checked["relative_difference"] < 0.02
+
+
+def test_a_baseline_that_takes_other_steps_is_refused(monkeypatch):
+    torch = pytest.importorskip("torch")
+    from experiments.benchmark import race
+
+    sgd = torch.optim.SGD
+    monkeypatch.setattr(torch.optim, "SGD", lambda params, rate, **_: sgd(params, 1.1 * rate))
+    with pytest.raises(RuntimeError, match="versions disagree"):
+        race.agreement("mlp", torch.device("cpu"))

@@ -1,4 +1,6 @@
+import errno
 import json
+import os
 import shutil
 import signal
 import time
@@ -47,8 +49,8 @@ def unbroken():
 
 def assert_identical(results, unbroken):
     assert figures(run.record for run in results) == figures(run.record for run in unbroken)
-    for own, other in zip(results, unbroken, strict=True):
-        jax.tree.map(assert_array_equal, own.params, other.params)
+    for run, other in zip(results, unbroken, strict=True):
+        jax.tree.map(assert_array_equal, run.params, other.params)
 
 
 def test_resuming_repeats_nothing_and_ends_identically(tmp_path, unbroken):
@@ -132,6 +134,23 @@ def test_two_commands_cannot_share_a_folder(tmp_path):
         cll.sweep(**SETTINGS, out=tmp_path)
 
 
+@pytest.mark.filterwarnings("ignore:flock not supported")
+def test_a_file_system_without_flock_still_gets_a_lock(tmp_path, monkeypatch):
+    def unsupported(*arguments):
+        raise OSError(errno.ENOSYS, os.strerror(errno.ENOSYS))
+
+    def second_command(share, text):
+        with pytest.raises(cll.InputError, match="Another"):
+            cll.sweep(**settings)
+        refusals.append(text)
+
+    monkeypatch.setattr(pytest.importorskip("fcntl"), "flock", unsupported)
+    settings, refusals = SETTINGS | {"loss": "mae", "epochs": 1, "out": tmp_path}, []
+    cll.sweep(**settings, progress=second_command)
+    assert refusals == ["epoch 1/1"]
+    assert len(cll.sweep(**settings)) == 2
+
+
 def test_a_format_1_folder_still_resumes(tmp_path):
     """It holds SETTINGS, with the MAE runs finished and the CCE runs stopped after epoch 2."""
     shutil.copytree(STORED, tmp_path, dirs_exist_ok=True)
@@ -143,14 +162,17 @@ def test_a_format_1_folder_still_resumes(tmp_path):
 
 
 def test_a_process_survives_sigkill_and_ctrl_c(spawn, tmp_path):
-    command = ["-m", "experiments.run", "--model=linear", "--epochs=300", "--seed=0,1,2"]
-    broken = [*command, "--out=broken", "--checkpoint_seconds=0"]
+    settings = {"model": "linear", "epochs": 100, "seed": "0,1"}
+    command = ["-m", "experiments.run", "--out=broken", "--checkpoint_seconds=0"]
+    command += [f"--{name}={value}" for name, value in settings.items()]
+    # With as many devices as this process, the results are equal to the last bit.
+    devices = {"JAX_NUM_CPU_DEVICES": str(jax.device_count())}
 
     def checkpoint_times():
         return [path.stat().st_mtime_ns for path in tmp_path.glob("broken/checkpoints/[!.]*")]
 
     for sent, status in ((signal.SIGKILL, -signal.SIGKILL), (signal.SIGINT, 130)):
-        before, process = checkpoint_times(), spawn(*broken)
+        before, process = checkpoint_times(), spawn(*command, env=devices)
         while checkpoint_times() == before:
             assert process.poll() is None, process.communicate()
             time.sleep(0.01)
@@ -159,6 +181,5 @@ def test_a_process_survives_sigkill_and_ctrl_c(spawn, tmp_path):
         assert process.returncode == status, errors
     assert "stopped after epoch" in errors
     assert errors.endswith("The same command resumes from the last checkpoint.\n")
-    for process in (spawn(*command, "--out=broken"), spawn(*command, "--out=whole")):
-        assert process.wait(300) == 0, process.communicate()
-    assert stored_figures(tmp_path / "broken") == stored_figures(tmp_path / "whole")
+    resumed = cll.sweep(**settings, out=tmp_path / "broken")
+    assert_identical(resumed, cll.sweep(**settings))

@@ -8,7 +8,7 @@ from scipy.special import softmax
 
 import cll_jax as cll
 from cll_jax.sweeps.plan import Plan
-from cll_jax.training import hardware
+from cll_jax.training import hardware, protocols, step
 from cll_jax.training.protocols import learning_rates, training_defaults
 
 
@@ -25,7 +25,7 @@ def test_the_loop_is_algorithm_1_with_decay_and_a_schedule(small):
     settings = {"optimizer": "sgd", "learning_rate": 4, "weight_decay": 0.01, "gamma": 0.5}
     settings |= small | {"batch_size": 100, "schedule": "halve_each_quarter", "epochs": 4}
     plan = Plan([settings])
-    trainer = plan.trainer(plan.chunks()[0])
+    trainer = plan.epoch_runs.trainer(plan.settings(plan.chunks()[0]))
     job, start = trainer.jobs[0], trainer.state().params["model"]["Dense_0"]
     w = np.column_stack([start["kernel"][0], start["bias"][0]]).astype(float)
     x = small["dataset"]["x_train"].astype(float)
@@ -51,7 +51,7 @@ def test_the_loop_is_algorithm_1_with_decay_and_a_schedule(small):
 
 def test_an_epoch_covers_every_training_row_and_no_held_out_one(small):
     plan = Plan([small])
-    job = plan.simulation.job(next(iter(plan.specs.values())).settings)
+    job = plan.epoch_runs.job(next(iter(plan.specs.values())).settings)
     assert len(job.validation_rows) == 60
     assert set(job.epoch(0, 256).rows.ravel()) == set(range(600)) - set(job.validation_rows)
     assert (job.epoch(0, 256).rows != job.epoch(1, 256).rows).any()
@@ -106,7 +106,7 @@ def test_a_diverged_run_has_no_accuracy_and_spoils_nothing(small, tmp_path):
 def test_little_memory_means_chunks_and_streaming_with_the_same_results(small):
     settings = small | {"seed": range(5), "batch_size": 32}
     tight = Plan([settings], execution=hardware.Execution(memory_gb=4e-5))
-    assert (len(tight.chunks()), tight.train_feed.resident) == (2, False)
+    assert (len(tight.chunks()), tight.epoch_runs.train_feed.resident) == (2, False)
     for streamed, resident in zip(
         cll.sweep(**settings, memory_gb=4e-5), cll.sweep(**settings), strict=True
     ):
@@ -169,9 +169,58 @@ def test_two_classes_several_labels_and_the_supervised_ceiling(small):
 def test_labels_from_a_file_are_the_ones_used(small, tmp_path):
     labels = (small["dataset"]["y_train"][:, None] + [[1, 1, 2]]) % 4
     np.savez(tmp_path / "real.npz", cl_labels=labels, ord_labels=labels[:, 0])
-    (run,) = cll.sweep(**small, labels_file=tmp_path / "real.npz", labels_per_example=2)
+    with pytest.warns(cll.InputWarning, match="3 columns of labels"):
+        (run,) = cll.sweep(**small, labels_file=tmp_path / "real.npz", labels_per_example=2)
     assert_array_equal(run.labels, 2 * np.eye(4)[labels[:, 0]])
     assert json.dumps(run.record)
+
+
+def test_an_array_of_labels_is_used_and_known_by_its_contents(small, tmp_path):
+    labels = (small["dataset"]["y_train"] + 1) % 4
+    (run,) = cll.sweep(**small, labels_file=labels, out=tmp_path)
+    assert_array_equal(run.labels, np.eye(4)[labels])
+    assert json.loads((tmp_path / "results.json").read_text())["runs"] == [run.record]
+    assert list(Plan([small | {"labels_file": labels.tolist()}]).specs) == [run.id]
+    assert list(Plan([small | {"labels_file": labels[::-1]}]).specs) != [run.id]
+    with pytest.raises(cll.InputError, match="labels_file has labels for 10 rows"):
+        cll.sweep(**small, labels_file=labels[:10])
+
+
+def test_a_noise_matrix_changes_the_labels_as_it_says(small, tmp_path):
+    to_next = np.roll(np.eye(4), 1, axis=1)
+    (clean,) = cll.sweep(**small, transition=to_next)
+    (noisy,) = cll.sweep(**small, transition=to_next, noise=to_next, out=tmp_path)
+    assert_array_equal(clean.labels.argmax(1), (small["dataset"]["y_train"] + 1) % 4)
+    assert_array_equal(noisy.labels.argmax(1), (small["dataset"]["y_train"] + 2) % 4)
+    assert json.loads((tmp_path / "results.json").read_text())["runs"] == [noisy.record]
+    assert list(Plan([small | {"transition": to_next, "noise": to_next.tolist()}]).specs) == [
+        noisy.id
+    ]
+
+
+def test_a_noise_matrix_brings_its_own_rate(small):
+    matrix = cll.symmetric_noise(4, 0.3)
+    plan = Plan([small | {"noise": ["symmetric", matrix], "noise_rate": [0.1, 0.3]}])
+    specs = list(plan.specs.values())
+    assert [spec.described["noise_rate"] for spec in specs] == [0.1, 0.3, 0.3]
+    assert_array_equal(*(spec.kind.labels(spec.settings) for spec in specs[1:]))
+    with pytest.raises(cll.InputError, match="leave out noise_rate"):
+        cll.sweep(**small, noise=matrix, noise_rate=0.1)
+    with pytest.raises(cll.InputError, match=r"row 0 sums to 2"):
+        cll.sweep(**small, noise=2 * np.eye(4))
+
+
+def test_a_run_predicts_through_its_methods_decoder(small):
+    """With this biased matrix, the raw logits of cpe_i would point at the complementary label."""
+    t = 0.9 * np.roll(np.eye(4), 1, axis=1) + 0.1 * (1 - np.eye(4)) / 3
+    settings = small | {"method": "cpe_i", "transition": t, "assume": t, "learning_rate": 0.1}
+    (run,) = cll.sweep(**settings)
+    predictions = run.predict(small["dataset"]["x_test"])
+    assert np.mean(predictions == small["dataset"]["y_test"]) == run.test_accuracy > 0.9
+
+
+def test_every_named_optimizer_can_be_built():
+    assert tuple(step._OPTIMIZERS) == protocols.OPTIMIZERS
 
 
 def test_the_papers_presets():

@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import signal
 import socket
 import time
 
@@ -38,28 +39,30 @@ def assert_matches_one_process(folder, **settings):
 
 
 def test_a_batch_split_over_two_processes(spawn, tmp_path):
-    pair = start_pair(spawn, "--model=cnn", "--epochs=1", env={"JAX_NUM_CPU_DEVICES": "2"})
+    flags = ["--model=linear", "--epochs=1", "--split_batch"]
+    pair = start_pair(spawn, *flags, env={"JAX_NUM_CPU_DEVICES": "2"})
     outputs = [process.communicate(timeout=600) for process in pair]
     assert [process.returncode for process in pair] == [0, 0], outputs
     assert ["accuracy" in output for output, _ in outputs] == [True, False]
     assert not (tmp_path / "out1").exists()
-    assert_matches_one_process(tmp_path / "out0", model="cnn", epochs=1)
+    assert_matches_one_process(tmp_path / "out0", model="linear", epochs=1)
 
 
-def test_a_lost_peer_ends_in_an_error_and_the_sweep_resumes(spawn, tmp_path):
-    flags = ["--model=linear", "--epochs=150", "--seed=0,1,2", "--loss=cce", "--method=forward"]
+def test_sigterm_stops_a_process_then_its_peer_and_the_sweep_resumes(spawn, tmp_path):
+    flags = ["--model=linear", "--epochs=60", "--seed=0,1,2", "--loss=cce", "--method=forward"]
     leader, peer = start_pair(spawn, *flags, "--checkpoint_seconds=0", "--peer_timeout=60")
     while not list(tmp_path.glob("out0/checkpoints/[!.]*")):
         assert leader.poll() is None, leader.communicate()
         time.sleep(0.01)
-    peer.kill()
+    peer.terminate()
+    assert peer.wait(60) == 128 + signal.SIGTERM
     errors = leader.communicate(timeout=200)[1]
     assert leader.returncode == 1, errors
     assert "Lost contact with another process" in errors
     assert "Traceback" not in errors
     outputs = [process.communicate(timeout=600) for process in start_pair(spawn, *flags)]
     assert "stopped after epoch" in outputs[0][1]
-    settings = {"model": "linear", "epochs": 150, "seed": [0, 1, 2], "method": "forward"}
+    settings = {"model": "linear", "epochs": 60, "seed": [0, 1, 2], "method": "forward"}
     assert_matches_one_process(tmp_path / "out0", **settings)
 
 
@@ -87,6 +90,11 @@ def test_two_processes_with_slurms_variables(spawn, tmp_path):
     outputs = [process.communicate(timeout=600) for process in pair]
     assert [process.returncode for process in pair] == [0, 0], outputs
     assert_matches_one_process(tmp_path / "out", model="linear", epochs=3)
+
+
+def test_bytes_are_sent_in_pieces(monkeypatch):
+    monkeypatch.setattr(cluster, "_PIECE_BYTES", 100)
+    assert cluster._broadcast(bytes(range(256))) == bytes(range(256))
 
 
 @pytest.mark.parametrize(

@@ -33,12 +33,12 @@ def test_a_split_batch_takes_the_steps_of_one_device(settings):
     ends = []
     for split in (False, True):
         plan = Plan([settings], execution=Execution(split_batch=split))
-        trainer = plan.trainer(plan.chunks()[0])
+        trainer = plan.epoch_runs.trainer(plan.settings(plan.chunks()[0]))
         assert len(trainer.layout.devices) == (4 if split else 1)
         start = trainer.state()
         means = trainer.train_epoch(99, steps=4)  # late, so that POCR's views count
         moved = jax.tree.map(np.subtract, trainer.state(), start)
-        ends.append((means, moved, trainer.logits(plan.test_feed)))
+        ends.append((means, moved, trainer.logits(plan.epoch_runs.test_feed)))
     if settings["method"] == "backward_ga":
         assert 0 < means.ascents[0] < 1
     for one, four in zip(*map(jax.tree.leaves, ends), strict=True):
@@ -48,7 +48,7 @@ def test_a_split_batch_takes_the_steps_of_one_device(settings):
 
 def test_runs_survive_a_count_that_does_not_divide():
     layout, runs = Layout(tuple(jax.devices())), np.arange(7.0)
-    double = layout.parallel(lambda carry, own, shared: carry * shared + own)
+    double = layout.parallel(lambda carry, per_run, shared: carry * shared + per_run)
     result = double(layout.place_runs(runs), layout.place_runs(runs), layout.place_shared(2.0))
     assert_allclose(layout.fetch_runs(result, 7), 3 * runs)
 
@@ -61,7 +61,7 @@ def test_cpu_devices_share_one_copy_of_the_inputs():
 def test_the_layout_suits_the_model():
     def layout(**settings):
         plan = Plan([settings])
-        return plan.trainer(plan.chunks()[0]).layout
+        return plan.epoch_runs.trainer(plan.settings(plan.chunks()[0])).layout
 
     assert layout(model="cnn").split_batch
     assert not layout(model="cnn", seed=range(8)).vectorised

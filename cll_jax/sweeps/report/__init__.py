@@ -1,1 +1,1 @@
-"""Tables and plots from results. Nothing here knows about training."""
+"""Tables and plots, made from the records of finished runs alone."""

@@ -6,12 +6,13 @@ from collections.abc import Sequence
 import numpy as np
 import scipy.stats
 
-from cll_jax.sweeps.records import (
-    Record,
+from cll_jax.sweeps.records import Record
+from cll_jax.sweeps.report.grouping import (
     describe,
     encoder_setting,
     group_by,
     shown,
+    varies,
     varying_settings,
 )
 from cll_jax.sweeps.report.published import Published, find_published
@@ -47,9 +48,7 @@ def compare(
     always = ["dataset", *encoder_setting(records), "method", "loss"]
     extra = varying_settings(records, ("seed", *ignore), [*always, *_COLUMN_SETTINGS])
     row_settings = [*always, *extra]
-    heading = [name for name in _COLUMN_SETTINGS if len(group_by(records, [name])) > 1]
-    if heading != ["transition"]:
-        heading = list(dict.fromkeys([*heading[: "transition" in heading], "noise", "noise_rate"]))
+    heading = _heading_settings(records)
     cells = []
     # A pretrained encoder has seen other data, so its runs compete only among themselves.
     for contest in group_by(records, ["dataset", "encoder", *_COLUMN_SETTINGS]):
@@ -65,7 +64,8 @@ def compare(
 def not_worse(scores: dict[int, float], best: dict[int, float]) -> bool:
     """Whether a two-sided paired t-test over common seeds finds no difference at 5%.
 
-    With fewer than two pairs there is no test, and only an equal score passes.
+    With fewer than two pairs, or gaps that never vary, there is no test. Only a score that is no
+    lower then passes.
     """
     gaps = np.array([best[seed] - scores[seed] for seed in scores if seed in best])
     if len(gaps) < 2 or np.ptp(gaps) < 1e-12:
@@ -73,15 +73,27 @@ def not_worse(scores: dict[int, float], best: dict[int, float]) -> bool:
     return bool(scipy.stats.ttest_1samp(gaps, 0).pvalue >= SIGNIFICANCE)
 
 
+def _heading_settings(records: Sequence[Record]) -> list[str]:
+    """The settings that name a column. The noise is left out only if the matrix alone varies."""
+    if not varies(records, "transition"):
+        return ["noise", "noise_rate"]
+    if varies(records, "noise") or varies(records, "noise_rate"):
+        return list(_COLUMN_SETTINGS)
+    return ["transition"]
+
+
 def _mark_best(rivals: list[list[Record]], figure: str) -> list[bool]:
-    scores = [{run["seed"]: run[figure] for run in runs if not run["diverged"]} for runs in rivals]
-    # The supervised ceiling saw true labels, so it does not compete.
-    scores = [
-        {} if runs[0]["method"] == "supervised" else own
-        for runs, own in zip(rivals, scores, strict=True)
-    ]
-    competing = [own for own in scores if own]
+    """For each of a column's cells, whether it is the best or is not worse than that."""
+    scores = [_scores_by_seed(runs, figure) for runs in rivals]
+    competing = [by_seed for by_seed in scores if by_seed]
     if len(competing) < 2:
         return [False] * len(rivals)
-    best = max(competing, key=lambda own: np.mean(list(own.values())))
-    return [not_worse(own, best) for own in scores]
+    best = max(competing, key=lambda by_seed: np.mean(list(by_seed.values())))
+    return [not_worse(by_seed, best) for by_seed in scores]
+
+
+def _scores_by_seed(runs: list[Record], figure: str) -> dict[int, float]:
+    if runs[0]["method"] == "supervised":
+        # The supervised ceiling saw true labels, so it does not compete.
+        return {}
+    return {run["seed"]: run[figure] for run in runs if not run["diverged"]}

@@ -1,11 +1,10 @@
 """A comparison as Markdown, LaTeX and CSV."""
 
-import csv
-import io
 import re
 from collections.abc import Callable
 
 import numpy as np
+import pandas as pd
 
 from cll_jax.sweeps.report.comparison import Cell, Comparison
 from cll_jax.sweeps.report.published import CELL_SETTINGS
@@ -54,31 +53,15 @@ def to_latex(comparison: Comparison, caption: str) -> str:
 def to_csv(comparison: Comparison) -> str:
     """One line a cell, with plain numbers."""
     settings = list(dict.fromkeys([*CELL_SETTINGS, *comparison.row_settings, "epochs"]))
-    text = io.StringIO()
-    writer = csv.writer(text, lineterminator="\n")
-    figures = ["trials", "diverged", "accuracy_percent", "std_percent", "bold"]
-    writer.writerow([*settings, "rates", *figures, "published_percent", "published_std_percent"])
-    for cell in comparison.cells:
-        values = [100 * run[comparison.figure] for run in cell.runs if not run["diverged"]]
-        writer.writerow(
-            [
-                *(_csv_cell(cell.runs[0].get(name)) for name in settings),
-                " ".join(f"{rate:g}" for run in cell.runs if (rate := run["learning_rate"])),
-                len(cell.runs),
-                len(cell.runs) - len(values),
-                f"{np.mean(values):.2f}" if values else "",
-                f"{np.std(values, ddof=1):.2f}" if len(values) > 1 else "",
-                cell.bold,
-                *((cell.published.mean, cell.published.deviation) if cell.published else ("", "")),
-            ]
-        )
-    return text.getvalue()
+    lines = [_csv_line(cell, settings, comparison.figure) for cell in comparison.cells]
+    # As objects, whole numbers stay whole beside an empty cell.
+    return pd.DataFrame(lines, dtype=object).to_csv(index=False, lineterminator="\n")
 
 
 def as_grid(
     comparison: Comparison, escape: Callable[[str], str], embolden: Callable[[str], str]
 ) -> list[list[str]]:
-    """The header and the rows; a published figure follows ours in brackets."""
+    """The header and the rows as text. A published figure follows ours in brackets."""
 
     def show(cell: Cell | None) -> str:
         if cell is None:
@@ -91,12 +74,28 @@ def as_grid(
         return f"{text} {escape(published)}"
 
     cells = {(cell.row, cell.column): cell for cell in comparison.cells}
-    rows, columns = (list(dict.fromkeys(keys)) for keys in zip(*cells, strict=True))
-    return [
-        [escape(name) for name in (*comparison.row_settings, *columns)],
-        *([*map(escape, row), *(show(cells.get((row, at))) for at in columns)] for row in rows),
-    ]
+    columns = list(dict.fromkeys(cell.column for cell in comparison.cells))
+    grid = [[escape(name) for name in (*comparison.row_settings, *columns)]]
+    for row in dict.fromkeys(cell.row for cell in comparison.cells):
+        grid.append([*map(escape, row), *(show(cells.get((row, column))) for column in columns)])
+    return grid
 
 
-def _csv_cell(value: object) -> object:
+def _csv_line(cell: Cell, settings: list[str], figure: str) -> dict[str, object]:
+    percents = [100 * run[figure] for run in cell.runs if not run["diverged"]]
+    rates = [run["learning_rate"] for run in cell.runs if run["learning_rate"]]
+    return {
+        **{name: _csv_value(cell.runs[0].get(name)) for name in settings},
+        "rates": " ".join(f"{rate:g}" for rate in rates),
+        "trials": len(cell.runs),
+        "diverged": len(cell.runs) - len(percents),
+        "accuracy_percent": f"{np.mean(percents):.2f}" if percents else None,
+        "std_percent": f"{np.std(percents, ddof=1):.2f}" if len(percents) > 1 else None,
+        "bold": cell.bold,
+        "published_percent": cell.published.mean if cell.published else None,
+        "published_std_percent": cell.published.deviation if cell.published else None,
+    }
+
+
+def _csv_value(value: object) -> object:
     return spreadsheet_text(value) if isinstance(value, str) else value

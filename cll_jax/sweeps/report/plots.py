@@ -5,7 +5,6 @@ import itertools
 import math
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -14,13 +13,27 @@ from matplotlib.ticker import MaxNLocator
 
 from cll_jax._base.errors import unknown_name
 from cll_jax._base.files import atomic_path
-from cll_jax.sweeps.records import Record, describe, encoder_setting, group_by, varying_settings
+from cll_jax.sweeps.records import Record
+from cll_jax.sweeps.report.grouping import (
+    describe,
+    encoder_setting,
+    group_by,
+    has_epochs,
+    varies,
+    varying_settings,
+)
 
-# Okabe and Ito's colours, which stay distinct for colour-blind readers.
+# These are Okabe and Ito's colours, which stay distinct for colour-blind readers.
 _COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
 _STYLES = list(itertools.product(("-", "--", "-.", ":"), _COLOURS))
+_AXIS_LABELS = {"epoch": "Epoch", "noise_rate": "Noise rate η"}
 _PANEL_SETTINGS = ("dataset", "transition", "noise", "noise_rate")
 _MAX_PANELS = 24
+# The columns that fill the grid for so many panels. Any other number gets four.
+_COLUMNS = {1: 1, 2: 2, 3: 3, 4: 2, 5: 3, 6: 3, 9: 3}
+
+# The accuracies of a line's runs at each position on the horizontal axis.
+_Points = dict[float, list[float]]
 
 
 class _Figure(Figure):
@@ -42,19 +55,16 @@ def accuracy_plot(
 
     Runs that differ only in their seed, or in the settings to `ignore`, share a line.
     """
-    if x not in ("epoch", "noise_rate"):
-        raise unknown_name("axis", x, ("epoch", "noise_rate"))
-    panel_names = [n for n in _PANEL_SETTINGS if n != x and len(group_by(records, [n])) > 1]
-    if len(group_by(records, panel_names)) > _MAX_PANELS:
-        panel_names = panel_names[:-1]
-    panels = group_by(records, panel_names)
-    given = [*panel_names, x]
-    line_names = varying_settings(records, ("seed", *ignore), given) or ["method", "loss"]
-    if "method" in line_names and "loss" not in line_names:
-        line_names.insert(line_names.index("method") + 1, "loss")
-    line_names += [name for name in encoder_setting(records) if name not in line_names]
+    if x not in _AXIS_LABELS:
+        raise unknown_name("axis", x, _AXIS_LABELS)
+    panel_names = _panel_settings(records, x)
+    line_names = _line_settings(records, [*panel_names, x], ignore)
+    title_names = [name for name in _PANEL_SETTINGS if name not in (x, *line_names)]
+    if "transition" not in panel_names:
+        title_names = [name for name in title_names if name != "transition"]
     labels = list(dict.fromkeys(describe(record, line_names) for record in records))
     styles = dict(zip(labels, itertools.cycle(_STYLES)))
+    panels = group_by(records, panel_names)
     figure, axes = _grid(len(panels), labels)
     for axis, panel in zip(axes, panels, strict=True):
         last_epoch = max(run["epochs"] or 0 for run in panel)
@@ -62,21 +72,15 @@ def accuracy_plot(
             label = describe(runs[0], line_names)
             points = _by_epoch(runs, last_epoch) if x == "epoch" else _by_noise(runs, figure_name)
             _draw(axis, points, label, styles[label], marked=x != "epoch" or len(points) == 1)
-        shown = [
-            name
-            for name in _PANEL_SETTINGS
-            if name not in (x, *line_names) and (name != "transition" or name in panel_names)
-        ]
+        axis.set_title(describe(panel[0], title_names), fontsize=9.5, parse_math=False)
+        axis.set_xlabel(_AXIS_LABELS[x])
         if x == "epoch":
-            axis.xaxis.set_major_locator(
-                MaxNLocator(6, steps=[1, 2, 5], integer=True, min_n_ticks=1)
-            )
+            ticks = MaxNLocator(6, steps=[1, 2, 5], integer=True, min_n_ticks=1)
+            axis.xaxis.set_major_locator(ticks)
+            axis.xaxis.set_visible(last_epoch > 0)
         elif axis is not axes[0]:
             axis.sharex(axes[0])
             axis.autoscale()
-        axis.set_title(describe(panel[0], shown), fontsize=9.5, parse_math=False)
-        axis.set_xlabel("Epoch" if x == "epoch" else "Noise rate η")
-        axis.xaxis.set_visible(x != "epoch" or last_epoch > 0)
     _legend(figure, axes, labels)
     return figure
 
@@ -88,14 +92,29 @@ def save_figure(figure: Figure, path: Path) -> None:
             figure.savefig(temporary, dpi=160)
 
 
-def _grid(count: int, labels: list[str]) -> tuple[Figure, list[Axes]]:
-    columns = count if count <= 3 else 2 if count == 4 else 3 if count in (5, 6, 9) else 4
-    rows = math.ceil(count / columns)
+def _panel_settings(records: Sequence[Record], x: str) -> list[str]:
+    """The settings that give each panel. With too many panels, the last gives lines instead."""
+    names = [name for name in _PANEL_SETTINGS if name != x and varies(records, name)]
+    return names if len(group_by(records, names)) <= _MAX_PANELS else names[:-1]
+
+
+def _line_settings(records: Sequence[Record], given: list[str], ignore: Sequence[str]) -> list[str]:
+    """The settings that name each line. A method is always named with its loss."""
+    names = varying_settings(records, ["seed", *ignore], given) or ["method"]
+    if "method" in names and "loss" not in names:
+        names.insert(names.index("method") + 1, "loss")
+    return list(dict.fromkeys([*names, *encoder_setting(records)]))
+
+
+def _grid(panels: int, labels: list[str]) -> tuple[Figure, list[Axes]]:
+    """An empty figure with room for the panels and their legend. Its sizes are in inches."""
+    columns = _COLUMNS.get(panels, 4)
+    rows = math.ceil(panels / columns)
     width = max(5.4, 3.6 * columns)
     legend_rows = math.ceil(len(labels) / _legend_columns(width, labels))
     figure = _Figure((width, 3 * rows + 0.3 + 0.22 * legend_rows), layout="constrained")
     axes: list[Axes] = []
-    for index in range(count):
+    for index in range(panels):
         axis = figure.add_subplot(rows, columns, index + 1, sharey=axes[0] if axes else None)
         axis.spines[["top", "right"]].set_visible(False)
         axis.grid(color="0.9", linewidth=0.6)
@@ -107,7 +126,8 @@ def _grid(count: int, labels: list[str]) -> tuple[Figure, list[Axes]]:
 
 
 def _legend_columns(width: float, labels: list[str]) -> int:
-    return max(1, min(len(labels), int(width / (0.7 + 0.075 * max(map(len, labels))))))
+    entry_inches = 0.7 + 0.075 * max(map(len, labels))
+    return max(1, min(len(labels), int(width / entry_inches)))
 
 
 def _legend(figure: Figure, axes: list[Axes], labels: list[str]) -> None:
@@ -124,33 +144,42 @@ def _legend(figure: Figure, axes: list[Axes], labels: list[str]) -> None:
         text.set_parse_math(False)
 
 
-def _by_epoch(runs: list[Record], last_epoch: int) -> dict[float, list[float]]:
-    if runs[0]["epochs"] is None:  # method auto has no epochs, so it is a level line
+def _by_epoch(runs: list[Record], last_epoch: int) -> _Points:
+    if not has_epochs(runs[0]):
+        # Its one accuracy is drawn as a level line.
         return {epoch: [run["test_accuracy"] for run in runs] for epoch in (0, last_epoch or 1)}
-    points: dict[float, list[float]] = {}
+    points: _Points = {}
     for run in runs:
-        history = run["history"]
-        for epoch, accuracy in zip(history["epoch"], history["test_accuracy"], strict=True):
-            # The last tenth is always scored in full; drawn so, it would look like late unrest.
-            if epoch % history["epoch"][0] == 0 or epoch == history["epoch"][-1]:
+        epochs, accuracies = run["history"]["epoch"], run["history"]["test_accuracy"]
+        for epoch, accuracy in zip(epochs, accuracies, strict=True):
+            # The last tenth is scored at every epoch, which would look noisier than the rest. So
+            # the line keeps the spacing that it starts with.
+            if epoch % epochs[0] == 0 or epoch == epochs[-1]:
                 points.setdefault(epoch, []).append(accuracy)
     return points
 
 
-def _by_noise(runs: list[Record], figure_name: str) -> dict[float, list[float]]:
-    points: dict[float, list[float]] = {}
+def _by_noise(runs: list[Record], figure_name: str) -> _Points:
+    points: _Points = {}
     for run in runs:
         if not run["diverged"]:
             points.setdefault(run["noise_rate"], []).append(run[figure_name])
     return points
 
 
-def _draw(
-    axis: Axes, points: dict[float, list[float]], label: str, style: tuple[str, str], marked: bool
-) -> None:
-    x = sorted(points)
-    mean = np.array([100 * np.mean(points[at]) for at in x])
-    spread = np.array([100 * np.std(points[at], ddof=len(points[at]) > 1) for at in x])
-    look: dict[str, Any] = {"marker": "o", "markersize": 4} if marked else {}
-    axis.plot(x, mean, linestyle=style[0], color=style[1], linewidth=1.4, label=label, **look)
-    axis.fill_between(x, mean - spread, mean + spread, color=style[1], alpha=0.18, linewidth=0)
+def _draw(axis: Axes, points: _Points, label: str, style: tuple[str, str], marked: bool) -> None:
+    x, (dashes, colour) = sorted(points), style
+    percents = [100 * np.array(points[position]) for position in x]
+    mean = np.array([values.mean() for values in percents])
+    spread = np.array([values.std(ddof=1) if len(values) > 1 else 0 for values in percents])
+    axis.plot(
+        x,
+        mean,
+        linestyle=dashes,
+        color=colour,
+        linewidth=1.4,
+        label=label,
+        marker="o" if marked else "",
+        markersize=4,
+    )
+    axis.fill_between(x, mean - spread, mean + spread, color=colour, alpha=0.18, linewidth=0)

@@ -8,13 +8,23 @@ import importlib.resources
 from cll_jax.sweeps.records import Record
 
 CELL_SETTINGS = ("dataset", "method", "loss", "transition", "noise", "noise_rate")
-# What the papers hold fixed; a run that changes one of these has no published counterpart.
-_FIXED = {"labels_per_example": 1, "label_shares": "implied", "class_shares": None, "encoder": None}
+# A run that sets one of these in any other way has no published counterpart.
+_FIXED = {
+    "encoder": None,
+    "labels_per_example": 1,
+    "noise_pairs": None,
+    "label_shares": "implied",
+    "class_shares": None,
+    "beta": 0,
+    "gamma": 1,
+    "gce_q": 0.7,
+    "sl_a": -4,
+}
 
 
 @dataclasses.dataclass(frozen=True)
 class Published:
-    """One cell; `paper` is the name of its protocol, and the figures are in percent."""
+    """One cell. `paper` is the name of its protocol, and the figures are in percent."""
 
     paper: str
     table: str
@@ -25,6 +35,7 @@ class Published:
 
 @functools.cache
 def published_cells() -> list[Published]:
+    """Every cell of both papers' tables."""
     text = importlib.resources.files("cll_jax.sweeps.report").joinpath("published.csv").read_text()
     return [
         Published(
@@ -40,9 +51,19 @@ def published_cells() -> list[Published]:
 
 def find_published(run: Record, paper: str | None) -> Published | None:
     """The paper's cell for this run's data, method, loss and labels."""
-    usual = "perturbed" if run["transition"] == "perturbed" else "uniform"
-    if any(run.get(name) != value for name, value in (_FIXED | {"assume": usual}).items()):
+    if any(run.get(name) not in (None, value) for name, value in _held_fixed(run).items()):
         return None
     settings = {name: run[name] for name in CELL_SETTINGS}
     cells = (cell for cell in published_cells() if cell.paper == paper)
     return next((cell for cell in cells if cell.settings == settings), None)
+
+
+def _held_fixed(run: Record) -> Record:
+    """The settings that the papers hold fixed for this run's data and labels."""
+    on_cifar = run["dataset"] == "cifar10"
+    ishiguro_model = "cnn" if on_cifar else "mlp"
+    return _FIXED | {
+        "assume": "perturbed" if run["transition"] == "perturbed" else "uniform",
+        "sl_alpha": 0.1 if on_cifar else 0.01,
+        "model": "exclusion_net" if run["protocol"] == "exclusion" else ishiguro_model,
+    }

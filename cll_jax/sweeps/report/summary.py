@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from cll_jax.sweeps.records import Record, encoder_setting, group_by, shown, varying_settings
+from cll_jax.sweeps.records import Record
+from cll_jax.sweeps.report.grouping import encoder_setting, group_by, shown, varying_settings
 
 _FIGURES = {
     "test_accuracy": "accuracy %",

@@ -4,9 +4,10 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from cll_jax._base.files import write_text
-from cll_jax.sweeps.records import Record, choose_rates, encoder_setting, group_by
-from cll_jax.sweeps.report.comparison import Comparison, compare
+from cll_jax.sweeps.records import Record
+from cll_jax.sweeps.report.comparison import SIGNIFICANCE, compare
 from cll_jax.sweeps.report.comparison_formats import to_csv, to_latex, to_markdown
+from cll_jax.sweeps.report.grouping import choose_rates, encoder_setting, has_epochs, varies
 from cll_jax.sweeps.report.plots import accuracy_plot, save_figure
 
 _FIGURE_WORDS = {
@@ -15,57 +16,87 @@ _FIGURE_WORDS = {
 }
 
 
-def write_report(
-    records: Sequence[Record], folder: Path, paper: str | None = None, all_rates: bool = False
-) -> tuple[Comparison, str, list[str]]:
-    """Writes the files; returns the table, its caption and the files' names.
+class SweepReport:
+    """The comparison of some runs, with its caption and its plots.
 
-    Each trial's learning rate is chosen by validation, unless `all_rates` keeps them apart.
-    `paper` says whose figure to report and to compare with; by default, the runs' protocol.
+    Args:
+        records: The runs.
+        paper: Whose figure to report and to compare with. By default, that of the runs' protocol.
+        all_rates: Keep the learning rates apart, in place of choosing each trial's by validation.
     """
-    chosen, ignore = (
-        (list(records), ()) if all_rates else (choose_rates(records), ("learning_rate",))
-    )
-    exclusion = {paper or run["protocol"] for run in records if run["epochs"]} == {"exclusion"}
-    figure = "test_accuracy_last_tenth" if exclusion else "test_accuracy"
-    comparison = compare(chosen, figure, paper, ignore)
-    caption = _caption(comparison, records, selected=len(chosen) < len(records))
-    texts = {
-        "table.md": to_markdown(comparison, caption),
-        "table.tex": to_latex(comparison, caption),
-        "table.csv": to_csv(comparison),
-    }
-    for name, text in texts.items():
-        write_text(folder / name, text)
-    plots = {"curves": accuracy_plot(chosen, "epoch", figure, ignore)}
-    if len(group_by(chosen, ["noise_rate"])) > 1:
-        plots["noise"] = accuracy_plot(chosen, "noise_rate", figure, ignore)
-    for name, plot in plots.items():
-        save_figure(plot, folder / name)
-    return comparison, caption, [*texts, *(f"{name}.png" for name in plots)]
+
+    def __init__(
+        self, records: Sequence[Record], paper: str | None = None, all_rates: bool = False
+    ) -> None:
+        self._records = records
+        self._chosen = records if all_rates else choose_rates(records)
+        # The trials of a cell may each have chosen another rate.
+        self._ignored = [] if all_rates else ["learning_rate"]
+        papers = {paper or run["protocol"] for run in records if has_epochs(run)}
+        self._figure = "test_accuracy_last_tenth" if papers == {"exclusion"} else "test_accuracy"
+        self.comparison = compare(self._chosen, self._figure, paper, self._ignored)
+
+    def write(self, folder: Path) -> list[str]:
+        """Writes the tables and the plots, and returns their names."""
+        caption = self.caption(marker="Bold")
+        tables = {
+            "table.md": to_markdown(self.comparison, caption),
+            "table.tex": to_latex(self.comparison, caption),
+            "table.csv": to_csv(self.comparison),
+        }
+        for name, text in tables.items():
+            write_text(folder / name, text)
+        axes = {"curves": "epoch"}
+        if varies(self._chosen, "noise_rate"):
+            axes["noise"] = "noise_rate"
+        for name, x in axes.items():
+            save_figure(accuracy_plot(self._chosen, x, self._figure, self._ignored), folder / name)
+        return [*tables, *(f"{name}.png" for name in axes)]
+
+    def caption(self, marker: str) -> str:
+        """What the table shows. `marker` is the word for how its best cells are set."""
+        cells = self.comparison.cells
+        trials = {len(cell.runs) for cell in cells}
+        sentences = [*self._method_sentences(trials), *_caveats(self._records)]
+        if any(cell.bold for cell in cells):
+            contest = "data set and encoder" if encoder_setting(self._records) else "data set"
+            tested = f", and those not worse by a paired t-test at {SIGNIFICANCE:.0%}"
+            ending = "" if trials == {1} else tested
+            sentences.append(f"{marker} marks the best of a column for each {contest}{ending}.")
+        if any(cell.published for cell in cells):
+            sentences.append("In brackets is the published figure, from the paper's full protocol.")
+        return " ".join(sentences)
+
+    def _method_sentences(self, trials: set[int]) -> list[str]:
+        """What was measured, how often, and after what training."""
+        spread = "One trial." if trials == {1} else f"Mean ± deviation of {_listed(trials)} trials."
+        by_epochs = [run for run in self._records if has_epochs(run)]
+        if not by_epochs:
+            return ["Test accuracy in %.", spread]
+        epochs = _listed(run["epochs"] for run in by_epochs)
+        rates = _listed(run["learning_rate"] for run in by_epochs)
+        rate_choice = f"Learning rate: {rates}."
+        if len(self._chosen) < len(self._records):
+            rate_choice = (
+                f"Each trial's learning rate was chosen from {rates} on held-out complementary "
+                "labels."
+            )
+        return [f"{_FIGURE_WORDS[self._figure]}.", f"Epochs: {epochs}.", spread, rate_choice]
 
 
-def _caption(comparison: Comparison, records: Sequence[Record], selected: bool) -> str:
-    trials = {len(cell.runs) for cell in comparison.cells}
-    trained = [run for run in records if run["epochs"]]
-    rates, epochs = (_listed(run[name] for run in trained) for name in ("learning_rate", "epochs"))
-    sentences = [
-        "One trial." if trials == {1} else f"Mean ± deviation of {_listed(trials)} trials."
-    ]
-    if trained:
-        sentences[:0] = [f"{_FIGURE_WORDS[comparison.figure]}.", f"Epochs: {epochs}."]
-        sentences.append(
-            f"Each trial's learning rate was chosen from {rates} on held-out complementary labels."
-            if selected
-            else f"Learning rate: {rates}."
-        )
-    else:
-        sentences.insert(0, "Test accuracy in %.")
-    if len(trained) < len(records):
+def _caveats(records: Sequence[Record]) -> list[str]:
+    """Why some of the figures are not like for like."""
+    sentences = []
+    auto_versions = {run["auto_version"] for run in records if "auto_version" in run}
+    if auto_versions:
         sentences.append(
             "Method auto chooses its own features and training, and learns from the labels of all "
             "the training rows."
         )
+    if len(auto_versions) > 1:
+        sentences.append(f"Its versions {_listed(auto_versions)} are kept apart.")
+    elif auto_versions:
+        sentences.append(f"Its version was {_listed(auto_versions)}.")
     if encoder_setting(records):
         sentences.append(
             "A pretrained encoder has learned from other data, so figures with one are not like "
@@ -73,13 +104,7 @@ def _caption(comparison: Comparison, records: Sequence[Record], selected: bool) 
         )
     if sizes := [run["train_size"] for run in records if run["train_size"]]:
         sentences.append(f"Only the first {_listed(sizes)} training rows were used.")
-    if any(cell.bold for cell in comparison.cells):
-        tested = "" if trials == {1} else ", and those not worse by a paired t-test at 5%"
-        contest = "data set and encoder" if encoder_setting(records) else "data set"
-        sentences.append(f"Bold marks the best of a column for each {contest}{tested}.")
-    if any(cell.published for cell in comparison.cells):
-        sentences.append("In brackets is the published figure, from the paper's full protocol.")
-    return " ".join(sentences)
+    return sentences
 
 
 def _listed(numbers: Iterable[float]) -> str:

@@ -4,12 +4,12 @@ import io
 
 import pytest
 
-from cll_jax.sweeps.records import choose_rates
 from cll_jax.sweeps.report.comparison import compare, not_worse
 from cll_jax.sweeps.report.comparison_formats import to_csv, to_latex, to_markdown
+from cll_jax.sweeps.report.grouping import choose_rates
 from cll_jax.sweeps.report.plots import accuracy_plot
 from cll_jax.sweeps.report.published import published_cells
-from cll_jax.sweeps.report.sweep_report import write_report
+from cll_jax.sweeps.report.sweep_report import SweepReport
 from cll_jax.sweeps.settings import Settings
 
 
@@ -19,7 +19,7 @@ def record(accuracy, **changes):
     history = {"epoch": [1, 2], "test_accuracy": [0.1, accuracy]}
     return (
         dataclasses.asdict(settings)
-        | {"learning_rate": 1e-4, "history": history}
+        | {"learning_rate": 1e-4, "epochs": 2, "history": history}
         | figures
         | changes
     )
@@ -68,19 +68,39 @@ def test_tables_show_ours_beside_the_published_figure():
     assert (other["loss"], other["diverged"]) == ("'=a|b_c", "2")
 
 
-def test_other_labels_get_no_published_figure():
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"labels_per_example": 3},
+        {"assume": "true"},
+        {"protocol": None},
+        {"beta": 5},
+        {"gamma": 0},
+        {"loss": "gce", "gce_q": 0.1},
+        {"loss": "sl", "sl_alpha": 0.1},
+        {"model": "linear"},
+        {"noise": "asymmetric", "noise_rate": 0.4, "noise_pairs": [[0, 1]]},
+    ],
+    ids=str,
+)
+def test_a_run_unlike_the_papers_gets_no_published_figure(change):
+    assert compare([record(0.8, **change)], "test_accuracy", None).cells[0].published is None
+
+
+def test_the_papers_own_settings_get_its_figure():
     assert len(published_cells()) == 333
-    for change in ({"labels_per_example": 3}, {"assume": "true"}, {"protocol": None}):
-        assert compare([record(0.8, **change)], "test_accuracy", None).cells[0].published is None
+    run = record(0.8, loss="sl", sl_alpha=0.01, model="mlp")
+    assert compare([run], "test_accuracy", None).cells[0].published.settings["loss"] == "sl"
 
 
-def test_a_pretrained_encoder_is_marked_and_competes_with_nothing_from_scratch(tmp_path):
+def test_a_pretrained_encoder_is_marked_and_competes_with_nothing_from_scratch():
     embedded = [record(0.95, encoder="org/net"), record(0.9, encoder="org/net", loss="cce")]
     scratch = [record(0.8), record(0.7, loss="cce")]
     for run in scratch:
         del run["encoder"]  # as in the results of release 0.1.0
-    runs = [run | {"epochs": 2} for run in scratch + embedded]
-    table, caption, _ = write_report(runs, tmp_path)
+    runs = scratch + embedded
+    report = SweepReport(runs)
+    table, caption = report.comparison, report.caption(marker="Bold")
     assert [(cell.row[1], cell.bold, bool(cell.published)) for cell in table.cells] == [
         ("–", True, True),
         ("–", False, True),

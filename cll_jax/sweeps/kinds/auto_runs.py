@@ -1,0 +1,119 @@
+"""The runs of method auto. Each is a chunk of its own, with no epochs to resume from."""
+
+import dataclasses
+import functools
+import json
+import time
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import jax
+import numpy as np
+
+from cll_jax import auto
+from cll_jax._base.arrays import Arrays
+from cll_jax._base.errors import InputError
+from cll_jax._base.notices import counted, warn
+from cll_jax._base.progress import Progress
+from cll_jax.auto import stored
+from cll_jax.inputs.rows import Rows
+from cll_jax.labels.statements import Labels
+from cll_jax.methods import registry
+from cll_jax.sweeps.kinds import figures
+from cll_jax.sweeps.kinds.contract import RunKind
+from cll_jax.sweeps.records import Record
+from cll_jax.sweeps.settings import Grid, Settings, is_named
+from cll_jax.sweeps.store import Chunk, Store
+from cll_jax.training.choices import Choices
+from cll_jax.training.predictor import Predictor
+
+# The learner chooses its own training, and judges it by cross-fitting over all the rows.
+_UNUSED_SETTINGS = (
+    *("loss", "beta", "gamma", "gce_q", "sl_alpha", "sl_a", "label_shares", "protocol", "model"),
+    *("epochs", "batch_size", "optimizer", "learning_rate", "schedule", "weight_decay"),
+    "validation_share",
+)
+# This is very roughly what the learner spends on a row.
+_FLOPS_PER_ROW = 1e8
+
+
+class AutoRuns(RunKind):
+    """Gives the learner the inputs, the drawn labels and the assumptions."""
+
+    @functools.cached_property
+    def _learner(self) -> auto.Learner:
+        # One learner serves every run, so the work that needs no labels is done once.
+        return auto.Learner(self.inputs(self.dataset.x_train))
+
+    @staticmethod
+    def check_method(method: object, grid: Grid) -> None:
+        if jax.process_count() > 1:
+            raise InputError("Method auto runs in one process. Give it a command of its own.")
+        if len(grid["method"]) > 1:
+            return
+        if "loss" in grid:
+            raise registry.takes_no_loss(registry.AUTO)
+        if unused := [name for name in _UNUSED_SETTINGS if name in grid]:
+            warn(f"Method auto chooses its own training, and ignores {', '.join(unused)}.")
+
+    def complete(self, settings: Settings) -> Settings:
+        blanks: dict[str, Any] = dict.fromkeys(_UNUSED_SETTINGS)
+        return dataclasses.replace(settings, **blanks)
+
+    def chunks(self, runs: Mapping[str, Settings]) -> list[Chunk]:
+        return [Chunk([identity]) for identity in runs]
+
+    def flops(self, chunk: Chunk, runs: Sequence[Settings]) -> float:
+        return _FLOPS_PER_ROW * len(self.dataset.y_train)
+
+    def train(
+        self, chunk: Chunk, runs: Sequence[Settings], store: Store, on_progress: Progress
+    ) -> None:
+        (settings,) = runs
+        started, dataset = time.monotonic(), self.dataset
+        counts = self.labels(settings).astype(np.float32)
+        labels = Labels.from_counts(np.arange(dataset.num_classes), counts)
+        choices = Choices(
+            self.simulation.assumptions(settings),
+            settings.seed,
+            match_shares=settings.class_shares is not None,
+            transition_known=not is_named(settings.assume, "uniform"),
+        )
+        learned = self._learner.learn(labels, choices, lambda share, _: on_progress(share, "auto"))
+        predictions = learned.predictor.log_probabilities(self.inputs(dataset.x_test)).argmax(1)
+        outcome = figures.cross_fitted(
+            learned.log_p,
+            counts[labels.labelled_rows],
+            np.asarray(choices.assumptions.t_hat),
+            predictions,
+            dataset,
+        )
+        on_progress(1.0, "auto")
+        chunk.outcomes = [outcome | {"chosen": learned.description, "auto_version": auto.VERSION}]
+        chunk.finished, chunk.seconds = True, time.monotonic() - started
+        description, arrays = stored.describe_predictor(learned.predictor)
+        store.save(chunk, arrays | {"predictor": np.array(json.dumps(description))})
+
+    def figures(self, settings: Settings, outcome: Record) -> Record:
+        return outcome
+
+    def predictor(self, settings: Settings, arrays: Arrays, index: int) -> Predictor:
+        description, dataset = json.loads(str(arrays["predictor"])), self.dataset
+        return stored.rebuild_predictor(
+            description, arrays, dataset.x_train.shape[1:], dataset.num_classes
+        )
+
+    def inputs(self, x: np.ndarray) -> Rows:
+        return self.dataset.rows(x)
+
+    def warning_on_reuse(self, records: Sequence[Record]) -> str | None:
+        # The version is no part of a run's id, so that an older folder still opens and resumes.
+        others = [run["auto_version"] for run in records if run["auto_version"] != auto.VERSION]
+        if not others:
+            return None
+        versions = " and ".join(map(str, sorted(set(others))))
+        return (
+            f"The folder holds {counted(len(others), 'run')} by version {versions} of method auto, "
+            f"and this is version {auto.VERSION}. Stored runs are reused and not trained again, "
+            "and reports keep the versions apart. To train them again, choose another folder."
+        )

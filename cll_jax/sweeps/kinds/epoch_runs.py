@@ -1,0 +1,285 @@
+"""The runs of a method from the registry. Those that share a program train as one stack."""
+
+import dataclasses
+import functools
+import logging
+import time
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import jax
+import numpy as np
+
+from cll_jax._base.arrays import Arrays
+from cll_jax._base.errors import InputError
+from cll_jax._base.progress import Progress, between
+from cll_jax.inputs.rows import Rows
+from cll_jax.methods import Assumptions, registry
+from cll_jax.models import MODELS, build_model
+from cll_jax.models.adapter import Network
+from cll_jax.sweeps.kinds import figures
+from cll_jax.sweeps.kinds.contract import RunKind
+from cll_jax.sweeps.records import Record
+from cll_jax.sweeps.settings import Grid, Settings
+from cll_jax.sweeps.simulation import FOR_LEARNER, FOR_SPLIT, Simulation
+from cll_jax.sweeps.store import Chunk, Store
+from cll_jax.training import cluster, hardware
+from cll_jax.training.devices import unstack
+from cll_jax.training.jobs import Job
+from cll_jax.training.predictor import Predictor
+from cll_jax.training.protocols import learning_rates
+from cll_jax.training.step import Inputs, Program, State, Task
+from cll_jax.training.trainer import Feed, Trainer, initial_state, seed_key
+
+_log = logging.getLogger("cll_jax")
+# A forward pass costs about this share of a training step.
+_EVALUATION_COST = 0.4
+
+
+@dataclasses.dataclass(frozen=True)
+class _Training:
+    """The settings that every run of this kind has, since a protocol fills them."""
+
+    model: Any
+    optimizer: str
+    batch_size: int
+    epochs: int
+    learning_rate: float
+    schedule: str
+    validation_share: float
+
+    @classmethod
+    def of(cls, settings: Settings) -> "_Training":
+        return cls(**settings.given(*(field.name for field in dataclasses.fields(cls))))
+
+    def validation_size(self, rows: int) -> int:
+        """How many of the rows are held out. At least one is left to train on."""
+        return min(round(self.validation_share * rows), rows - 1)
+
+
+class EpochRuns(RunKind):
+    """Trains networks an epoch at a time, with scores and checkpoints in between."""
+
+    def __init__(self, simulation: Simulation, execution: hardware.Execution) -> None:
+        super().__init__(simulation, execution)
+        self._program = functools.cache(self._build_program)
+
+    @functools.cached_property
+    def train_feed(self) -> Feed:
+        return self._feed(self.dataset.x_train)
+
+    @functools.cached_property
+    def test_feed(self) -> Feed:
+        return self._feed(self.dataset.x_test)
+
+    @staticmethod
+    def check_method(method: Any, grid: Grid) -> None:
+        takes_loss = registry.get_method(method).default_loss is not None
+        if len(grid["method"]) == 1 and "loss" in grid and not takes_loss:
+            raise registry.takes_no_loss(registry.name_of(method))
+
+    def reason_to_skip(self, settings: Settings) -> str | None:
+        method = registry.get_method(settings.method)
+        if method.default_loss is None:
+            return None
+        loss = registry.get_loss(settings.loss or method.default_loss)
+        return registry.unusable_loss(method, loss)
+
+    def complete(self, settings: Settings) -> Settings:
+        method, training = registry.get_method(settings.method), _Training.of(settings)
+        loss = None if method.default_loss is None else settings.loss or method.default_loss
+        loss_name = None if loss is None else registry.name_of(loss)
+        rows = len(self.dataset.y_train)
+        batch_size = min(training.batch_size, rows - training.validation_size(rows))
+        changes: dict[str, Any] = {"loss": loss, "batch_size": batch_size}
+        if not method.ascends:
+            changes |= {"beta": None, "gamma": None}
+        if loss_name != "gce":
+            changes |= {"gce_q": None}
+        if loss_name != "sl":
+            changes |= {"sl_alpha": None, "sl_a": None}
+        settings = dataclasses.replace(settings, **changes)
+        # Tracing the program refuses a model that does not fit the data.
+        self._footprint(self._program(settings))
+        return settings
+
+    def user_code(self, settings: Settings) -> list[object]:
+        module_class = type(self._program(settings).network.module)
+        definitions = [
+            registry.user_definition("loss", settings.loss),
+            registry.user_definition("method", settings.method),
+            None if module_class in MODELS.values() else module_class,
+        ]
+        return [definition for definition in definitions if definition is not None]
+
+    def labels(self, settings: Settings) -> np.ndarray:
+        if registry.get_method(settings.method).supervised:
+            return np.eye(self.dataset.num_classes, dtype=np.uint8)[self.dataset.y_train]
+        return super().labels(settings)
+
+    def chunks(self, runs: Mapping[str, Settings]) -> list[Chunk]:
+        """Groups the runs by the shape of their work, and cuts the groups to fit the memory."""
+        groups: dict[tuple[Program, int | None, float | None], list[str]] = {}
+        for identity, settings in runs.items():
+            shape = (self._program(settings), settings.epochs, settings.validation_share)
+            groups.setdefault(shape, []).append(identity)
+        # A run's labels, weights and batch orders lie both on the host and on the device.
+        task_bytes = 3 * len(self.dataset.y_train) * (self.dataset.num_classes + 16)
+        chunks = []
+        for (program, *_), group in groups.items():
+            size = hardware.chunk_size(self._footprint(program), task_bytes, self.execution)
+            for start in range(0, len(group), size):
+                ids = group[start : start + size]
+                chunks.append(Chunk(ids, outcomes=[figures.new_outcome() for _ in ids]))
+        return chunks
+
+    def flops(self, chunk: Chunk, runs: Sequence[Settings]) -> float:
+        per_step = max(1.0, self._footprint(self._program(runs[0])).flops)
+        return per_step * len(runs) * self._steps_left(chunk, runs[0])
+
+    def estimate_seconds(self, chunks: Iterable[tuple[Chunk, Sequence[Settings]]]) -> float:
+        """Times a few steps of each shape of chunk. The loss makes no difference to the time."""
+        step_seconds: dict[tuple[object, ...], float] = {}
+        seconds = 0.0
+        for chunk, runs in chunks:
+            program = self._program(runs[0])
+            shape = (program.network, program.batch_size, program.method.views, len(runs))
+            if shape not in step_seconds:
+                step_seconds[shape] = self.trainer(runs).probe()
+            seconds += step_seconds[shape] * self._steps_left(chunk, runs[0])
+        return seconds
+
+    def job(self, settings: Settings) -> Job:
+        """The run as the trainer sees it."""
+        training, labels = _Training.of(settings), self.labels(settings)
+        order = np.random.default_rng(seed_key(settings.seed, FOR_SPLIT)).permutation(len(labels))
+        held_out, train_rows = np.split(order, [training.validation_size(len(labels))])
+        assumptions = self.simulation.assumptions(settings)
+        if settings.label_shares == "observed":
+            assumptions = _with_observed_shares(assumptions, labels[train_rows])
+        task = Task(
+            seed_key(settings.seed, FOR_LEARNER),
+            labels,
+            np.ones(len(labels), np.float32),
+            assumptions,
+            **settings.given("beta", "gamma", "weight_decay"),
+        )
+        rates = learning_rates(training.schedule, training.learning_rate, training.epochs)
+        return Job(settings.seed, task, train_rows, np.sort(held_out), rates)
+
+    def trainer(self, runs: Sequence[Settings], state: State | None = None) -> Trainer[Job]:
+        """The trainer of a chunk's runs, from their start or from a stacked `state`."""
+        jobs = [self.job(settings) for settings in runs]
+        return Trainer(self._program(runs[0]), jobs, self.train_feed, self.execution, state)
+
+    def train(
+        self, chunk: Chunk, runs: Sequence[Settings], store: Store, on_progress: Progress
+    ) -> None:
+        state = None
+        if chunk.epochs_done:
+            arrays = cluster.arrays_from_leader(lambda: store.arrays(chunk))
+            state = _restored(self._blank_state(runs[0]), arrays)
+        trainer = self.trainer(runs, state)
+        epochs, last_saved = _Training.of(runs[0]).epochs, time.monotonic()
+        epochs_left = range(chunk.epochs_done + 1, epochs + 1)
+        for done, epoch in enumerate(epochs_left):
+            stage = between(on_progress, done / len(epochs_left), (done + 1) / len(epochs_left))
+            self._train_epoch(chunk, trainer, epoch, epochs, stage)
+            if chunk.finished:
+                break
+            waited = time.monotonic() - last_saved
+            if store.resumes and cluster.from_leader(waited >= self.execution.checkpoint_seconds):
+                store.save(chunk, _state_arrays(trainer.state()))
+                last_saved = time.monotonic()
+        store.save(chunk, _state_arrays(trainer.state()._replace(optimizer=None)))
+
+    def figures(self, settings: Settings, outcome: Record) -> Record:
+        return figures.summarise(outcome, settings.protocol)
+
+    def predictor(self, settings: Settings, arrays: Arrays, index: int) -> Predictor:
+        program = self._program(settings)
+        stacked = _restored(self._blank_state(settings)._replace(optimizer=None), arrays)
+        return Predictor.of(
+            program, self.simulation.assumptions(settings), unstack(stacked, index).weights()
+        )
+
+    def inputs(self, x: np.ndarray) -> Rows:
+        shift, scale = self.dataset.scaling
+        return Rows(x.shape, lambda rows: (x[rows].astype(np.float32) - shift) * scale)
+
+    def _train_epoch(
+        self, chunk: Chunk, trainer: Trainer[Job], epoch: int, epochs: int, on_progress: Progress
+    ) -> None:
+        """Trains and scores an epoch, which counts from 1, and records it in the chunk."""
+        started, text = time.monotonic(), f"epoch {epoch}/{epochs}"
+        means = trainer.train_epoch(epoch - 1, lambda share, _: on_progress(share, text))
+        figures.record_training(chunk.outcomes, epoch, means)
+        if epoch % self.execution.evaluate_every == 0 or figures.in_last_tenth(epoch, epochs):
+            figures.record_scores(
+                chunk.outcomes, epoch, means, trainer, self.test_feed, self.dataset
+            )
+        on_progress(1.0, text)
+        all_diverged = all(outcome["diverged_at_epoch"] for outcome in chunk.outcomes)
+        chunk.epochs_done, chunk.finished = epoch, epoch == epochs or all_diverged
+        chunk.seconds += time.monotonic() - started
+
+    def _build_program(self, settings: Settings) -> Program:
+        training, x = _Training.of(settings), self.dataset.x_train
+        has_images = x.ndim == 4 and x.dtype == np.uint8
+        method, loss = registry.method_and_loss(
+            settings.method, settings.loss, self.simulation.assumptions(settings), has_images
+        )
+        network = Network(build_model(training.model, self.dataset.num_classes))
+        return Program(network, method, loss, training.optimizer, training.batch_size)
+
+    def _footprint(self, program: Program) -> hardware.Footprint:
+        return hardware.footprint(program, self.dataset.x_train.shape[1:], self.dataset.num_classes)
+
+    def _feed(self, x: np.ndarray) -> Feed:
+        input_bytes = self.dataset.x_train.nbytes + self.dataset.x_test.nbytes
+        return Feed(Inputs(x, *self.dataset.scaling), self.execution.keeps_resident(input_bytes))
+
+    def _blank_state(self, settings: Settings) -> State:
+        """A state of the shape that the run has."""
+        example_shape = self.dataset.x_train.shape[1:]
+        return initial_state(self._program(settings), self.job(settings).task, example_shape)
+
+    def _steps_left(self, chunk: Chunk, settings: Settings) -> float:
+        """The work that one of a chunk's runs has left, in training steps, with its scoring."""
+        training, rows = _Training.of(settings), len(self.dataset.y_train)
+        held_out = training.validation_share * rows
+        # Every epoch of the last tenth is scored.
+        scored_share = 0.1 + 0.9 / self.execution.evaluate_every
+        scored_rows = scored_share * (held_out + len(self.dataset.y_test))
+        per_epoch = (rows - held_out + _EVALUATION_COST * scored_rows) / training.batch_size
+        return per_epoch * (training.epochs - chunk.epochs_done)
+
+
+def _with_observed_shares(assumptions: Assumptions, labels: np.ndarray) -> Assumptions:
+    observed = labels.sum(0) / labels.sum()
+    class_shares = observed @ assumptions.t_inv
+    if class_shares.min() < 0:
+        _log.warning(
+            "The observed label shares imply a share of %.3f for class %d, so its risk is "
+            "negative from the start and training may collapse. Use label_shares=implied.",
+            class_shares.min(),
+            class_shares.argmin(),
+        )
+    return assumptions._replace(label_shares=observed)
+
+
+def _state_arrays(state: State) -> Arrays:
+    """The leaves of a stacked state, named by their paths."""
+    return {jax.tree_util.keystr(path): leaf for path, leaf in jax.tree.leaves_with_path(state)}
+
+
+def _restored(blank: State, arrays: Arrays) -> State:
+    """The stacked state in a checkpoint's arrays. `blank` is the state of one run."""
+
+    def stored_leaf(path: jax.tree_util.KeyPath, like: jax.Array) -> np.ndarray:
+        name = jax.tree_util.keystr(path)
+        if name not in arrays or arrays[name].shape[1:] != like.shape:
+            raise InputError(f"The checkpoint does not fit the model at {name}.")
+        return arrays[name].astype(like.dtype, copy=False)
+
+    return jax.tree.map_with_path(stored_leaf, blank)

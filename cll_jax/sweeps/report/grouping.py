@@ -1,0 +1,98 @@
+"""Grouping the records of runs by their settings, and naming the groups."""
+
+from collections.abc import Iterable, Sequence
+
+from cll_jax._base.errors import InputError
+from cll_jax.sweeps.records import NOT_SETTINGS, Record
+from cll_jax.training.protocols import selection_criterion
+
+_NAMED_FIRST = ("dataset", "encoder", "method", "loss")
+# The values of these settings are understood without the setting's name.
+_SELF_EXPLAINING = ("dataset", "encoder", "method", "model", "transition", "noise")
+# A loss with a name this short is an abbreviation, such as MAE.
+_LONGEST_ABBREVIATION = 4
+
+
+def group_by(records: Iterable[Record], names: Sequence[str]) -> list[list[Record]]:
+    """The runs that agree on these settings, in order of first appearance."""
+    groups: dict[str, list[Record]] = {}
+    for record in records:
+        # The key is text because a value may be a list.
+        groups.setdefault(repr([record.get(name) for name in names]), []).append(record)
+    return list(groups.values())
+
+
+def varies(records: Iterable[Record], name: str) -> bool:
+    """Whether the runs differ in this setting."""
+    return len(group_by(records, [name])) > 1
+
+
+def varying_settings(
+    records: Sequence[Record], ignore: Iterable[str] = (), given: Sequence[str] = ()
+) -> list[str]:
+    """The settings that tell these runs apart, beyond those `given`.
+
+    One that merely follows from others, as `gce_q` does from the loss, is left out.
+    """
+    skipped = {*ignore, *given, *NOT_SETTINGS}
+    names = dict.fromkeys([*_NAMED_FIRST, *(name for run in records for name in run)])
+    varying: list[str] = []
+    groups = len(group_by(records, given))
+    for name in names:
+        if name in skipped:
+            continue
+        finer = len(group_by(records, [*given, *varying, name]))
+        if finer > groups:
+            varying.append(name)
+            groups = finer
+    return varying
+
+
+def encoder_setting(records: Iterable[Record]) -> list[str]:
+    """["encoder"] if any run used a pretrained one, which is then shown even if it never varies."""
+    return ["encoder"] if any(run.get("encoder") for run in records) else []
+
+
+def has_epochs(record: Record) -> bool:
+    """Whether the run trained by epochs, at a learning rate. Those of method auto do not."""
+    return record["epochs"] is not None
+
+
+def shown(record: Record, name: str) -> str:
+    """A setting as a table's cell."""
+    value = record.get(name)
+    if value is None:
+        return "–"
+    return f"pretrained {value}" if name == "encoder" else str(value)
+
+
+def describe(record: Record, names: Iterable[str]) -> str:
+    """A short label from some of a run's settings."""
+    return ", ".join(_label(record, name) for name in names if record.get(name) is not None)
+
+
+def choose_rates(records: Sequence[Record]) -> list[Record]:
+    """Of runs that differ only in their learning rate, the best by validation at the last epoch.
+
+    Test figures play no part. A diverged run is kept only if all its rivals diverged too.
+    """
+    chosen = []
+    for rivals in group_by(records, varying_settings(records, ignore=["learning_rate"])):
+        sound = [run for run in rivals if not run["diverged"]] or rivals[:1]
+        criterion = selection_criterion(sound[0]["protocol"])
+        if len(sound) > 1 and sound[0][criterion] is None:
+            raise InputError(
+                "These runs held out no rows, so no learning rate can be chosen. Give --all_rates."
+            )
+        chosen.append(min(sound, key=lambda run: run[criterion]))
+    return chosen
+
+
+def _label(record: Record, name: str) -> str:
+    value = record[name]
+    if name == "loss":
+        return value.upper() if len(value) <= _LONGEST_ABBREVIATION else value
+    if name in _SELF_EXPLAINING:
+        return shown(record, name)
+    symbol = "η" if name == "noise_rate" else name
+    return f"{symbol} = {value:g}" if isinstance(value, float) else f"{symbol} = {value}"

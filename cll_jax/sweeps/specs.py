@@ -1,0 +1,83 @@
+"""A run as it is recorded: its settings as plain data, and the id that they give it."""
+
+import dataclasses
+from typing import NamedTuple
+
+import numpy as np
+
+from cll_jax._base.digests import digest
+from cll_jax._base.plugins import source_digest
+from cll_jax.datasets.embedded import EmbeddedDataset
+from cll_jax.methods import registry
+from cll_jax.sweeps.kinds import RunKind
+from cll_jax.sweeps.records import Record
+from cll_jax.sweeps.settings import MATRIX_SETTINGS, NOISE_NAMES, OPTIONS, Settings, is_named
+from cll_jax.sweeps.simulation import Simulation, label_noise, true_matrix
+
+
+class RunSpec(NamedTuple):
+    """One run, ready to train.
+
+    Attributes:
+        described: The settings as JSON data.
+        id: A hash of those, and of the contents of the data, the files and the user's own code.
+    """
+
+    settings: Settings
+    kind: RunKind
+    described: Record
+    id: str
+
+
+def specify(settings: Settings, kind: RunKind, simulation: Simulation) -> RunSpec:
+    """Identifies a run whose settings are complete. Stored runs depend on every part of the id."""
+    dataset = simulation.dataset
+    if settings.labels_file is None:
+        labelling = true_matrix(settings, dataset.num_classes)
+    else:
+        labelling = kind.labels(settings)
+    t_hat = simulation.assumptions(settings).t_hat
+    described = _described(settings, simulation)
+    identity = digest(
+        # Unset settings are left out, so that adding an optional one leaves stored runs valid.
+        {name: value for name, value in described.items() if value is not None},
+        dataset.fingerprint,
+        # The arrays are rounded, as the last bits of a product differ between machines.
+        [np.round(np.asarray(array, float), 5) for array in (labelling, t_hat)],
+        [source_digest(definition) for definition in kind.user_code(settings)],
+    )
+    return RunSpec(settings, kind, described, identity)
+
+
+def recorded_name(value: object) -> str:
+    """The name of a method, a loss or a model. A module's name includes its fields."""
+    if isinstance(value, type) or not dataclasses.is_dataclass(value):
+        return registry.name_of(value)
+    names = [field.name for field in dataclasses.fields(value)]
+    fields = [getattr(value, name) for name in names if name not in ("parent", "name")]
+    shown = [registry.name_of(field) if callable(field) else repr(field) for field in fields]
+    return f"{type(value).__name__}({', '.join(shown)})"
+
+
+def _described(settings: Settings, simulation: Simulation) -> Record:
+    dataset = simulation.dataset
+    described: Record = {}
+    for name in OPTIONS:
+        value = dataset.name if name == "dataset" else getattr(settings, name)
+        if value is None or isinstance(value, str | int | float):
+            described[name] = value
+        elif name in MATRIX_SETTINGS:
+            described[name] = f"matrix {digest(np.asarray(value, np.float32))[:6]}"
+        elif name == "labels_file":
+            described[name] = f"array {digest(simulation.labels(settings))[:6]}"
+        elif isinstance(value, tuple):
+            described[name] = np.asarray(value).tolist()
+        else:
+            described[name] = recorded_name(value)
+    if not is_named(settings.noise, *NOISE_NAMES):
+        # Tables and plots place a noise matrix by its mean chance of changing a label.
+        unchanged = np.diag(label_noise(settings, dataset.num_classes)).mean()
+        described["noise_rate"] = round(1 - float(unchanged), 6)
+    if isinstance(dataset, EmbeddedDataset):
+        described["encoder_revision"] = dataset.encoder.revision
+    return described
