@@ -103,8 +103,6 @@ class ArrayPreprocessor:
 
         return Rows((matrix.shape[0], *self.example_shape), take)
 
-    encode = transform  # TRANSITIONAL
-
 
 def checked_array(x: object) -> Matrix:
     """Converts numbers to an array or a CSR matrix. Grey images gain an axis for their channel."""

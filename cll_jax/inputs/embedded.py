@@ -123,8 +123,6 @@ class EmbeddingPreprocessor:
         ]
         return self._join(x, blocks)
 
-    encode = transform  # TRANSITIONAL
-
     @property
     def _other_width(self) -> int:
         return self.base.example_shape[0] if isinstance(self.base, TablePreprocessor) else 0

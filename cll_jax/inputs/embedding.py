@@ -46,10 +46,6 @@ class Embedding:
     def width(self) -> int:
         return len(self.centre)
 
-    @property
-    def model(self) -> Encoder:  # TRANSITIONAL
-        return self.encoder
-
     def transform(self, items: Sequence[Item | None], on_progress: Progress) -> np.ndarray:
         """Returns the [n, width] block of inputs, in float32."""
         present = _present(items)

@@ -90,8 +90,6 @@ class TablePreprocessor:
 
         return Rows((len(frame), width), take)
 
-    encode = transform  # TRANSITIONAL
-
     def _with_column_names(self, x: Inputs) -> pd.DataFrame:
         """Takes an array's columns to be those of the training table, in its order."""
         check_shape(x.shape[1:], (self.num_columns,))

@@ -114,12 +114,3 @@ def _as_numbers_or_table(rows: Iterable[object]) -> object:
     except (TypeError, ValueError):
         is_table = np.asarray(rows, object).ndim == 2 or all(isinstance(row, dict) for row in rows)
         return pd.DataFrame(rows) if is_table else rows
-
-
-# TRANSITIONAL
-ArrayEncoder, TableEncoder = ArrayPreprocessor, TablePreprocessor
-Encoder = ArrayPreprocessor | TablePreprocessor
-
-
-def fit_encoder(x: Inputs, may_project: bool = True) -> Preprocessor:
-    return fit_preprocessor(x, may_project=may_project)[0]

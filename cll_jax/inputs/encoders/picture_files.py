@@ -4,6 +4,7 @@ import concurrent.futures
 import functools
 import hashlib
 import os
+import unicodedata
 from collections.abc import Hashable, Sequence
 from pathlib import Path
 
@@ -76,10 +77,8 @@ def _check(name: str, folder: Path) -> PictureFile:
 
     An error's message is only the reason, for the caller to put after the file's name.
     """
-    path = folder / os.path.expanduser(name)
-    if not os.path.exists(path):  # The table may have been made on Windows.
-        path = folder / name.replace("\\", "/")
-    if not os.path.exists(path):
+    path = next(filter(os.path.exists, _possible_paths(name, folder)), None)
+    if path is None:
         raise InputError("is a web address; download it first" if "://" in name else "is missing")
     if not os.path.isfile(path):
         raise InputError("is not a file")
@@ -90,3 +89,12 @@ def _check(name: str, folder: Path) -> PictureFile:
         raise InputError(f"cannot be read ({error.strerror})") from error
     _, shorter_side = open_picture(path, side=1)
     return PictureFile(path, key, shorter_side)
+
+
+def _possible_paths(name: str, folder: Path) -> list[Path]:
+    """A table from Windows has backslashes, and macOS writes an accent apart from its letter."""
+    with_slashes = name.replace("\\", "/")
+    composed = unicodedata.normalize("NFC", with_slashes)
+    decomposed = unicodedata.normalize("NFD", with_slashes)
+    spellings = (name, with_slashes, composed, decomposed)
+    return [folder / os.path.expanduser(spelling) for spelling in spellings]

@@ -46,6 +46,7 @@ def transparent_where_white(mode):
         ("wide.webp", Image.fromarray(np.pad(UPRIGHT, ((0, 0), (40, 40)), "edge"))),
         ("palette.gif", Image.fromarray(UPRIGHT).convert("P")),
         ("deep.png", Image.fromarray(UPRIGHT.astype(np.uint16) * 15 + 3)),
+        ("phone.avif", Image.fromarray(UPRIGHT).convert("RGB")),
         ("float.tiff", Image.fromarray(UPRIGHT / np.float32(255))),
         ("alpha.png", transparent_where_white("RGBA")),
         ("alpha.webp", transparent_where_white("RGBA")),
@@ -89,6 +90,13 @@ def test_names_are_relative_to_the_table_and_keys_go_by_content(tmp_path):
     )
     assert (a.path, gap) == (windows.path, None)
     assert a.key == copy.key != b.key
+
+
+def test_an_accent_may_be_written_apart_from_its_letter(tmp_path):
+    Image.fromarray(UPRIGHT).save(tmp_path / "K\u00f6ln.png")
+    Image.fromarray(UPRIGHT[:50]).save(tmp_path / "Malmo\u0308.png")
+    files = find(tmp_path, "Ko\u0308ln.png", "Malm\u00f6.png")
+    assert [file.shorter_side for file in files] == [64, 50]
 
 
 def test_all_the_bad_files_are_listed_together(tmp_path):
