@@ -28,6 +28,7 @@ from .maths.transition import symmetric_noise as symmetric_noise
 from .maths.transition import weight_vector as weight_vector
 from .methods import register_loss as register_loss
 from .methods import register_method as register_method
+from .questions.making import make_questions as make_questions
 from .sweeps.entry import sweep as sweep
 from .sweeps.results import Results as Results
 from .sweeps.results import Run as Run

@@ -1,94 +1,88 @@
-"""`cll-jax predict`: a table with a class and probabilities added to each row."""
+"""`cll-jax predict`: a table with a class and probabilities added to each row.
 
-import collections
+It holds one chunk of rows at a time. It uses the fitted model without the estimator around it,
+since importing scikit-learn would take longer than most predictions do.
+"""
+
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 import pandas as pd
 
-from cll_jax._base.errors import InputError
 from cll_jax._base.notices import counted, warn
 from cll_jax._base.progress import Progress
-from cll_jax.classifier.estimator import ComplementaryClassifier, load
-from cll_jax.cli.shared import console, marked, runtime, tables
-from cll_jax.cli.shared.flags import Flags
+from cll_jax.classifier.model_file import read_model
+from cll_jax.cli.shared import console, own_data, runtime, tables
+from cll_jax.cli.shared.flags import Values
+from cll_jax.inputs.columns import Column
 from cll_jax.inputs.encoders.picture_files import find_pictures
+from cll_jax.labels.reading import LabelReader
 from cll_jax.tables import Table, table_format, write_table
-from cll_jax.tables.names import as_text
+from cll_jax.tables.names import as_text, unused_name
 
 _DECIMALS = 6
 _CLASSES_SHOWN = 12
 
 
-@tables.showing_warnings()
-def main(arguments: Sequence[str]) -> None:
-    flags = Flags(
-        "cll-jax predict MODEL_FILE DATA [flags]",
-        "Writes DATA's rows with `prediction` and a probability for each class. Given the rows'\n"
-        "labels, it predicts only classes that they leave open.",
-        ["model_file", "data"],
-    )
-    flags.add("out", "A .csv, .tsv, .parquet, .xlsx or .jsonl file.", "predictions.csv")
-    marked.add_label_flags(flags, weights=False)
-    add_model_flags(flags)
-    values = flags.parse(arguments)
+def main(values: Values) -> None:
     table_format(values["out"])
-    out = tables.check_output(
-        values["out"], values["model_file"], values["data"], values["answers"]
-    )
-    classifier, table = open_model_and_table(values)
-    labels = marked.LabelSource(table, values) if marked.has_labels(values) else None
+    out = tables.check_output(values["out"], *own_data.input_files(values))
+    runtime.start_jax()
+    model, _ = read_model(values["model_file"], values["model"], values["encoder"])
+    table = own_data.open_table_for_model(values, model.columns)
+    reader = None
+    if own_data.has_labels(values):
+        arguments = own_data.label_arguments(values)
+        reader = LabelReader(table.columns, table.style, classes=model.classes, **arguments)
 
-    names = np.array([as_text(name) for name in classifier.classes_.tolist()], object)
-    columns = list(table.columns)
-    for name in ("prediction", *(f"p_{name}" for name in names)):
-        columns.append(tables.unused_name(name, columns))
-    added, counts = columns[len(table.columns) :], collections.Counter[str]()
+    classes = np.array([as_text(name) for name in model.classes.tolist()], object)
+    prediction_column, *probability_columns = added = _added_columns(table, classes)
+    counts = np.zeros(len(classes), int)
 
-    def predicted(update: Progress) -> Iterator[pd.DataFrame]:
-        for frame in table.chunks():
-            marks = labels and labels.marks(frame, classifier.classes_, counts.total())
-            probabilities = classifier.predict_proba(frame, marks, on_embedding=update)
-            result = pd.DataFrame(probabilities.round(_DECIMALS), frame.index, added[1:])
-            result.insert(0, added[0], names[probabilities.argmax(1)])
-            counts.update(result[added[0]].tolist())
-            yield pd.concat([frame, result], axis=1)
+    def predicted_chunks(update: Progress) -> Iterator[pd.DataFrame]:
+        for chunk in table.chunks():
+            labels = None if reader is None else reader.read_chunk(chunk)
+            probabilities = model.predict_proba(chunk, labels, on_embedding=update)
+            likeliest = probabilities.argmax(1)
+            np.add.at(counts, likeliest, 1)
+            result = pd.DataFrame(probabilities.round(_DECIMALS), chunk.index, probability_columns)
+            result.insert(0, prediction_column, classes[likeliest])
+            yield pd.concat([chunk, result], axis=1)
 
     with console.progress() as update:
-        _check_pictures(classifier, table, update)
-        write_table(out, columns, predicted(update), like=table)
-    if added[0] != "prediction":
-        warn(f"{table.path} has a column 'prediction' already, so the new one is {added[0]!r}.")
-    if labels and labels.matched_no_answer:
-        warn(f"No id in {values['answers']} is one of {table.path}, so no answer was used.")
-    tally = ", ".join(f"{n:,} {name}" for name, n in counts.most_common(_CLASSES_SHOWN))
-    tally += ", ..." if len(counts) > _CLASSES_SHOWN else ""
-    print(tables.printable(f"Wrote {counted(counts.total(), 'row')} to {out}: {tally or 'none'}."))
+        _check_pictures(model.columns, table, update)
+        write_table(out, [*table.columns, *added], predicted_chunks(update), like=table)
+    if prediction_column != "prediction":
+        warn(
+            f"{table.path} has a column 'prediction' already, so the new one is "
+            f"{prediction_column!r}."
+        )
+    if reader is not None:
+        reader.warn_of_unmatched()
+    rows = counted(int(counts.sum()), "row")
+    print(console.printable(f"Wrote {rows} to {out}: {_tally(classes, counts)}."))
 
 
-def _check_pictures(classifier: ComplementaryClassifier, table: Table, update: Progress) -> None:
+def _added_columns(table: Table, classes: np.ndarray) -> list[str]:
+    """The names for the prediction and each class's probability, unlike any of the table's."""
+    added: list[str] = []
+    for name in ("prediction", *(f"p_{name}" for name in classes)):
+        added.append(unused_name(name, [*table.columns, *added]))
+    return added
+
+
+def _check_pictures(columns: Sequence[Column], table: Table, update: Progress) -> None:
     """Finds the bad files of a table of several chunks before the first chunk is embedded."""
-    names = table.header.require(c.name for c in classifier.columns_ if c.kind == "image")
-    if names and len(chunks := [frame[names] for frame in table.chunks()]) > 1:
+    names = table.header.require(column.name for column in columns if column.kind == "image")
+    chunks = [chunk[names] for chunk in table.chunks()] if names else []
+    if len(chunks) > 1:
         find_pictures([cells for _, cells in pd.concat(chunks).items()], table.style, update)
 
 
-def add_model_flags(flags: Flags) -> None:
-    flags.add("model", "module:Class, if the model was fitted with a network of your own.")
-    flags.add("encoder", "The folder of the model's encoder, if that has moved.")
-    tables.add_reading_flags(flags)
-
-
-def open_model_and_table(values: tables.Values) -> tuple[ComplementaryClassifier, Table]:
-    """Loads the model, and opens DATA if it has the columns that the model reads."""
-    runtime.start_jax()
-    classifier = load(values["model_file"], values["model"], values["encoder"])
-    needed = [column.name for column in classifier.columns_ if column.kind != "left out"]
-    if not needed:
-        raise InputError(
-            f"{values['model_file']} was fitted on an array, so it has no column names to match. "
-            "Fit it on a DataFrame, or predict in Python."
-        )
-    table = tables.open_table(values, [*needed, *marked.named_columns(values)])
-    table.header.require(needed)
-    return classifier, table
+def _tally(classes: np.ndarray, counts: np.ndarray) -> str:
+    """How often the commonest classes were predicted."""
+    commonest = np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]
+    parts = [f"{counts[index]:,} {classes[index]}" for index in commonest[:_CLASSES_SHOWN]]
+    if len(commonest) > _CLASSES_SHOWN:
+        parts.append("...")
+    return ", ".join(parts) or "none"

@@ -10,7 +10,7 @@ import pandas as pd
 from cll_jax._base.errors import InputError
 from cll_jax._base.notices import counted, listed, warn
 from cll_jax.labels.arrays import as_labels as read_marks  # noqa: F401
-from cll_jax.labels.cells import SEPARATOR, names_in  # noqa: F401
+from cll_jax.labels.cells import SEPARATOR  # noqa: F401
 from cll_jax.labels.ids import check_distinct, find_id_column, id_keys, row_ids
 from cll_jax.labels.mentions import (
     Mentions,

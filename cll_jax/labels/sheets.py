@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from cll_jax._base.errors import InputError
+from cll_jax._base.notices import warn
 from cll_jax.labels.ids import id_keys
 from cll_jax.labels.mentions import Mentions, class_indices, expand, split_cells
 from cll_jax.labels.statements import Origin, Place, table_place
@@ -119,6 +120,9 @@ def read_sheet(
     _check_questions(ids, np.bincount(lines, minlength=len(table)), answered, place)
     if vocabulary is not None:
         class_indices(names, vocabulary, lambda index: place(lines[index]))
+
+    if not answered.any():
+        warn(f"No question of {name} is answered.")
 
     annotator = header.find(ANNOTATOR)
     annotators = np.full(len(table), "", object) if annotator is None else _tidied(table[annotator])

@@ -110,7 +110,9 @@ def _warn_of_doubtful_names(groups: dict[str, Spellings]) -> None:
                 f"{name!r} is read as a class, since only an empty cell means no label. "
                 f"Empty those cells, or {DECLARE}."
             )
-        if spellings.total() == 1:
+        if key.endswith(".") and key[:-1] in groups:
+            warn(f"{name!r} and {_commonest(groups[key[:-1]])!r} are read as different classes.")
+        elif spellings.total() == 1:
             meant = next((other for other in repeated if _is_misspelling(key, other)), None)
             if meant is not None:
                 likely = _commonest(groups[meant])

@@ -1,6 +1,8 @@
 """fit, predict, evaluate, ask and simulate, as a user runs them."""
 
+import errno
 import re
+import shlex
 from pathlib import Path
 
 import numpy as np
@@ -8,12 +10,17 @@ import pandas as pd
 import pytest
 
 import cll_jax
+from cll_jax.classifier.fitted import FittedModel
 from cll_jax.cli.main import main
+from cll_jax.cli.usage import fit as fit_usage
+from cll_jax.inputs.encoders.pretrained import DEFAULTS
 from cll_jax.tables import source
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
-MARKED, NEW = EXAMPLES / "penguins.csv", EXAMPLES / "new_penguins.csv"
+LABELLED, NEW = EXAMPLES / "penguins.csv", EXAMPLES / "new_penguins.csv"
 QUICK = ("--model=linear", "--weight_decay=0.01")
+# A named method trains in a moment, which is enough where only the reading of labels matters.
+INSTANT = ("--method=forward", "--model=linear", "--epochs=1", "--folds=2")
 SPECIES = "--classes=Adelie,Chinstrap,Gentoo"
 PROBABILITIES = ["p_Adelie", "p_Chinstrap", "p_Gentoo"]
 
@@ -37,12 +44,12 @@ def ok(cli):
 @pytest.fixture(scope="module")
 def model(tmp_path_factory):
     path = tmp_path_factory.mktemp("model") / "model.cll"
-    assert main(["fit", str(MARKED), "--not_column=not", *QUICK, f"--out={path}"]) == 0
+    assert main(["fit", str(LABELLED), "--not_column=not", *QUICK, f"--out={path}"]) == 0
     return path
 
 
 def test_the_example_goes_from_labels_to_predictions(ok):
-    said = ok("fit", MARKED, "--not_column=not", "--report=report.html")
+    said = ok("fit", LABELLED, "--not_column=not", "--report=report.html")
     assert re.search(r"island +category +3 values", said)
     assert re.search(r"Accuracy: +at least .*\nWrong labels: at most", said)
     assert "WARNING" not in said and "picked at random" in said
@@ -60,9 +67,33 @@ def test_the_example_goes_from_labels_to_predictions(ok):
     assert np.allclose(predicted[PROBABILITIES].astype(float), in_python, atol=1e-6)
 
 
-def test_fit_has_a_flag_for_each_parameter(ok):
-    said = ok("fit", "--help")
-    assert all(f"--{name} " in said for name in cll_jax.ComplementaryClassifier().get_params())
+def test_fit_has_a_flag_for_each_parameter_with_its_default():
+    defaults = cll_jax.ComplementaryClassifier().get_params()
+    values = fit_usage.flags().parse(["data.csv"])
+    assert {name: values[name] for name in defaults} == defaults
+    assert ",".join(DEFAULTS.values()) in fit_usage.flags().descriptions()["encoder"]
+
+
+def test_a_report_that_cannot_be_written_does_not_cost_the_model(cli, tmp_path, monkeypatch):
+    def full_disk(*arguments, **options):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(Path, "write_text", full_disk)
+    status, out, err = cli("fit", LABELLED, "--not_column=not", *INSTANT, "--report=r.html")
+    assert status == 2 and err.count("error: ") == 1 and "Accuracy" in out
+    assert "Cannot write r.html: No space left on device. The model is saved in model.cll" in err
+    assert [path.name for path in tmp_path.iterdir()] == ["model.cll"]
+    assert cll_jax.load("model.cll").report_.rows == 258
+
+
+def test_no_report_is_written_of_a_model_that_cannot_be_saved(cli, tmp_path, monkeypatch):
+    def full_disk(descriptor):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr("os.fsync", full_disk)
+    status, _, err = cli("fit", LABELLED, "--not_column=not", *INSTANT, "--report=r.html")
+    assert status == 2 and err.count("error: ") == 1 and "Cannot write model.cll" in err
+    assert not any(tmp_path.iterdir())
 
 
 def save_untidily(frame, path):
@@ -83,12 +114,13 @@ SAVERS = {
 
 
 @pytest.mark.parametrize("name", SAVERS)
-def test_every_format_gives_the_clean_files_model_and_predictions(ok, model, name):
-    SAVERS[name](pd.read_csv(MARKED), name)
-    ok("fit", name, "--not_column=not", *QUICK)
-    expected = cll_jax.load(model).predict_proba(pd.read_csv(MARKED))
-    assert np.array_equal(cll_jax.load("model.cll").predict_proba(pd.read_csv(MARKED)), expected)
-    ok("predict", model, name, "--out=p.parquet")
+def test_every_format_gives_the_clean_files_model_and_predictions(ok, name):
+    SAVERS[name](pd.read_csv(LABELLED), name)
+    ok("fit", LABELLED, "--not_column=not", *INSTANT, "--out=clean.cll")
+    ok("fit", name, "--not_column=not", *INSTANT)
+    expected = cll_jax.load("clean.cll").predict_proba(pd.read_csv(LABELLED))
+    assert np.array_equal(cll_jax.load("model.cll").predict_proba(pd.read_csv(LABELLED)), expected)
+    ok("predict", "clean.cll", name, "--out=p.parquet")
     assert np.allclose(pd.read_parquet("p.parquet")[PROBABILITIES], expected, atol=1e-6)
 
 
@@ -105,22 +137,22 @@ def test_predict_takes_new_values_gaps_and_formulas(ok, model):
 
 def test_predict_never_gives_a_class_that_is_ruled_out(ok, model):
     for flags, clashes in (([], True), (["--not_column=not"], False)):
-        ok("predict", model, MARKED, *flags)
+        ok("predict", model, LABELLED, *flags)
         predicted = cells("predictions.csv")
         assert (predicted.prediction == predicted["not"]).any() == clashes
 
 
 def test_predict_holds_only_a_chunk_of_a_long_file(ok, model, monkeypatch):
-    ok("predict", model, MARKED, "--not_column=not", "--out=whole.csv")
-    sizes, predict = [], cll_jax.ComplementaryClassifier.predict_proba
+    ok("predict", model, LABELLED, "--not_column=not", "--out=whole.csv")
+    sizes, predict = [], FittedModel.predict_proba
 
-    def spy(self, frame, marks, **options):
+    def spy(self, frame, labels, **options):
         sizes.append(len(frame))
-        return predict(self, frame, marks, **options)
+        return predict(self, frame, labels, **options)
 
     monkeypatch.setattr(source, "_CHUNK_ROWS", 100)
-    monkeypatch.setattr(cll_jax.ComplementaryClassifier, "predict_proba", spy)
-    ok("predict", model, MARKED, "--not_column=not", "--out=parts.csv")
+    monkeypatch.setattr(FittedModel, "predict_proba", spy)
+    ok("predict", model, LABELLED, "--not_column=not", "--out=parts.csv")
     assert sizes == [100, 100, 58]
     assert Path("parts.csv").read_bytes() == Path("whole.csv").read_bytes()
 
@@ -129,10 +161,10 @@ def test_evaluate_by_complementary_labels_gives_the_estimators_score(ok, model):
     ok("simulate", NEW, "--label_column=species", "--noise_rate=0.2")
     frame = pd.read_csv("marked.csv")
     score = cll_jax.load(model).score(frame, frame["not"])
-    assert f"at least {score:.1%}" in ok(
+    assert f"estimate {score:.1%}" in ok(
         "evaluate", model, "marked.csv", "--not_column=not", "--report=r.html"
     )
-    assert f"at least {score:.1%}" in Path("r.html").read_text(encoding="utf-8")
+    assert f"estimate {score:.1%}" in Path("r.html").read_text(encoding="utf-8")
 
 
 @pytest.mark.parametrize("id_column", [None, "id", "Tag"])
@@ -166,21 +198,51 @@ def test_ask_then_fit_from_the_answers(ok, cli, id_column):
     assert Path("questions.csv").read_bytes() == before
 
 
-def test_ask_draws_different_classes_evenly(ok):
-    pd.DataFrame({"x": np.arange(4000), "y": 1}).to_csv("data.csv", index=False)
-    ok("ask", "data.csv", '--classes=a, b,"c, d",e', "--rows=3000", "--per_row=2", "--show=x")
-    sheet = pd.read_csv("questions.csv")
-    assert len(sheet.drop_duplicates(["id", "class"])) == 6000
-    assert (sheet.id == "row-" + (sheet.x + 1).astype(str)).all() and sheet.x.max() > 3900
-    counts = sheet["class"].value_counts()
-    assert set(counts.index) == {"a", "b", "c, d", "e"} and (counts - 1500).abs().max() < 100
+@pytest.mark.parametrize(
+    ("pattern", "show"),
+    [("ticket {} is about {}", True), ("ticket {} is about {}", False), ("t{}-{}", True)],
+)
+def test_the_command_that_ask_prints_works_for_text(ok, pattern, show):
+    truth = np.resize(["bill", "c, d"], 40)
+    texts = [pattern.format(row, name[0] * 3) for row, name in enumerate(truth)]
+    pd.DataFrame({"key": range(40), "text, in full": texts}).to_csv("it's $1.csv", index=False)
+    show = ['--show="text, in full"'] if show else []
+    said = ok(
+        "ask", "it's $1.csv", '--classes=bill,"c, d"', "--id_column=key", *show, "--out=a,b.csv"
+    )
+    sheet = cells("a,b.csv")
+    sheet.assign(answer=sheet["class"] == truth).to_csv("a,b.csv", index=False)
+    ok(*shlex.split(re.search("cll-jax (fit .*)", said)[1]), "--encoder=tfidf", *INSTANT)
+    clf = cll_jax.load("model.cll")
+    assert [(column.name, column.kind) for column in clf.columns_] == [("text, in full", "text")]
+    assert (clf.classes_.tolist(), clf.report_.labelled_rows) == (["bill", "c, d"], 40)
+
+
+@pytest.mark.parametrize(
+    "flags", [["--answers=a.csv", "--answers=b.csv"], ["--answers=a.csv,b.csv"]]
+)
+def test_every_sheet_is_used(ok, model, flags):
+    Path("a.csv").write_text("id,class,answer\nrow-1,Adelie,no\nrow-2,Gentoo,no\n")
+    Path("b.csv").write_text("id,label,answer\nrow-1,Gentoo,reject\nrow-3,Gentoo,accept\n")
+    assert "3 complementary labels and 1 true label on 3 of" in ok("evaluate", model, NEW, *flags)
+    ok("predict", model, NEW, *flags)
+    assert cells("predictions.csv").prediction[:3].tolist() == ["Chinstrap", "Adelie", "Gentoo"]
+
+
+def test_a_log_that_is_its_own_sheet_is_not_learned_by_heart(ok):
+    log = cells(NEW).assign(id=range(86), annotator=["desk", "phone"] * 43, **{"class": "Adelie"})
+    log["answer"] = log.pop("species") == "Adelie"
+    log.to_csv("log.csv", index=False)
+    said = ok("fit", "log.csv", "--answers=log.csv", "--ignore=id,answer", SPECIES, *INSTANT)
+    assert "no inputs: 'id', 'class', 'answer', 'annotator'" in said
+    assert cll_jax.load("model.cll").feature_names_in_.tolist() == cells(NEW).columns[1:].tolist()
 
 
 def test_doubtful_answers(ok):
     cells(NEW).drop(columns="species").to_csv("data.csv", index=False)
     lines = ["row-1,a,yes", "row-1,b,yes", "row-2,a,no", "row-2,b,no", "row-3,a,yes", "row-4,c,?"]
     Path("sheet.csv").write_text("\n".join(["id,class,answer", *lines]))
-    said = ok("fit", "data.csv", "--answers=sheet.csv", *QUICK)
+    said = ok("fit", "data.csv", "--answers=sheet.csv", *INSTANT)
     assert "more than one class is left out on 1 row" in said and "too few labels" in said
     report = cll_jax.load("model.cll").report_
     assert (report.label_counts, report.known_counts) == ((1, 1, 0), (1, 0, 0))
@@ -201,7 +263,7 @@ def test_simulate_draws_labels_as_documented(ok):
 
 
 def test_columns_can_be_ignored_declared_weighted_and_known(ok):
-    frame = cells(MARKED).assign(w=["0"] * 8 + ["1,5"] * 250, truth=["Adelie"] * 20 + [""] * 238)
+    frame = cells(LABELLED).assign(w=["0"] * 8 + ["1,5"] * 250, truth=["Adelie"] * 20 + [""] * 238)
     frame.to_csv("data.csv", index=False)
     flags = ["--ignore=Sex", "--categories=year", "--weight_column=w", "--known_column=truth"]
     ok(
@@ -209,12 +271,13 @@ def test_columns_can_be_ignored_declared_weighted_and_known(ok):
         "data.csv",
         "--not_column=not",
         *flags,
-        *QUICK,
+        *INSTANT,
         "--class_shares=Gentoo=0.3,Adelie=0.5,Chinstrap=0.2",
     )
     clf = cll_jax.load("model.cll")
     kinds = {column.name: column.kind for column in clf.columns_}
-    assert kinds["year"] == "category" and not {"sex", "w", "truth", "not"} & set(kinds)
+    assert kinds["year"] == "category" and kinds["sex"] == "left out"
+    assert not {"w", "truth", "not"} & set(kinds)
     assert (clf.report_.labelled_rows, clf.report_.known_counts) == (250, (12, 0, 0))
     assert clf.class_shares == pytest.approx([0.5, 0.2, 0.3])
 
@@ -251,13 +314,15 @@ def test_real_tables_through_simulate(ok, real_data, name, label, identifiers, l
         ("fit data.csv --not_column=not --ignore=ear", "no column 'ear'"),
         ("fit data.csv --not_column=not --weight_column=sex", "'male' in .*line 2 of data.csv"),
         ("fit data.csv --not_column=not --method=x", "Unknown method"),
-        ("fit data.csv --not_column=not --decimal=x", "--decimal must be"),
+        ("fit data.csv --not_column=not --decimal=x", "decimal must be"),
         ("fit data.csv --not_column=not --encoding=x", "cannot be read as x"),
         ("fit data.csv --not_column=not --out=data.csv", "would overwrite"),
         ("fit data.csv --not_column=not --out=p.csv", "--out is the model file"),
         ("fit data.csv --not_column=not --out=.", "is a folder"),
         ("fit data.csv --not_column=not --out=data.csv/m.cll", "not a folder"),
         ("fit data.csv --not_column=not --report=r.pdf", "must name an .html file"),
+        ("fit data.csv --not_column=not --text_column=not", "cannot be an input and also hold"),
+        ("fit data.csv --answers=maybe.csv,lost.csv --out=lost.csv", "would overwrite"),
         ("fit data.csv --answers=maybe.csv", "'maybe' in line 2 of maybe.csv must be yes, no"),
         ("fit data.csv --answers=lost.csv", "id '7' in line 2 of lost.csv is not in data.csv"),
         ("fit data.csv --answers=lost.csv --id_column=year", "id '2007' is in both line 2"),
@@ -269,7 +334,7 @@ def test_real_tables_through_simulate(ok, real_data, name, label, identifiers, l
         ("evaluate model.cll data.csv", "Say where the labels are"),
         ("ask data.csv", "--classes is missing"),
         ("ask data.csv --classes=a", "at least 2 classes"),
-        ("ask data.csv --classes=a,b --per_row=3", "--per_row must be from 1 to 2"),
+        ("ask data.csv --classes=a,b --per_row=3", "per_row must be from 1 to 2"),
         ("simulate data.csv --label_column=island", "has a column 'not' already"),
         ("simulate data.csv --label_column=not --noise_rate=0.7", "must be below 0.6667"),
         ("simulate data.csv --label_column=not --per_row=3", "1 to 2 labels"),
@@ -277,7 +342,7 @@ def test_real_tables_through_simulate(ok, real_data, name, label, identifiers, l
 )
 def test_bad_input_gets_one_message_and_changes_no_file(cli, model, tmp_path, command, message):
     files = {
-        "data.csv": MARKED.read_bytes(),
+        "data.csv": LABELLED.read_bytes(),
         "model.cll": model.read_bytes(),
         "maybe.csv": b"id,class,answer\nrow-1,a,maybe\n",
         "lost.csv": b"id,class,answer\n7,a,no\n",

@@ -160,10 +160,15 @@ def test_numbers_written_as_text_sort_as_numbers():
     assert as_labels(3, ["10", "2", "1"]).classes.tolist() == ["1", "2", "10"]
 
 
-@pytest.mark.parametrize("slip", ["biling", "billign", "billing."])
+@pytest.mark.parametrize("slip", ["biling", "billign", "billings"])
 def test_a_likely_misspelling_gets_a_warning(slip):
     with pytest.warns(InputWarning, match=f"'{slip}' is named only once.*'billing'"):
         as_labels(5, ["billing", "billing", "sales", "sales", slip])
+
+
+def test_names_that_differ_by_a_full_stop_get_a_warning_however_often_they_occur():
+    with pytest.warns(InputWarning, match="'spam\\.' and 'spam' are read as different classes"):
+        as_labels(4, ["spam", "spam", "spam.", "spam."])
 
 
 @pytest.mark.parametrize("rare", ["spam", "tier 3"])

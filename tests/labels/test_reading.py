@@ -84,6 +84,12 @@ def test_answers_are_read_as_people_and_tools_spell_them(words):
     assert labels.classes.tolist() == ["a", "b", "c"]
 
 
+def test_a_sheet_that_nobody_filled_in_gets_a_warning():
+    with pytest.warns(InputWarning, match="No question of sheet 2 is answered"):
+        labels = read_labels(TABLE, answers=[sheet("7,a,no"), sheet("8,b,")])
+    assert labels.counts.tolist() == [[1, 0], [0, 0], [0, 0]]
+
+
 def test_class_is_the_question_even_beside_a_column_named_label():
     answers = sheet("7,x,a,no", "8,y,b,no", columns="id,label,class,answer")
     assert read_labels(TABLE, answers=answers).classes.tolist() == ["a", "b"]
@@ -140,7 +146,6 @@ def test_lists_of_labels_are_read_from_every_format_as_text(tmp_path, suffix):
         ({"answers": sheet("7,a|b,yes")}, "about several classes"),
         ({"answers": sheet("7,a,no", "6,b,no")}, "id '6' in row 1 of sheet 1 is not in the table"),
         ({"answers": sheet("7,a,no", "8,c,"), "classes": ["a", "b"]}, "'c' in row 1 of sheet 1"),
-        ({"answers": sheet("7,a,?", "8,b,?")}, "No row has a label"),
     ],
 )
 def test_bad_input_is_refused_with_the_cause(options, message):

@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import warnings
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
@@ -12,7 +11,7 @@ from cll_jax.cli.shared.console import printable as printable
 from cll_jax.cli.shared.flags import Values as Values
 from cll_jax.cli.shared.flags import comma_list as comma_list
 from cll_jax.cli.usage.groups import add_reading_flags as add_reading_flags
-from cll_jax.labels import answers
+from cll_jax.labels.sheets import holds_answers
 from cll_jax.tables import Options, Table
 
 
@@ -47,35 +46,12 @@ def check_output(path: str, *others: str | None) -> Path:
     folder = next(parent for parent in target.absolute().parents if os.path.exists(parent))
     if not (folder.is_dir() and os.access(folder, os.W_OK)):
         raise InputError(f"Cannot write {path}: {folder} is not a folder that you can write to.")
-    if os.path.exists(target) and _is_answered(target):
+    if os.path.exists(target) and holds_answers(target):
         raise InputError(f"{path} holds answers, which would be lost. Choose another name.")
     return target
-
-
-def unused_name(name: str, taken: Iterable[str]) -> str:
-    """`name`, numbered if a column already has it."""
-    used = {column.casefold() for column in taken}
-    options = (name if number == 1 else f"{name}_{number}" for number in range(1, len(used) + 2))
-    return next(option for option in options if option.casefold() not in used)
 
 
 @contextlib.contextmanager
 def showing_warnings() -> Iterator[None]:
     """`guarded` shows every command's warnings, so this has nothing left to do."""
     yield
-
-
-def _is_answered(path: Path) -> bool:
-    with warnings.catch_warnings(action="ignore"):
-        try:
-            table = Table(path, answers.COLUMNS)
-        except InputError:
-            # A sheet with one bad line is still someone's work.
-            with contextlib.suppress(OSError), path.open("rb") as file:
-                first = file.readline(4096).replace(b"\0", b"").lower()
-                return not first.startswith(b"pk") and b"class" in first and b"answer" in first
-            return False
-        try:
-            return answers.has_answers(table)
-        except InputError:
-            return True

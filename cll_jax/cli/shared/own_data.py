@@ -1,0 +1,47 @@
+"""What `fit`, `predict` and `evaluate` do with the flags of `usage.own_data`."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from cll_jax._base.errors import InputError
+from cll_jax.cli.shared import tables
+from cll_jax.cli.shared.flags import Values
+from cll_jax.inputs.columns import Column
+from cll_jax.tables import Table
+
+_LABEL_FLAGS = ("not_column", "known_column", "answers")
+_COLUMN_FLAGS = ("not_column", "known_column", "weight_column", "id_column")
+
+
+def has_labels(values: Values) -> bool:
+    """Whether any flag says where labels are."""
+    return any(values[flag] for flag in _LABEL_FLAGS)
+
+
+def label_arguments(values: Values) -> dict[str, Any]:
+    """The flags that were given, as arguments of `read_labels`."""
+    return {flag: values[flag] for flag in (*_LABEL_FLAGS, *_COLUMN_FLAGS) if values.get(flag)}
+
+
+def label_columns(values: Values) -> list[str]:
+    """The columns of DATA that the flags name."""
+    return [values[flag] for flag in _COLUMN_FLAGS if values.get(flag)]
+
+
+def input_files(values: Values) -> list[str]:
+    """The files that the command reads, and so must not overwrite."""
+    named = [values.get(flag) for flag in ("data", "model_file", "transition")]
+    return [path for path in [*named, *(values["answers"] or ())] if path]
+
+
+def open_table_for_model(values: Values, columns: Sequence[Column]) -> Table:
+    """Opens DATA, if it has those of a model's columns that the model reads."""
+    needed = [column.name for column in columns if column.kind != "left out"]
+    if not needed:
+        raise InputError(
+            f"{values['model_file']} was fitted on an array, so it has no column names to match. "
+            "Fit it on a DataFrame, or predict in Python."
+        )
+    table = tables.open_table(values, [*needed, *label_columns(values)])
+    table.header.require(needed)
+    return table

@@ -1,0 +1,56 @@
+"""The flags of `cll-jax fit`."""
+
+from cll_jax.cli.shared.flags import Flags
+from cll_jax.cli.usage.groups import add_reading_flags
+from cll_jax.cli.usage.own_data import add_label_flags, add_report_flag
+
+
+def flags() -> Flags:
+    flags = Flags(
+        "cll-jax fit DATA --not_column=COLUMN [flags]",
+        "Trains a classifier on a CSV, TSV, Parquet, Excel or JSON table whose labels say what a\n"
+        "row is not. It says how it read each column and how far to trust the result, and writes\n"
+        "a model file.",
+        ["data"],
+    )
+    add_label_flags(flags)
+    flags.add("out", "The model file.", "model.cll")
+    add_report_flag(flags)
+    _add_parameters(flags)
+    add_reading_flags(flags)
+    return flags
+
+
+def _add_parameters(flags: Flags) -> None:
+    """Adds a flag for each parameter of `ComplementaryClassifier`, with the same default."""
+    flags.add_list(
+        "classes",
+        "All the classes in order, as a,b,c; any other name is then refused. Default: those that "
+        "the labels name.",
+    )
+    flags.add_list("ignore", "Columns to leave out, as a,b.")
+    flags.add_list("categories", "Columns to read as categories, whatever they look like.")
+    flags.add_list("numbers", "Columns to read as numbers, whatever they look like.")
+    flags.add_list("image_column", "Columns of pictures' file names, relative to DATA, as a,b.")
+    flags.add_list("text_column", "Columns of free text, as a,b.")
+    flags.add_list(
+        "encoder",
+        "A Hugging Face model, its folder, or tfidf; one for pictures and one for text, as a,b. "
+        "Default: facebook/dinov2-small,sentence-transformers/all-MiniLM-L6-v2.",
+        files=True,
+    )
+    flags.add(
+        "transition",
+        "A CSV file of P(label | class) with a row for each class, if you know how the labels are "
+        "biased. Default: uniform.",
+    )
+    flags.add_list("class_shares", "Each class's share if it is known, as a=0.7,b=0.3 or in order.")
+    flags.add("method", "auto, or any method of `cll-jax run`.", "auto")
+    flags.add("loss", "The base loss of a method other than auto.")
+    flags.add("model", "The network: linear, mlp or module:Class. Default: chosen.")
+    flags.add("epochs", "Passes over the rows. Default: chosen.", kind=int)
+    flags.add("batch_size", "Rows in a step. Default: chosen.", kind=int)
+    flags.add("learning_rate", "Adam's first rate. Default: chosen.", kind=float)
+    flags.add("weight_decay", "The L2 penalty; auto chooses it from held-out labels.", kind=float)
+    flags.add("folds", "The folds that give the report its held-out labels, 2 to 20.", 5, int)
+    flags.add("random_state", "Decides the folds, the initialisation and the batches.", 0, int)

@@ -1,0 +1,19 @@
+"""The flags of `cll-jax predict`."""
+
+from cll_jax.cli.shared.flags import Flags
+from cll_jax.cli.usage.groups import add_reading_flags
+from cll_jax.cli.usage.own_data import add_label_flags, add_model_flags
+
+
+def flags() -> Flags:
+    flags = Flags(
+        "cll-jax predict MODEL_FILE DATA [flags]",
+        "Writes DATA's rows in order, with `prediction` and a probability `p_CLASS` for each\n"
+        "class. Given the rows' labels, it predicts only classes that they leave open.",
+        ["model_file", "data"],
+    )
+    flags.add("out", "A .csv, .tsv, .parquet, .xlsx or .jsonl file.", "predictions.csv")
+    add_label_flags(flags, weights=False)
+    add_model_flags(flags)
+    add_reading_flags(flags)
+    return flags

@@ -1,0 +1,88 @@
+"""Making a sheet of yes/no questions about a table's rows."""
+
+from collections.abc import Hashable, Iterable
+
+import numpy as np
+import pandas as pd
+
+from cll_jax._base import checks
+from cll_jax._base.errors import InputError
+from cll_jax._base.limits import check_limit
+from cll_jax.labels import sheets
+from cll_jax.labels.ids import check_distinct, find_id_column, row_ids
+from cll_jax.labels.vocabulary import Vocabulary
+from cll_jax.tables.cells import style_of
+from cll_jax.tables.names import Header, as_text, unused_name
+
+
+def make_questions(
+    table: pd.DataFrame,
+    classes: Iterable[object],
+    *,
+    id_column: Hashable | None = None,
+    show: str | Iterable[Hashable] = (),
+    rows: int | None = None,
+    per_row: int = 1,
+    seed: int = 0,
+) -> pd.DataFrame:
+    """Makes a sheet that asks of each row whether it is one class, as `cll-jax ask` does.
+
+    The class is picked at random, so every wrong class is ruled out equally often. Training and
+    the report's bounds assume that. Fill in `answer`, and give the sheet to `read_labels`.
+
+    Args:
+        table: The rows to ask about.
+        classes: All the classes.
+        id_column: The column that names each row once. The default is a column named `id`. Without
+            one the ids are "row-1" and so on, so the table must then keep its rows in order.
+        show: A column, or a list of columns, to copy to the sheet for whoever answers.
+        rows: How many rows to ask about, picked at random. The default is all of them.
+        per_row: How many questions each row gets, all about different classes.
+        seed: Decides the rows and the classes. Change it for a second round.
+
+    Returns:
+        A line for each question, in the table's order, with the columns `id`, `class`, an empty
+        `answer`, and those of `show`.
+
+    Examples:
+        >>> import pandas as pd
+        >>> import cll_jax
+        >>> table = pd.DataFrame({"subject": ["Charged twice", "You have won"]})
+        >>> cll_jax.make_questions(table, ["billing", "sales", "spam"], show="subject")
+              id class answer        subject
+        0  row-1  spam   None  Charged twice
+        1  row-2  spam   None   You have won
+    """
+    if not isinstance(table, pd.DataFrame):
+        raise InputError(
+            f"table must be a DataFrame, got {type(table).__name__}. read_table reads a file."
+        )
+    names = Vocabulary(classes).classes
+    header = Header(table.columns, style_of(table).source or "The table")
+    shown = header.require([show] if isinstance(show, str) else show)
+    ids = row_ids(table, find_id_column(header, id_column))
+    check_distinct(ids, table)
+
+    asked_rows, asked_classes = _choose_at_random(len(table), len(names), rows, per_row, seed)
+    sheet = pd.DataFrame({"id": ids[asked_rows], "class": names[asked_classes], "answer": None})
+    for column in shown:
+        # A copied column must not be read back as the annotator of the answers.
+        name = unused_name(as_text(column), [*sheet.columns, sheets.ANNOTATOR])
+        sheet[name] = table[column].to_numpy(object)[asked_rows]
+    return sheet
+
+
+def _choose_at_random(
+    num_rows: int, num_classes: int, rows: int | None, per_row: int, seed: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """The row and the class of each question, as positions."""
+    if per_row not in range(1, num_classes + 1):
+        raise InputError(f"per_row must be from 1 to {num_classes}, got {per_row}.")
+    if not isinstance(seed, int | np.integer) or seed < 0:
+        raise InputError(f"seed must be a whole number of at least 0, got {seed}.")
+    rows = num_rows if rows is None else checks.COUNT("rows", rows)
+    generator = np.random.default_rng(seed)
+    chosen = np.sort(generator.permutation(num_rows)[:rows])
+    check_limit("rows × classes", len(chosen) * num_classes)
+    orders = generator.permuted(np.tile(np.arange(num_classes), (len(chosen), 1)), axis=1)
+    return np.repeat(chosen, int(per_row)), orders[:, : int(per_row)].ravel()
