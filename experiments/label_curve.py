@@ -9,7 +9,6 @@ import math
 import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -23,6 +22,7 @@ from cll_jax.cli.main import guarded
 from cll_jax.cli.shared import console, runtime
 from cll_jax.cli.shared.flags import Flags
 
+# The numbers of labels that are tried on each set.
 BUDGETS = {"wine": (15, 30, 60, 120), "digits": (100, 300, 650, 1300, 2600, 5200)}
 # Each kind of label, with its colour.
 KINDS = {
@@ -50,7 +50,7 @@ def draw_labels(
     return np.asarray(mask), np.full(len(classes), -1)
 
 
-def measure(name: str, budgets: Sequence[int], seed: int) -> Iterator[dict[str, Any]]:
+def measure(name: str, budgets: Sequence[int], seed: int) -> Iterator[dict[str, object]]:
     """A record for each budget and kind. Past one label a row, rows get several."""
     x, y = getattr(datasets, f"load_{name}")(return_X_y=True)
     x, x_test, y, y_test = train_test_split(x, y, test_size=0.25, stratify=y, random_state=seed)
@@ -58,7 +58,9 @@ def measure(name: str, budgets: Sequence[int], seed: int) -> Iterator[dict[str, 
     for budget in budgets:
         per_row = math.ceil(budget / len(y))
         rows = budget // per_row
-        for kind in (kind for kind in KINDS if per_row == 1 or kind != "true labels"):
+        for kind in KINDS:
+            if kind == "true labels" and per_row > 1:
+                continue  # A row has only one true label.
             labels = draw_labels(kind, y[:rows], size, per_row, np.random.default_rng(seed))
             classifier = cll_jax.ComplementaryClassifier(range(size), random_state=seed)
             report = classifier.fit(x[:rows], *labels).report_
@@ -79,13 +81,13 @@ def plot(runs: pd.DataFrame) -> Figure:
     figure = Figure((8.4, 3.6), layout="constrained")
     panels = runs.groupby("data", sort=False)
     grid = figure.subplots(1, len(panels), sharey=True, squeeze=False)[0]
-    for axes, (name, own) in zip(grid, panels, strict=True):
+    for axes, (name, panel) in zip(grid, panels, strict=True):
         for kind, colour in KINDS.items():
-            percent = 100 * own[own.kind == kind].groupby("labels").accuracy.describe()
+            percent = 100 * panel[panel.kind == kind].groupby("labels").accuracy.describe()
             axes.plot(percent["mean"], "o-", color=colour, label=kind, markersize=4)
             axes.fill_between(percent.index, percent["min"], percent["max"], fc=colour, alpha=0.12)
         axes.set(title=name, xscale="log", xlabel="labels or answers", ylim=(0, 102))
-        axes.set_xticks(own.labels.unique(), map(str, own.labels.unique()))
+        axes.set_xticks(panel.labels.unique(), map(str, panel.labels.unique()))
         axes.minorticks_off()
         axes.grid(alpha=0.3)
     grid[0].set_ylabel("test accuracy (%)")
@@ -100,7 +102,7 @@ def main(arguments: Sequence[str]) -> None:
     flags.add("figure", "The picture.", "docs/figures/label_curve.png")
     values = flags.parse(arguments)
     runtime.start_jax()
-    records: list[dict[str, Any]] = []
+    records: list[dict[str, object]] = []
     with console.progress() as update:
         for seed in range(values["seeds"]):
             for name, budgets in BUDGETS.items():

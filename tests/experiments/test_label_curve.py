@@ -17,12 +17,12 @@ def test_a_third_of_the_answers_are_yes_and_all_are_true():
     assert np.mean(known == classes) == np.mean(known >= 0) == pytest.approx(1 / 3, abs=0.03)
 
 
-def test_the_guide_shows_the_stored_results():
+def test_the_manual_shows_the_stored_results():
     stored = json.loads((ROOT / "experiments/results/label_curve.json").read_text())
     means = (
         pd.DataFrame(stored["runs"]).groupby(["data", "labels", "kind"], sort=False).accuracy.mean()
     )
-    guide = (ROOT / "docs/guide/collecting-labels.md").read_text(encoding="utf-8")
+    manual = (ROOT / "docs/results/label-curve.md").read_text(encoding="utf-8")
     for (_, labels), row in means.groupby(["data", "labels"]):
-        assert f"| {labels:,} |" in guide
-        assert " | ".join(f"{100 * value:.0f}" for value in row) in guide
+        assert f"| {labels:,} |" in manual
+        assert " | ".join(f"{100 * value:.0f}" for value in row) in manual
