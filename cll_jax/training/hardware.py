@@ -8,7 +8,7 @@ from collections.abc import Iterator
 import flax.errors
 import jax
 import jax.numpy as jnp
-from jax.extend.core import Jaxpr, JaxprEqn
+from jax.extend.core import Jaxpr, JaxprEqn, Literal, Var
 
 from cll_jax._base.errors import InputError
 from cll_jax.training import cluster
@@ -77,7 +77,7 @@ def footprint(program: Program, example_shape: tuple[int, ...], num_classes: int
         )
     equations = list(_equations(traced.jaxpr))
     views = max(1, len(program.method.views))
-    activations = sum(out.aval.size for equation in equations for out in equation.outvars)
+    activations = sum(_size(out) for equation in equations for out in equation.outvars)
     parameters = sum(leaf.size for leaf in jax.tree.leaves(variables))
     return Footprint(
         # The backward pass costs twice as much as the forward one.
@@ -157,10 +157,21 @@ def _flops(equation: JaxprEqn) -> float:
     """The arithmetic of a matrix product or a convolution. All else counts as free."""
     if equation.primitive.name not in ("dot_general", "conv_general_dilated"):
         return 0.0
-    left, right = (variable.aval for variable in equation.invars)
+    left, right = equation.invars
     numbers = equation.params["dimension_numbers"]
     if equation.primitive.name == "dot_general":
-        depth = math.prod(left.shape[axis] for axis in numbers[0][0])
+        (contracted, _), _ = numbers
+        terms = math.prod(_shape(left)[axis] for axis in contracted)
     else:
-        depth = right.size // right.shape[numbers.rhs_spec[0]]
-    return 2.0 * depth * equation.outvars[0].aval.size
+        output_channels = _shape(right)[numbers.rhs_spec[0]]
+        terms = _size(right) // output_channels
+    # Each term of each output takes a multiplication and an addition.
+    return 2.0 * terms * _size(equation.outvars[0])
+
+
+def _shape(variable: Var | Literal) -> tuple[int, ...]:
+    return getattr(variable.aval, "shape", ())
+
+
+def _size(variable: Var | Literal) -> int:
+    return math.prod(_shape(variable))

@@ -229,23 +229,23 @@ def validate(
     return loss, hit_rate(predictions, ruled_out, logits.shape[-1], weights)
 
 
-def scale_inputs(inputs: Inputs, x: jax.Array) -> jax.Array:
+def _scaled(inputs: Inputs, x: Array) -> jax.Array:
     """(x − shift)·scale in float32, for a batch of stored examples."""
     shift, scale = (jnp.broadcast_to(value, x.shape) for value in (inputs.shift, inputs.scale))
-    return (x.astype(jnp.float32) - shift) * scale
+    return (jnp.asarray(x, jnp.float32) - shift) * scale
 
 
 def _scaled_batch(
     inputs: Inputs,
-    rows: jax.Array,
+    rows: Array,
     streamed: jax.Array | None,
     span: Span,
     index: jax.Array,
     axis_name: str | None,
 ) -> jax.Array:
     if streamed is None:
-        return scale_inputs(inputs, inputs.x[own_rows(rows[index], axis_name)])
-    return scale_inputs(inputs, own_rows(streamed[index - span.start], axis_name))
+        return _scaled(inputs, inputs.x[own_rows(rows[index], axis_name)])
+    return _scaled(inputs, own_rows(streamed[index - span.start], axis_name))
 
 
 def _augment(view: View, keys: jax.Array, images: jax.Array) -> jax.Array:

@@ -10,6 +10,7 @@ import jax
 import numpy as np
 
 from cll_jax._base.progress import Progress, quietly
+from cll_jax.maths.types import Array
 from cll_jax.training import cluster, hardware, step
 from cll_jax.training.devices import Layout, Tree, as_device_type, stack, unstack
 from cll_jax.training.hardware import Execution
@@ -158,7 +159,7 @@ class Trainer(Generic[AnyJob]):
         return self.layout.fetch_runs(tree, len(self.jobs))
 
     def _spans(
-        self, feed: Feed, rows: np.ndarray, steps: int
+        self, feed: Feed, rows: Array, steps: int
     ) -> Iterator[tuple[int, np.ndarray | None, tuple[Inputs, Span]]]:
         """Cuts [runs, steps, batch] rows into calls.
 
@@ -187,7 +188,8 @@ def seed_key(seed: int, purpose: int) -> np.ndarray:
 
 def initial_state(program: Program, task: Task, example_shape: tuple[int, ...]) -> State:
     """One run's first state. It is made alone, so that it is the same in any stack."""
-    task = jax.tree.map(as_device_type, task._replace(labels=None, weights=None))
+    # Without the rows, one compiled program serves data sets of any length.
+    task = jax.tree.map(as_device_type, task._replace(labels=np.empty(0), weights=np.empty(0)))
     return _init_state(program, task, np.zeros((1, *example_shape), np.float32))
 
 

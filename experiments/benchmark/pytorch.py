@@ -11,6 +11,7 @@ import torch
 from numpy.typing import ArrayLike
 from torch import nn
 
+from cll_jax.maths.types import Array
 from cll_jax.training.jobs import Job
 
 
@@ -51,7 +52,7 @@ class Run:
         kind: Any = torch.optim.Adam if optimizer == "adam" else torch.optim.SGD
         self.optimizer = kind(self.model.parameters(), float(job.learning_rates[0]), fused=True)
 
-    def train(self, batches: np.ndarray) -> int:
+    def train(self, batches: Array) -> int:
         """Takes a step for each row of [steps, batch] indices; returns how many ascended."""
         ascents = torch.zeros((), device=self.x.device)
         for rows in torch.as_tensor(batches, device=self.x.device):
