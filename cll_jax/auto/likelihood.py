@@ -6,7 +6,6 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
-from cll_jax.auto.posterior import posterior  # noqa: F401
 from cll_jax.maths.corrections import safe_divide
 from cll_jax.maths.types import Array
 from cll_jax.methods import Assumptions, Context, Method

@@ -53,6 +53,7 @@ def _train_method(inputs: Rows, labels: Labels, choices: Choices, on_progress: P
     given = {name: value for name, value in vars(choices).items() if value is not None}
     settings = training_defaults(None, "", inputs.shape) | given
     network = Network(build_model(settings["model"], size))
+    program = Program(network, method, loss, settings["optimizer"], settings["batch_size"])
     steps = settings["epochs"] * math.ceil(len(inputs) / settings["batch_size"])
     task = Task(
         seed_key(choices.seed, 0),
@@ -63,17 +64,12 @@ def _train_method(inputs: Rows, labels: Labels, choices: Choices, on_progress: P
     )
     crossfit = CrossFit(inputs, labels, choices.folds, choices.seed)
     trained = crossfit.train(
-        Program(network, method, loss, settings["optimizer"], settings["batch_size"]),
+        program,
         lambda fold: task,
         Schedule(steps, settings["learning_rate"], settings["schedule"]),
         on_progress,
     )
-    # A user's own method cannot be stored, so its logits are taken as they are.
-    decoder = method.name if registry.METHODS.get(method.name) is method else None
-    predictors = [
-        Predictor(network.module, decoder, assumptions, weights, np.zeros(size))
-        for weights in trained
-    ]
+    predictors = [Predictor.of(program, assumptions, weights) for weights in trained]
     name = method.name if loss is None else f"{method.name} with {loss.name}"
     description = f"{name}, {registry.name_of(settings['model'])} model"
     return Learned(predictors[-1], crossfit.held_out(predictors), description)

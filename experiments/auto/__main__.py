@@ -1,18 +1,18 @@
 """`python -m experiments.auto`: measures the default learner, and prints the manual's tables."""
 
 import functools
-import json
 import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
 from cll_jax._base.errors import InputError, unknown_name
-from cll_jax._base.files import atomic_path, write_text
+from cll_jax._base.files import atomic_path
 from cll_jax.cli.main import guarded
 from cll_jax.cli.shared import console, runtime
 from cll_jax.cli.shared.flags import Flags
 from cll_jax.sweeps.environment import describe_environment
+from cll_jax.sweeps.records import write_runs
 from experiments.auto import accuracy, cost, summary
 
 # Each part has the function that measures it, and its number of seeds.
@@ -47,7 +47,7 @@ def main(arguments: Sequence[str]) -> None:
             records, partial = [], out / f"{name}.partial"
             for record in measure(Path(values["data_dir"]), range(values["seeds"] or seeds)):
                 records.append({key: _rounded(value) for key, value in record.items()})
-                _write(partial, records)
+                write_runs(partial, records, describe_environment())
                 update(index / len(names), f"{name}: {len(records)} runs")
             partial.replace(partial.with_suffix(".json"))
     results = summary.read(out)
@@ -55,12 +55,6 @@ def main(arguments: Sequence[str]) -> None:
     if all(name in results for name in summary.PAPER_SETS):
         with atomic_path(Path(values["figure"])) as temporary:
             summary.plot(results).savefig(temporary, dpi=130)
-
-
-def _write(path: Path, records: list[dict[str, Any]]) -> None:
-    head = f'"format": 1, "environment": {json.dumps(describe_environment())}'
-    runs = ",\n".join(map(json.dumps, records))
-    write_text(path, f'{{{head}, "runs": [\n{runs}\n]}}\n')
 
 
 def _rounded(value: Any) -> Any:
