@@ -59,8 +59,7 @@ class ColumnKinds:
                         f"Column {column!r} is named twice: in {earlier} and in {parameter}."
                     )
                 parameters[column] = parameter
-        kinds = {column: _KIND_OF_PARAMETER[parameter] for column, parameter in parameters.items()}
-        return dict(getattr(style_of(frame), "kinds", ())) | kinds  # TRANSITIONAL
+        return {column: _KIND_OF_PARAMETER[parameter] for column, parameter in parameters.items()}
 
 
 def header_of(frame: pd.DataFrame) -> Header:
