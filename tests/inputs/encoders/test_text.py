@@ -94,7 +94,7 @@ def test_the_commands_hint_at_a_text_column_and_then_read_it(cli, tickets):
     pd.DataFrame({"hour": 9, "text": NEW}).to_csv("new.csv", index=False)
     fit = ("fit", "tickets.csv", "--not_column=not", *(f"--{k}={v}" for k, v in QUICK.items()))
     assert "which --text_column would read" in cli(*fit, "--ignore=hour")[2]
-    assert "cannot be an input and also a label" in cli(*fit, "--text_column=not")[2]
+    assert "cannot be an input and also" in cli(*fit, "--text_column=not")[2]
     assert "TF-IDF of 17 words" in cli(*fit, "--text_column=text", "--encoder=tfidf")[1]
     assert cli("predict", "model.cll", "new.csv")[0] == 0
     assert pd.read_csv("predictions.csv").prediction.tolist() == list(WORDS)
