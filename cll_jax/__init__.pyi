@@ -8,6 +8,7 @@ from .classifier.estimator import load as load
 from .classifier.report import Report as Report
 from .classifier.scoring import complementary_scorer as complementary_scorer
 from .labels.reading import read_labels as read_labels
+from .labels.simulation import simulate_labels as simulate_labels
 from .labels.statements import Labels as Labels
 from .maths.ascent import ascent_objective as ascent_objective
 from .maths.ascent import gradient_ascent as gradient_ascent

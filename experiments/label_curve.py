@@ -4,7 +4,6 @@ Run it as `python -m experiments.label_curve`. Every label is simulated, and the
 the two that come with scikit-learn.
 """
 
-import json
 import math
 import sys
 from collections.abc import Iterator, Sequence
@@ -17,10 +16,11 @@ from sklearn import datasets
 from sklearn.model_selection import train_test_split
 
 import cll_jax
-from cll_jax._base.files import atomic_path, write_text
+from cll_jax._base.files import atomic_path
 from cll_jax.cli.main import guarded
 from cll_jax.cli.shared import console, runtime
 from cll_jax.cli.shared.flags import Flags
+from cll_jax.sweeps.records import write_runs
 
 # The numbers of labels that are tried on each set.
 BUDGETS = {"wine": (15, 30, 60, 120), "digits": (100, 300, 650, 1300, 2600, 5200)}
@@ -108,8 +108,7 @@ def main(arguments: Sequence[str]) -> None:
             for name, budgets in BUDGETS.items():
                 update(seed / values["seeds"], name)
                 records += measure(name, budgets, seed)
-    lines = ",\n".join(map(json.dumps, records))
-    write_text(values["out"], f'{{"format": 1, "runs": [\n{lines}\n]}}\n')
+    write_runs(values["out"], records)
     runs = pd.DataFrame(records)
     with atomic_path(Path(values["figure"])) as temporary:
         plot(runs).savefig(temporary, dpi=130)

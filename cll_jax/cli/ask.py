@@ -5,7 +5,7 @@ import csv
 import io
 import shlex
 import warnings
-from collections.abc import Hashable, Iterable
+from collections.abc import Collection, Iterable
 
 import pandas as pd
 
@@ -56,7 +56,7 @@ def main(values: Values) -> None:
         print(f"The ids are row numbers, so do not sort {table.path} or remove rows until then.")
 
 
-def _embedding_flags(inputs: pd.DataFrame, shown: list[Hashable]) -> dict[str, str]:
+def _embedding_flags(inputs: pd.DataFrame, shown: Collection[str]) -> dict[str, str]:
     """The flags that make `fit` read the texts and pictures that people were shown.
 
     It reads those only when told to. If it would have no input at all, it is told of every such

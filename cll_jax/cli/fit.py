@@ -31,7 +31,7 @@ def main(values: Values) -> None:
         if column in labels.columns:
             raise InputError(f"Column {column!r} cannot be an input and also hold labels or ids.")
     classifier = ComplementaryClassifier(**_parameters(values, table, labels))
-    _print_what_was_read(table, labels)
+    _print_what_was_read(values, table, labels)
 
     runtime.start_jax()
     # The table of columns below says which were left out.
@@ -83,9 +83,9 @@ def _class_shares(items: Sequence[str]) -> Sequence[str] | dict[str, str]:
     return {name: share for name, _, share in (item.rpartition("=") for item in items)}
 
 
-def _print_what_was_read(table: Table, labels: Labels) -> None:
+def _print_what_was_read(values: Values, table: Table, labels: Labels) -> None:
     how = f" ({', '.join(table.notes)})" if table.notes else ""
     print(f"Read {counted(len(labels), 'row')} from {table.path}{how}.")
-    if len(labels.columns) > 1:
+    if len(labels.columns) > len(own_data.label_columns(values)):  # No flag names some of them.
         print(f"Columns of labels, weights and ids, which are no inputs: {listed(labels.columns)}")
     print(f"Classes: {listed(labels.classes)}\n", flush=True)

@@ -3,14 +3,13 @@
 import dataclasses
 import os
 from collections.abc import Hashable, Iterable, Sequence
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
 
 from cll_jax._base.errors import InputError
 from cll_jax._base.notices import counted, listed, warn
-from cll_jax.labels.arrays import as_labels as read_marks  # noqa: F401
-from cll_jax.labels.cells import SEPARATOR  # noqa: F401
 from cll_jax.labels.ids import check_distinct, find_id_column, id_keys, row_ids
 from cll_jax.labels.mentions import (
     Mentions,
@@ -26,7 +25,7 @@ from cll_jax.maths.sampling import check_row_weights
 from cll_jax.tables.cells import Style, read_numbers, style_of
 from cll_jax.tables.names import Header, as_text
 
-SheetSource = str | os.PathLike[str] | pd.DataFrame
+SheetSource: TypeAlias = str | os.PathLike[str] | pd.DataFrame
 
 
 def read_labels(
