@@ -1,6 +1,7 @@
 """A strict set-up: four CPU devices, no implicit rank promotion, and a private cache."""
 
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -25,8 +26,13 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 
 jax.config.update("jax_num_cpu_devices", 4)
 jax.config.update("jax_numpy_rank_promotion", "raise")
-jax.config.update("jax_compilation_cache_dir", os.path.join(CACHE, "compiled"))
-jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.05)
+# The processes that tests start read these two from the environment.
+for option, value in {
+    "jax_compilation_cache_dir": os.path.join(CACHE, "compiled"),
+    "jax_persistent_cache_min_compile_time_secs": 0.05,
+}.items():
+    jax.config.update(option, value)
+    os.environ[option.upper()] = str(value)
 hypothesis.settings.register_profile(
     "quick", max_examples=20, deadline=None, derandomize=True, database=None
 )
@@ -43,6 +49,13 @@ def real_data():
         return Path(DATA, name).absolute()
 
     return find
+
+
+@pytest.fixture
+def beside_examples(tmp_path, monkeypatch):
+    """Works in a folder that holds only examples/, as the manual's readers do."""
+    monkeypatch.chdir(tmp_path)
+    shutil.copytree(ROOT / "examples", "examples")
 
 
 @pytest.fixture

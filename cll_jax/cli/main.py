@@ -4,7 +4,7 @@ Ctrl-C gives a traceback until `guarded` has started, so this module imports as 
 """
 
 import gc
-import importlib.util
+import importlib
 import io
 import os
 import sys
@@ -95,11 +95,9 @@ def _dispatch(arguments: Sequence[str]) -> None:
             print(f"  {command:9} {summary}")
     elif name == "--version":
         print(__version__)
-    elif name in COMMANDS and importlib.util.find_spec(f"cll_jax.cli.usage.{name}"):
+    elif name in COMMANDS:
         values = importlib.import_module(f"cll_jax.cli.usage.{name}").flags().parse(arguments[1:])
         _load(f"cll_jax.cli.{name}").main(values)
-    elif name in COMMANDS:
-        _load(f"cll_jax.cli.{name}").main(arguments[1:])
     else:
         raise unknown_name("command", name, COMMANDS)
 

@@ -87,10 +87,12 @@ def command(arguments):
     assert (status, errors) == (2, "error: No space left on device.\n")
 
 
-def test_a_compilation_cache_that_cannot_be_written_is_no_trouble(spawn, tmp_path):
+def test_a_compilation_cache_that_cannot_be_written_gives_one_warning(spawn, tmp_path):
     # Permissions do not hold for root, so a folder stands in the way of the cache's lock.
     (tmp_path / "compiled" / ".lockfile").mkdir(parents=True)
     script = """
+import os
+del os.environ["JAX_COMPILATION_CACHE_DIR"]
 import jax
 from cll_jax.cli.shared import runtime
 def command(arguments):
@@ -98,4 +100,19 @@ def command(arguments):
     print(jax.numpy.arange(4).sum())
 """
     process = spawn("-c", script + GUARDED, env={"CLL_JAX_CACHE": str(tmp_path)})
-    assert finish(process) == (0, "6\n", "")
+    status, output, errors = finish(process)
+    assert (status, output, errors.count("\n")) == (0, "6\n", 1)
+    assert errors.startswith("warning: ") and ".lockfile" in errors
+
+
+def test_help_and_a_mistyped_flag_load_no_heavy_library(spawn):
+    script = """
+import sys
+from cll_jax.cli.main import COMMANDS, main
+for command in COMMANDS:
+    assert (main([command, "--help"]), main([command, "--mistyped"])) == (0, 2)
+assert main(["--help"]) == 0
+print(sorted({"jax", "matplotlib", "pandas", "scipy", "sklearn"} & set(sys.modules)))
+"""
+    status, output, errors = finish(spawn("-c", script))
+    assert (status, output.splitlines()[-1]) == (0, "[]"), errors

@@ -36,30 +36,40 @@ def printable(text: object) -> str:
 
 
 class _Notes(logging.Handler):
-    """Shows each distinct message once, and only so many warnings for a long file."""
+    """Shows log records and warnings as plain lines, each once."""
 
     def __init__(self) -> None:
         super().__init__()
-        self._seen: set[str] = set()
+        self._seen: set[object] = set()
         self._warnings = 0
 
     def emit(self, record: logging.LogRecord) -> None:
-        message = printable(record.getMessage())
-        if message in self._seen:
+        message = record.getMessage()
+        self._show(message, key=message, is_warning=record.levelno >= logging.WARNING)
+
+    def show_warning(
+        self, message: Warning | str, category: type[Warning], filename: str, *_: object
+    ) -> None:
+        """Stands in for `warnings.showwarning`."""
+        # Other libraries repeat one complaint in different words, as JAX does for each program
+        # that it cannot cache. So only the first of a kind from each of their files is shown.
+        key = str(message) if issubclass(category, InputWarning) else (category, filename)
+        self._show(str(message), key, is_warning=True)
+
+    def _show(self, message: str, key: object, is_warning: bool) -> None:
+        if key in self._seen or (is_warning and self._warnings > _MOST_WARNINGS):
             return
-        if record.levelno < logging.WARNING:
-            self._seen.add(message)
-            note(message)
-        elif self._warnings <= _MOST_WARNINGS:
-            self._seen.add(message)
+        self._seen.add(key)
+        if is_warning:
             self._warnings += 1
             too_many = self._warnings > _MOST_WARNINGS
-            note(f"warning: {'More are not shown.' if too_many else message}")
+            message = f"warning: {'More are not shown.' if too_many else message}"
+        note(printable(message))
 
 
 @contextlib.contextmanager
 def showing_notes() -> Iterator[None]:
-    """Shows the library's log and all Python warnings as plain lines."""
+    """Shows the library's log and all Python warnings on standard error."""
     log, handler = logging.getLogger("cll_jax"), _Notes()
     level, propagate = log.level, log.propagate
     log.addHandler(handler)
@@ -68,7 +78,7 @@ def showing_notes() -> Iterator[None]:
     try:
         with warnings.catch_warnings(action="always", category=InputWarning):
             # `logging.captureWarnings` would put a file name and a line of source in each message.
-            warnings.showwarning = lambda message, *_, **__: log.warning("%s", message)
+            warnings.showwarning = handler.show_warning  # type: ignore[assignment]
             yield
     finally:
         log.removeHandler(handler)
@@ -120,11 +130,11 @@ def progress(quiet: bool = False) -> Iterator[Progress]:
             # A new stage has begun, at a pace of its own.
             bar.reset(task.id)
         bar.update(task.id, completed=share, description=text)
-        if errors.is_terminal:
+        if errors.is_terminal and not bar.live.is_started:
             bar.start()
             # The bar hides the cursor, and Ctrl-C would leave it hidden.
             errors.show_cursor()
-        elif time.monotonic() >= next_line:
+        if not errors.is_terminal and time.monotonic() >= next_line:
             left = f", {duration(task.time_remaining)} left" if task.time_remaining else ""
             note(f"{share:4.0%}  {text}{left}")
             next_line = time.monotonic() + _SECONDS_BETWEEN_LINES

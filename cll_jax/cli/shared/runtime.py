@@ -4,7 +4,6 @@ import contextlib
 import dataclasses
 import os
 import sys
-import warnings
 from collections.abc import Iterator
 
 import jax
@@ -13,7 +12,6 @@ from cll_jax._base.errors import InputError
 from cll_jax._base.files import cache_dir
 from cll_jax.cli.shared import console, signals
 from cll_jax.cli.shared.flags import Values
-from cll_jax.cli.usage.groups import add_execution_flags as add_execution_flags
 from cll_jax.training import cluster
 from cll_jax.training.devices import use_all_cores
 from cll_jax.training.hardware import Execution
@@ -26,8 +24,6 @@ def start_jax() -> None:
     # This fails only if JAX is already running, in a program that calls a command as a function.
     with contextlib.suppress(RuntimeError):
         use_all_cores()
-    # A cache that is read-only or full costs only time, and JAX would warn of it for every program.
-    warnings.filterwarnings("ignore", module=r"jax\._src\.compiler")
     if jax.config.values["jax_compilation_cache_dir"] is not None:
         return
     folder = cache_dir() / "compiled"
@@ -45,8 +41,9 @@ def running(values: Values) -> Iterator[Execution]:
     start_jax()
     if values["peer_timeout"] < 1:
         raise InputError(f"--peer_timeout must be at least 1, got {values['peer_timeout']}.")
-    names = ("coordinator", "num_processes", "process_id", "peer_timeout")
-    cluster.join(*(values[name] for name in names))
+    cluster.join(
+        values["coordinator"], values["num_processes"], values["process_id"], values["peer_timeout"]
+    )
     resume = "The same command resumes from the last checkpoint."
     try:
         with signals.advising(resume):

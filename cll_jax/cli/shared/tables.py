@@ -1,22 +1,18 @@
-"""What the commands on users' tables share: flags, opening files, and guarding outputs."""
+"""What the commands on users' tables share: opening DATA, and guarding the output."""
 
-import contextlib
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 from cll_jax._base.errors import InputError
-from cll_jax.cli.shared.console import printable as printable
-from cll_jax.cli.shared.flags import Values as Values
-from cll_jax.cli.shared.flags import comma_list as comma_list
-from cll_jax.cli.usage.groups import add_reading_flags as add_reading_flags
+from cll_jax.cli.shared.flags import Values
 from cll_jax.labels.sheets import holds_answers
 from cll_jax.tables import Options, Table
 
 
 def open_table(values: Values, expected: Iterable[str | None]) -> Table:
-    """Opens the command's DATA as the reading flags say."""
+    """Opens the command's DATA as the reading flags say. `expected` helps to find the header."""
     options = Options.parse(
         sheet=values["sheet"],
         encoding=values["encoding"],
@@ -27,6 +23,7 @@ def open_table(values: Values, expected: Iterable[str | None]) -> Table:
 
 
 def required(values: Values, name: str, example: str) -> Any:
+    """The value of a flag that the command cannot do without."""
     if not values[name]:
         raise InputError(f"--{name} is missing, as in --{name}={example}.")
     return values[name]
@@ -35,11 +32,8 @@ def required(values: Values, name: str, example: str) -> Any:
 def check_output(path: str, *others: str | None) -> Path:
     """Refuses, before any work, an output that cannot be written or would destroy something."""
     target = Path(path).expanduser()
-    for other in (Path(other).expanduser() for other in others if other):
-        both_exist = os.path.exists(target) and os.path.exists(other)
-        if os.path.realpath(target) == os.path.realpath(other) or (
-            both_exist and target.samefile(other)
-        ):
+    for other in others:
+        if other and _is_same_file(target, Path(other).expanduser()):
             raise InputError(f"Writing {path} would overwrite {other}. Choose another name.")
     if os.path.exists(target) and not target.is_file():
         raise InputError(f"Cannot write {path}: it is a folder or a device, not a file.")
@@ -51,7 +45,7 @@ def check_output(path: str, *others: str | None) -> Path:
     return target
 
 
-@contextlib.contextmanager
-def showing_warnings() -> Iterator[None]:
-    """`guarded` shows every command's warnings, so this has nothing left to do."""
-    yield
+def _is_same_file(first: Path, second: Path) -> bool:
+    if os.path.exists(first) and os.path.exists(second):
+        return first.samefile(second)
+    return os.path.realpath(first) == os.path.realpath(second)

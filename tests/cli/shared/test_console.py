@@ -38,15 +38,15 @@ def test_a_log_file_gets_few_lines_and_each_stage_has_its_own_pace(capsys, clock
 
 def test_warnings_and_log_records_are_each_shown_once_as_plain_text(capsys):
     with console.showing_notes():
-        for _ in range(2):
+        for attempt in range(2):
             logging.getLogger("cll_jax").info("Downloading.")
             logging.getLogger("cll_jax").warning("Odd \x1b[2J.")
             warn("Odd \x1b[2J.")
-            warnings.warn("100% of another library's.", stacklevel=1)
+            warnings.warn(f"Another library's attempt {attempt}.", stacklevel=1)
     assert capsys.readouterr().err.splitlines() == [
         "Downloading.",
         r"warning: Odd \x1b[2J.",
-        "warning: 100% of another library's.",
+        "warning: Another library's attempt 0.",
     ]
 
 
