@@ -22,7 +22,10 @@ def run(*command, cwd):
 def test_the_wheel_and_a_git_url_both_give_a_working_command(tmp_path):
     run(sys.executable, "-m", "build", "--wheel", "--outdir", tmp_path, cwd=ROOT)
     (wheel,) = tmp_path.glob("*.whl")
-    tops = {name.split("/")[0] for name in zipfile.ZipFile(wheel).namelist()}
+    packed = zipfile.ZipFile(wheel).namelist()
+    # The stub, the report's template and the papers' figures are as necessary as the code.
+    assert set(run("git", "ls-files", "cll_jax", cwd=ROOT).splitlines()) <= set(packed)
+    tops = {name.split("/")[0] for name in packed}
     assert {top for top in tops if not top.endswith(".dist-info")} == {"cll_jax"}
     run(sys.executable, "-m", "venv", "env", cwd=tmp_path)
     pip, command = tmp_path / "env/bin/pip", tmp_path / "env/bin/cll-jax"
