@@ -3,7 +3,7 @@ VENV := .venv
 EXTRAS := .venv-extras
 PIP := -m pip install --quiet --constraint constraints.txt
 
-.PHONY: install demo test test-extras lint wheel pins clean
+.PHONY: install demo test test-extras lint docs wheel pins clean
 
 install: $(VENV)/.installed
 
@@ -23,6 +23,9 @@ lint: install
 	$(VENV)/bin/mypy
 	$(VENV)/bin/lint-imports
 
+docs: install
+	NO_MKDOCS_2_WARNING=1 $(VENV)/bin/mkdocs build --strict
+
 wheel: install
 	$(VENV)/bin/python -m build --wheel
 
@@ -34,7 +37,7 @@ pins:
 	echo "torch==2.13.0" >> constraints.txt
 
 clean:
-	rm -rf $(VENV) $(EXTRAS) build dist
+	rm -rf $(VENV) $(EXTRAS) build dist site
 
 $(VENV)/.installed: GROUPS := dev
 $(EXTRAS)/.installed: GROUPS := dev,encoders,tensorflow,torch
