@@ -270,7 +270,8 @@ def _report_unread(
     style: Style,
 ) -> None:
     """Warns of filled cells whose result is NaN, and refuses a column that is mostly such."""
-    unread = np.isin(codes, [i for i in np.flatnonzero(np.isnan(results)) if not is_gap(values[i])])
+    failed = np.flatnonzero(np.isnan(results)).tolist()
+    unread = np.isin(codes, [code for code in failed if not is_gap(values[code])])
     if not unread.any():
         return
     problem = f"{_first_cell(cells, unread, style)} is not a {kind}"

@@ -51,11 +51,12 @@ def open_json(path: Path, expected: Collection[str], options: Options) -> Source
 
 def _records(path: Path, encoding: str) -> Iterator[tuple[int, dict[str, object]]]:
     """Yields each object with its line number, or with its position if the file is one array."""
+    values: Iterator[tuple[int, object]]
     first_line = next(filter(str.strip, text_lines(path, encoding)), "")
     if first_line.lstrip(_PADDING).startswith("["):
         array = _parse("".join(text_lines(path, encoding)).lstrip("\ufeff"), 1, path)
         assert isinstance(array, list)
-        values, noun = iter(enumerate(array, 1)), "Item"
+        values, noun = enumerate(array, 1), "Item"
     else:
         lines = enumerate((line.strip(_PADDING) for line in text_lines(path, encoding)), 1)
         values, noun = ((n, _parse(line, n, path)) for n, line in lines if line), "Line"

@@ -65,9 +65,9 @@ def _read_rows(path: Path) -> Rows:
     lines = split_lines(path, encoding, detect_dialect(path, encoding))
     rows = [list(map(tidy, cells)) for _, cells in lines]
     rows = [row for row in rows if any(row) and row != ["#"] and not row[0].startswith("# ")]
-    if all(len(row) == 1 for row in rows):
+    if rows and len(rows[-1]) == 1:
         # The numbers are set apart by spaces, or the rows are too ragged to show a delimiter.
-        return [[cell.strip('"') for cell in re.split(" ?[,;|] ?| ", row[0])] for row in rows]
+        return [re.split(" ?[,;|] ?| ", ",".join(row).replace('"', "")) for row in rows]
     return rows
 
 

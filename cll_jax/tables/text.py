@@ -18,7 +18,7 @@ _SAMPLE_WORDS, _START_BYTES = 2_000, 4096
 _NON_ASCII_WORD = re.compile(rb"(?<![A-Za-z])[A-Za-z]*[\x80-\xff][@-~\x80-\xff]*")
 # chardet's models are of prose, and on a few bare names it takes ñ for ń. Among these common
 # Western words it needs real evidence before it prefers another code page to Windows-1252.
-_WESTERN_CONTEXT = b"che other of per de on una en"
+_WESTERN_CONTEXT = b"anche con los non tutti de che und"
 # Few files are Baltic or Vietnamese, and Scandinavian and French ones are mistaken for them.
 _RARE_ENCODINGS = ("cp1257", "cp1258")
 
@@ -38,6 +38,8 @@ def blocks(path: Path) -> Iterator[bytes]:
 def detect_encoding(path: Path) -> str:
     """Asks chardet for the encoding. A code page is never certain, so it comes with a warning."""
     sample = _encoding_sample(path)
+    if sample == _WESTERN_CONTEXT:  # The file is ASCII.
+        return "utf-8"
     encoding = chardet.detect(
         sample,
         encoding_era=chardet.EncodingEra.MODERN_WEB,
@@ -46,8 +48,6 @@ def detect_encoding(path: Path) -> str:
     )["encoding"]
     if encoding is None:
         raise InputError(f"{path} is not a table: CSV, TSV, Parquet, Excel or JSON.")
-    if sample == _WESTERN_CONTEXT:  # The file is ASCII.
-        return "utf-8"
     if not encoding.lower().startswith("utf"):
         _check_code_page(path, sample, encoding)
     return encoding.lower()
@@ -79,12 +79,13 @@ def _encoding_sample(path: Path) -> bytes:
         words += _NON_ASCII_WORD.findall(b"\n".join(lines))
         if len(words) > _SAMPLE_WORDS:
             break
-    return b" ".join([*dict.fromkeys(words), _WESTERN_CONTEXT])
+    # Before a space, the à that ends an Italian word would count as a common Russian ending.
+    return b",".join([*dict.fromkeys(words), _WESTERN_CONTEXT])
 
 
 def _check_code_page(path: Path, sample: bytes, encoding: str) -> None:
     """Shows some words as they were read, and refuses UTF-8 that has a few stray bytes."""
-    words = list(itertools.filterfalse(bytes.isascii, sample.split(b" ")))
+    words = list(itertools.filterfalse(bytes.isascii, sample.split(b",")))
     as_utf8 = [word.decode(errors="replace") for word in words]
     broken = [word for word in as_utf8 if "\ufffd" in word]
     if 0 < 2 * len(broken) <= len(words):
