@@ -25,6 +25,8 @@ _USUAL_GAPS = sorted({spell(gap) for gap in _NO_VALUE for spell in (str, str.upp
 _NUMBER = re.compile(
     r"[+-]?(\d*|[1-9]\d{0,2}((,\d\d)*(,\d{3})+|([ '’]\d{3})+))(\.\d*)?(e[+-]?\d+)?"
 )
+# Most cells are written so. Three digits after the point are left out, as they may be thousands.
+_PLAIN_NUMBER = re.compile(r"-?\d+(\.(\d\d?|\d{4,}))?(?<!\.0)")
 _GROUPING = dict.fromkeys(map(ord, ", '’"))
 _CURRENCY = re.compile(r" ?[$€£¥₹] ?")
 _WITH_UNIT = re.compile(r"(.*\d) ?(°?[^\W\d_][\w/]{0,9})")
@@ -53,14 +55,12 @@ class Style:
         day_first: Whether 01/02/2024 is the first of February.
         delimiter: The delimiter, if the file is delimited text.
         source: The file, whose line numbers are then the frame's index.
-        kinds: Pairs of a column and what the user says it holds, "number" or "category".
     """
 
     decimal: str | None = None
     day_first: bool | None = None
     delimiter: str | None = None
     source: str | None = None
-    kinds: tuple[tuple[str, str], ...] = ()
 
     def place(self, index: object) -> str:
         """Names a row and its file in a message, as in "line 7 of data.csv"."""
@@ -94,6 +94,8 @@ def number_readings(value: object) -> tuple[float, float]:
     if isinstance(value, numbers.Real | decimal.Decimal):
         with contextlib.suppress(OverflowError):
             return float(value), float(value)
+    if isinstance(value, str) and _PLAIN_NUMBER.fullmatch(value):
+        return float(value), math.nan if "." in value else float(value)
     text = _CURRENCY.sub("", fold(value)).replace("−", "-").lstrip("'")
     factor = 1.0
     if text.startswith("(") and text.endswith(")"):

@@ -18,6 +18,7 @@ COLLECTIONS = (list, tuple, set, frozenset, np.ndarray, dict)
 # A spreadsheet runs a cell that starts so as a formula.
 FORMULA_START = re.compile(r" *[=+\-@\t\r]")
 _INVISIBLE = dict.fromkeys(map(ord, "\0\u200b\u200e\u200f\u2060\ufeff"))
+_ALREADY_TIDY = re.compile(r"[\w.,/-]*", re.ASCII)
 _PICTURE = re.compile(r"\.(jpe?g|jfif|png|webp|gif|bmp|tiff?|avif|heic|p[bgp]m)\s*$", re.IGNORECASE)
 _WHOLE_NUMBER_WITH_POINT = re.compile(r"-?\d+\.0")
 
@@ -53,7 +54,10 @@ def tidy(value: object) -> str:
 
 def fold(value: object) -> str:
     """Gives the form in which two spellings of one name are equal. 7.0 is 7, but 007 is not."""
-    text = unicodedata.normalize("NFKC", tidy(value)).casefold()
+    text = as_text(value)
+    if not _ALREADY_TIDY.fullmatch(text):
+        text = unicodedata.normalize("NFKC", tidy(text))
+    text = text.casefold()
     return text[:-2] if _WHOLE_NUMBER_WITH_POINT.fullmatch(text) else text
 
 

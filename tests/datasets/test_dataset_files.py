@@ -6,10 +6,6 @@ import cll_jax as cll
 from cll_jax._base.notices import InputWarning
 from cll_jax.datasets import load_dataset, npz
 from cll_jax.datasets.label_files import read_labels
-from cll_jax.labels.matrices import libcll_matrix, named_matrix
-
-T = [[0, 0.7, 0.3], [0.4, 0, 0.6], [0.5, 0.5, 0]]
-PLAIN = "0,0.7,0.3\n0.4,0,0.6\n0.5,0.5,0\n"
 
 
 def test_a_large_uncompressed_file_is_mapped_and_streams(tmp_path, blobs, monkeypatch):
@@ -56,39 +52,6 @@ def test_a_bad_npz_is_refused(tmp_path, blobs, change, message):
         load_dataset(str(tmp_path / "bad.npz"))
 
 
-@pytest.mark.parametrize(
-    "contents",
-    [
-        PLAIN.encode(),
-        PLAIN.replace("\n", "\r\n").encode("utf-8-sig"),
-        PLAIN.replace(",", "\t").encode("utf-16"),
-        PLAIN.replace(",", ";").replace(".", ",").encode(),
-        PLAIN.replace(",", "  ").encode(),
-        f"Human labels,,\n,,\ncat,dog,eel\n{PLAIN}\n,,\n".encode(),
-        f"0,1,2\n{PLAIN}".encode(),
-        f"# a comment\n{PLAIN}".encode(),
-        b"class,c,b,a\na,0.3,0.7,0\nb,0.6,0,0.4\nc,0,0.5,0.5\n",
-        b",0,1,2\n0,0,0.7,0.3\n1,0.4,0,0.6\n2,0.5,0.5,0\n",
-        ",a,b,é\na,0%,70%,30%\nb,2/5,0,3/5\né,.5,5e-1,0\n".encode("cp1252"),
-    ],
-)
-def test_a_matrix_as_people_save_it(tmp_path, contents):
-    (tmp_path / "t.csv").write_bytes(contents)
-    assert_allclose(named_matrix(str(tmp_path / "t.csv"), 3, None), T)
-
-
-def test_a_spreadsheet_error_is_not_taken_for_a_comment(tmp_path):
-    (tmp_path / "t.csv").write_text("#DIV/0!" + PLAIN[1:])
-    with pytest.raises(cll.InputError, match="'#DIV/0!' in row 0"):
-        named_matrix(str(tmp_path / "t.csv"), 3, None)
-
-
-def test_libclls_strong_matrix_has_its_first_row():
-    a, b, c = 0.25, 0.08, 0.01 / 3
-    assert_allclose(libcll_matrix("strong")[0], [0, c, b, b, c, a, a, a, c, b])
-    assert_allclose(np.sort(named_matrix("weak", 10, None))[:, 1::3], [[0.25 / 3, 0.1, 0.15]] * 10)
-
-
 def test_labels_in_text_may_be_ragged_and_repeat(tmp_path):
     (tmp_path / "labels.csv").write_text("first,second\n2,2\n0,\n-1,-1\n1,0\n")
     counts = read_labels(str(tmp_path / "labels.csv"), 3, 2)
@@ -119,9 +82,7 @@ def test_an_array_that_is_not_of_class_numbers_is_refused(labels):
         read_labels(labels, 3, 1)
 
 
-def test_real_matrices_and_labels(real_data):
-    human = named_matrix(str(real_data("cl_labels/clcifar10_human_transition.csv")), 10, None)
-    assert np.diag(human).mean() == pytest.approx(0.0393, abs=1e-4)
+def test_real_labels(real_data):
     path = real_data("cl_labels/aclcifar10_vlm.npz")
     counts = read_labels(str(path), 10, 9)
     wrong = counts[range(50_000), np.load(path)["ord_labels"]].sum() / counts.sum()

@@ -197,6 +197,7 @@ def test_a_short_file_with_a_single_accent(tmp_path, encoding):
     [
         ("cp1250", ["Łódź", "Kraków", "Gdańsk"]),
         ("cp1250", ["płatność", "wysyłka", "zamówienie", "błąd"]),
+        ("cp1252", ["qualità", "più", "così", "Niccolò"]),
         ("cp932", ["東京", "大阪", "ねこ", "いぬ"]),
     ],
 )
