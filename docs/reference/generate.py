@@ -31,7 +31,7 @@ def _names(packages: str) -> str:
 
 def _command(name: str) -> str:
     flags = importlib.import_module(f"cll_jax.cli.usage.{name}").flags()
-    rows = [f"| `--{flag}` | {_literal(text)} |" for flag, text in flags.descriptions().items()]
+    rows = [f"| `--{flag}` | {_literal(text)} |" for flag, text in flags.descriptions.items()]
     heading = [f"## cll-jax {name}", f"```\n{flags.usage}\n```", _literal(flags.summary)]
     return "\n\n".join([*heading, "\n".join(["| flag | meaning |", "| --- | --- |", *rows, ""])])
 

@@ -36,6 +36,8 @@ class Flags:
     def __init__(self, usage: str, summary: str, positional: Sequence[str] = ()) -> None:
         self.usage = usage
         self.summary = summary
+        # What each flag does and its default, in the order of definition.
+        self.descriptions: dict[str, str] = {}
         self._positional = positional
         self._flags = flags.FlagValues()
         self._splitters: dict[str, Callable[[str], list[str]]] = {}
@@ -45,6 +47,7 @@ class Flags:
     ) -> None:
         """Defines a flag with one str, int, float or bool. If it is repeated, the last counts."""
         _DEFINE[kind](name, default, text, flag_values=self._flags)
+        self.descriptions[name] = text if default is None else f"{text} Default: {default}."
 
     def add_list(self, name: str, text: str, *, files: bool = False) -> None:
         """Defines a flag that takes a,b,c. If it is repeated, the lists add up.
@@ -53,7 +56,8 @@ class Flags:
         a file that exists is one item even if it holds a comma.
         """
         flags.DEFINE_multi_string(name, None, text, flag_values=self._flags)
-        self._splitters[name] = _file_list if files else comma_list
+        self.descriptions[name] = text
+        self._splitters[name] = _file_list if files else _comma_list
 
     def parse(self, arguments: Sequence[str]) -> Values:
         """Gives the value of every flag and positional argument, or shows the help and exits."""
@@ -69,15 +73,6 @@ class Flags:
         except flags.Error as error:
             raise InputError(str(error)) from None
         return self._named(positional) | {name: self._value(name) for name in self._flags}
-
-    def descriptions(self) -> dict[str, str]:
-        """What each flag does and its default, in the order of definition."""
-        described = {}
-        for name in self._flags:
-            flag = self._flags[name]
-            default = "" if flag.default is None else f" Default: {flag.default}."
-            described[name] = f"{flag.help}{default}"
-        return described
 
     def _named(self, positional: Sequence[str]) -> Values:
         if len(positional) > len(self._positional):
@@ -100,25 +95,26 @@ class Flags:
 
     def _help(self) -> str:
         lines = [f"Usage: {self.usage}\n\n{self.summary}\n"]
-        for name, text in self.descriptions().items():
-            lead = f"  --{name} ".ljust(_HELP_INDENT)
-            lines.append(
-                textwrap.fill(
-                    text, _HELP_WIDTH, initial_indent=lead, subsequent_indent=" " * _HELP_INDENT
-                )
+        for name, text in self.descriptions.items():
+            lines += textwrap.wrap(
+                text,
+                _HELP_WIDTH,
+                initial_indent=f"  --{name} ".ljust(_HELP_INDENT),
+                subsequent_indent=" " * _HELP_INDENT,
+                break_on_hyphens=False,
             )
         return "\n".join(lines)
 
 
-def comma_list(text: str | None) -> list[str]:
+def _comma_list(text: str) -> list[str]:
     """The items of a,b,"c, d"."""
-    line = " ".join((text or "").splitlines())
+    line = " ".join(text.splitlines())
     items = next(csv.reader([line], skipinitialspace=True), [])
     return [item.strip() for item in items if item.strip()]
 
 
 def _file_list(text: str) -> list[str]:
-    return [text] if os.path.isfile(os.path.expanduser(text)) else comma_list(text)
+    return [text] if os.path.isfile(os.path.expanduser(text)) else _comma_list(text)
 
 
 def _with_underscores(argument: str) -> str:

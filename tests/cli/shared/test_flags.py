@@ -60,3 +60,15 @@ def test_the_last_of_a_repeated_value_counts_with_a_warning(flags, arguments, na
 def test_a_mistake_is_named(flags, arguments, message):
     with pytest.raises(InputError, match=message):
         flags.parse(arguments)
+
+
+def test_help_gives_each_flag_with_its_default(flags, capsys):
+    with pytest.raises(SystemExit, match="0"):
+        flags.parse(["--help"])
+    assert capsys.readouterr().out.splitlines()[4:] == [
+        "  --out                 The output. Default: out.csv.",
+        "  --batch_size          Rows in a step.",
+        "  --quiet               Say nothing. Default: False.",
+        "  --ignore              Columns.",
+        "  --answers             Sheets.",
+    ]
