@@ -32,6 +32,7 @@ nav:
   - Results:
       - results/auto.md
       - results/encoders.md
+      - results/tables.md
       - results/label-curve.md
       - results/methods.md
       - results/reproduction.md
