@@ -5,14 +5,14 @@ import importlib
 import inspect
 import os
 import sys
-from typing import Any
+from collections.abc import Callable
 
 from cll_jax._base.digests import digest
 from cll_jax._base.errors import InputError
 
 
-def import_object(reference: str) -> Any:
-    """Imports `module:attribute`, looking in the current folder as `python -m` does."""
+def import_object(reference: str) -> object:
+    """Imports `module:attribute`, looking in the current folder after the installed packages."""
     module_name, _, attribute = reference.partition(":")
     folder = os.getcwd()
     sys.path.append(folder)
@@ -22,16 +22,19 @@ def import_object(reference: str) -> Any:
     except (ImportError, AttributeError, SyntaxError, TypeError, ValueError) as error:
         raise InputError(f"Cannot import {reference!r}: {error}.") from error
     finally:
-        sys.path.remove(folder)
+        # The folder may have been on the path already, so only this very string is taken out.
+        sys.path[:] = [entry for entry in sys.path if entry is not folder]
 
 
-def source_digest(definition: Any) -> str:
-    """A hash of a function or class, so that stored runs of an older version are noticed.
+def source_digest(definition: Callable[..., object]) -> str:
+    """Hashes a function or class, so that runs stored by an older version of it are noticed.
 
-    It covers the source, where Python keeps it, and the numbers that a function reads from outside.
+    The hash covers the source, if Python has it, and the numbers that a function reads from its
+    module or its closure. Stored runs are known by it, so what it covers must not change.
     """
-    definition = getattr(definition, "func", definition)  # of a functools.partial
-    parts: list[Any] = []
+    # A functools.partial has no source. Its arguments are part of the run's name instead.
+    definition = getattr(definition, "func", definition)
+    parts: list[object] = []
     with contextlib.suppress(OSError, TypeError):
         parts.append(inspect.getsource(definition))
         scope = inspect.getclosurevars(definition)
