@@ -51,8 +51,8 @@ def test_lemma_1_and_the_risk_identity(name):
     weighted = values @ weights(T_HAT)
     assert_allclose(cll.backward_correction(per_class, cll.inverse(T_HAT)).sum(1), weighted, 1e-5)
     expected = (1 - 3 * 0.4 / 2) * values[range(6), y].mean() + 0.4 / 2 * weighted.mean()
-    found = theory.noisy_risk(per_class, y, T_HAT, T_HAT @ symmetric(0.4))
-    assert found == pytest.approx(expected, rel=1e-5)
+    actual = theory.noisy_risk(per_class, y, T_HAT, T_HAT @ symmetric(0.4))
+    assert actual == pytest.approx(expected, rel=1e-5)
 
 
 @pytest.mark.parametrize("t_hat", [T_HAT, T_BAR])
@@ -69,10 +69,10 @@ def test_c1_and_c2_enclose_the_weighted_sum(loss, t_hat):
 @given(st.sampled_from(BOUNDED), st.floats(0, 0.65), st.integers(0, 999))
 def test_theorems_1_and_3_bound_the_gap(loss, rate, seed):
     t, posteriors = T_HAT @ symmetric(rate), np.random.default_rng(seed).dirichlet([1] * 3, 20)
-    found = theory.check(T_HAT, t, loss)
-    assert found.symmetric_shift == pytest.approx(rate, abs=1e-5)
-    assert gap(loss, T_HAT, t, posteriors) <= found.verdicts["ishiguro_3"].gap + 1e-6
-    assert found.verdicts["ishiguro_1"].holds == (loss == "wmae")
+    conditions = theory.check(T_HAT, t, loss)
+    assert conditions.symmetric_shift == pytest.approx(rate, abs=1e-5)
+    assert gap(loss, T_HAT, t, posteriors) <= conditions.verdicts["ishiguro_3"].gap + 1e-6
+    assert conditions.verdicts["ishiguro_1"].holds == (loss == "wmae")
     if loss == "wmae":
         assert gap(loss, T_HAT, t, posteriors) == pytest.approx(0, abs=1e-12)
 
@@ -107,17 +107,19 @@ def test_a_broken_condition_is_named_and_the_minimiser_moves(loss, t, posteriors
 def test_corollary_1():
     t = np.array([[0.1, 0.5, 0.4], [0.3, 0.2, 0.5], [0.6, 0.4, 0]])
     shares = np.array([0.5, 0.3, 0.2])
-    found = theory.check(T_BAR, t, "gce", class_shares=shares)
+    conditions = theory.check(T_BAR, t, "gce", class_shares=shares)
     factor = shares @ (1 - 2 * np.diag(t))
-    assert found.verdicts["ishiguro_4"].gap == pytest.approx(factor * (3**0.3 - 1) / 0.7, rel=1e-5)
+    assert conditions.verdicts["ishiguro_4"].gap == pytest.approx(
+        factor * (3**0.3 - 1) / 0.7, rel=1e-5
+    )
     t[1] = [0.2, 0.2, 0.6]  # T_ii < T_ij no longer holds
     assert "[1, 0]" in theory.check(T_BAR, t, "gce").verdicts["ishiguro_4"].failures[0]
 
 
 def test_a_shift_may_be_negative():
-    found = theory.check(T_BAR @ symmetric(0.2), T_BAR, "mae")
-    assert found.symmetric_shift == pytest.approx(-0.2 / 0.7, abs=1e-5)
-    assert found.verdicts["ishiguro_1"].holds
+    conditions = theory.check(T_BAR @ symmetric(0.2), T_BAR, "mae")
+    assert conditions.symmetric_shift == pytest.approx(-0.2 / 0.7, abs=1e-5)
+    assert conditions.verdicts["ishiguro_1"].holds
 
 
 def test_unbounded_losses_and_negative_weights_have_no_theorem():

@@ -1,32 +1,52 @@
 """Algorithm 1 of Ishiguro, Ishida and Sugiyama (2022), as an objective and an optax wrapper."""
 
-from typing import Any
-
+import chex
 import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
-from jax.typing import ArrayLike
 
 from cll_jax._base.errors import InputError
-from cll_jax.maths.tracing import is_concrete
+from cll_jax.maths.arguments import as_floats, check_broadcasts, is_concrete
+from cll_jax.maths.types import ArrayLike
 
 
-def should_ascend(risks: jax.Array, beta: ArrayLike = 0.0) -> jax.Array:
-    """Whether some risk in [K] is strictly below −β.
+def should_ascend(risks: ArrayLike, beta: ArrayLike = 0.0) -> jax.Array:
+    """Whether one of the `[K]` risks is strictly below −β."""
+    risks = as_floats(risks, "risks")
+    if not risks.size:
+        raise InputError("risks must have a value for each class, but is empty.")
+    return jnp.min(risks) < -as_floats(beta, "beta")
 
-    At the tie the paper ascends on a zero gradient; here the step descends.
+
+def ascent_objective(risks: ArrayLike, beta: ArrayLike = 0.0) -> jax.Array:
+    """Gives the quantity whose gradient Algorithm 1 follows, downhill or uphill.
+
+        Σ_k r_k             if every r_k ≥ −β
+        Σ_k min(−β, r_k)    otherwise, so that only the offending classes have a gradient
+
+    It is not negated. `gradient_ascent` flips the gradient, so one backward pass serves both kinds
+    of step. At the tie min r_k = −β the paper ascends on a zero gradient; here the step descends.
+
+    Args:
+        risks: `[K]` risks r_k, from `class_risks`.
+        beta: β ≥ 0, how far below 0 a risk may fall.
+
+    Returns:
+        A scalar.
+
+    References:
+        Ishiguro, Ishida and Sugiyama (2022), Algorithm 1.
+
+    Examples:
+        >>> import cll_jax
+        >>> print(cll_jax.ascent_objective([0.5, 0.25]))
+        0.75
+        >>> print(cll_jax.ascent_objective([0.5, -0.25]))
+        -0.25
     """
-    return jnp.min(risks) < jnp.negative(beta)
-
-
-def ascent_objective(risks: jax.Array, beta: ArrayLike = 0.0) -> jax.Array:
-    """Σ_k r_k, or Σ_k min(−β, r_k) when some r_k < −β; [K] to a scalar.
-
-    It is not negated: `gradient_ascent` flips the gradient, so one backward pass serves both
-    kinds of step.
-    """
-    floor = jnp.negative(beta)
+    risks, floor = as_floats(risks, "risks"), -as_floats(beta, "beta")
+    check_broadcasts(floor.shape, risks.shape, "beta")
     clipped = should_ascend(risks, beta) & (risks >= floor)
     return jnp.sum(jnp.where(clipped, floor, risks))
 
@@ -36,29 +56,62 @@ def gradient_ascent(
 ) -> optax.GradientTransformationExtraArgs:
     """Wraps an optimiser so that it ascends whenever a class's risk is below −β.
 
-    Call `update(grads, state, params, class_risks=risks)` with the gradient of
-    `ascent_objective(risks, beta)`. On an ascent step the sign flips before the optimiser, so
-    that its moments see it, and γ scales the result, since Adam would cancel an earlier scale.
+    On such a step the gradient's sign flips before the optimiser, so that its moments see it. γ
+    scales the optimiser's output, since Adam would cancel a scale that came before it.
+
+    Args:
+        optimizer: Any optax optimiser, such as `optax.adam(1e-4)`.
+        beta: β ≥ 0, the same as in `ascent_objective`. The paper uses 0.
+        gamma: γ ≥ 0, the size of an ascent step relative to a descent step. The paper uses 1.
+
+    Returns:
+        An optax transformation with the state of `optimizer`. Call its
+        `update(grads, state, params, class_risks=risks)` with the gradient of
+        `ascent_objective(risks, beta)`.
+
+    References:
+        Ishiguro, Ishida and Sugiyama (2022), Algorithm 1.
+
+    Examples:
+        A gradient of 2 gives a step of −0.5·2, or of γ·0.5·2 once a risk is negative:
+
+        >>> import optax
+        >>> import cll_jax
+        >>> optimizer = cll_jax.gradient_ascent(optax.sgd(0.5), gamma=0.25)
+        >>> state = optimizer.init(0.0)
+        >>> print(optimizer.update(2.0, state, class_risks=[0.3, 0.1])[0])
+        -1.0
+        >>> print(optimizer.update(2.0, state, class_risks=[0.3, -0.1])[0])
+        0.25
     """
-    for name, value in (("beta", beta), ("gamma", gamma)):
-        if is_concrete(value) and not np.all(np.asarray(value) >= 0):
-            raise InputError(f"{name} must be at least 0, got {value}.")
+    if not (hasattr(optimizer, "init") and hasattr(optimizer, "update")):
+        raise InputError(
+            f"optimizer must be an optax optimiser, such as optax.adam(1e-4); got {optimizer!r}."
+        )
+    _check_non_negative(beta, "beta")
+    _check_non_negative(gamma, "gamma")
     inner = optax.with_extra_args_support(optimizer)
 
     def update(
         updates: optax.Updates,
         state: optax.OptState,
         params: optax.Params | None = None,
-        **extra_args: Any,
+        **extra_args: chex.ArrayTree,
     ) -> tuple[optax.Updates, optax.OptState]:
         if "class_risks" not in extra_args:
             raise TypeError("gradient_ascent needs update(..., class_risks=risks).")
         ascend = should_ascend(extra_args["class_risks"], beta)
         updates = _scale(updates, jnp.where(ascend, -1, 1))
         updates, state = inner.update(updates, state, params, **extra_args)
-        return _scale(updates, jnp.where(ascend, gamma, 1)), state
+        return _scale(updates, jnp.where(ascend, jnp.asarray(gamma), 1)), state
 
     return optax.GradientTransformationExtraArgs(inner.init, update)
+
+
+def _check_non_negative(value: ArrayLike, name: str) -> None:
+    as_floats(value, name)
+    if is_concrete(value) and not np.all(np.asarray(value) >= 0):
+        raise InputError(f"{name} must be at least 0, got {value}.")
 
 
 def _scale(updates: optax.Updates, factor: jax.Array) -> optax.Updates:

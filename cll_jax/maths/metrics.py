@@ -1,19 +1,23 @@
-"""Scores that need no true labels."""
+"""Scores that need no true labels, and their confidence intervals.
+
+`risk` is always the chance that an interval misses: 0.05 gives a 95% interval.
+"""
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.typing import ArrayLike
 
 from cll_jax.maths.corrections import label_mean
+from cll_jax.maths.counts import LabelsLike
+from cll_jax.maths.types import ArrayLike
 
 
 def hit_rate(
-    predictions: ArrayLike, labels: ArrayLike, num_classes: int, weights: ArrayLike | None = None
+    predictions: ArrayLike, labels: LabelsLike, num_classes: int, weights: ArrayLike | None = None
 ) -> jax.Array:
-    """The share of complementary labels that equal their row's prediction; lower is better.
+    """Returns the share of complementary labels that equal their row's prediction; lower is better.
 
-    `predictions` is [n] classes, and `labels` [n] indices or an [n, K] mask.
+    `predictions` is `[n]` classes, and `labels` has any form that `label_mean` takes.
     """
     predicted = jax.nn.one_hot(jnp.asarray(predictions), num_classes)
     return label_mean(predicted, labels, weights=weights)
@@ -22,10 +26,9 @@ def hit_rate(
 def share_interval(
     events: np.ndarray, weights: np.ndarray, risk: float
 ) -> tuple[float, float, float]:
-    """The weighted share of [n] rows with an event, and the two ends of its interval.
+    """Returns the weighted share of the rows that have an event, and the two ends of its interval.
 
-    It is Clopper and Pearson's, on Kish's effective number of rows, and misses with probability
-    `risk` at most.
+    The interval is Clopper and Pearson's, on Kish's effective number of rows.
     """
     from scipy.special import betaincinv
 
@@ -39,23 +42,25 @@ def share_interval(
 def hit_interval(
     predictions: np.ndarray, mask: np.ndarray, weights: np.ndarray, risk: float
 ) -> tuple[float, float, float]:
-    """The `hit_rate` h of an [n, K] mask, and the ends of its interval; every row has a label.
+    """Returns the `hit_rate` of an `[n, K]` mask, and the two ends of its interval.
 
-    A row's labels are not independent, since at most one of them is its prediction. So the
-    interval is that of the share of rows that are hit, over the mean number of labels in a row.
+    Every row must have a label. A row's labels are not independent, since at most one of them is
+    its prediction. So the interval is that of the share of rows that are hit, divided by the mean
+    number of labels in a row.
     """
-    size = float(np.average(mask.sum(1), weights=weights))
+    labels_per_row = float(np.average(mask.sum(1), weights=weights))
     share, low, high = share_interval(mask[np.arange(len(mask)), predictions], weights, risk)
-    return share / size, low / size, high / size
+    return share / labels_per_row, low / labels_per_row, high / labels_per_row
 
 
 def corrected_accuracy(
     predictions: np.ndarray, mask: np.ndarray, weights: np.ndarray, t_inv: np.ndarray, risk: float
 ) -> tuple[float, float, float]:
-    """The mean of T⁻¹[label, prediction], unbiased for accuracy, and the ends of its interval.
+    """Returns an unbiased estimate of accuracy, and the two ends of its interval.
 
-    The interval is Agresti and Coull's for values between T⁻¹'s extremes: z²/2 rows are added at
-    each, which stand in for rare large values that the sample may have missed.
+    The estimate is the mean of T⁻¹[label, prediction]. The interval is Agresti and Coull's, for
+    values between the least and the greatest entry of T⁻¹. It adds z²/2 rows at each of these,
+    which stand in for rare large values that the sample may have missed.
     """
     from scipy.special import ndtri
 
@@ -70,6 +75,6 @@ def corrected_accuracy(
 
 
 def effective_rows(weights: np.ndarray) -> float:
-    """(Σw)²/Σw²: how many rows of equal weight would say as much."""
+    """Returns Kish's (Σw)²/Σw²: how many rows of equal weight would say as much."""
     weights = weights / weights.max()
     return float(weights.sum() ** 2 / (weights**2).sum())

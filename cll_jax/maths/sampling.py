@@ -1,92 +1,100 @@
-"""Drawing complementary labels, and holding them as an [n, K] mask."""
+"""Drawing complementary labels for rows whose true classes are known."""
 
-import chex
 import jax
 import jax.numpy as jnp
-import numpy as np
-from jax.typing import ArrayLike
 
 from cll_jax._base.errors import InputError
-from cll_jax.maths.tracing import is_concrete
+from cll_jax.maths.arguments import (
+    as_array,
+    as_floats,
+    as_integer,
+    check_key,
+    check_shape,
+    is_concrete,
+)
+from cll_jax.maths.counts import NO_LABEL, rows_of_classes
+from cll_jax.maths.counts import check_indices as check_indices
+from cll_jax.maths.counts import check_row_weights as check_row_weights
 from cll_jax.maths.transition import check_matrix
-
-NO_LABEL = -1
+from cll_jax.maths.types import ArrayLike
 
 
 def sample_labels(key: jax.Array, classes: ArrayLike, transition: ArrayLike) -> jax.Array:
-    """Draws one label for each true class in [n] from its row of `transition`; returns [n].
+    """Draws one complementary label for each example, from its true class's row of T.
 
-    One key gives the same random numbers under every matrix, so a little more noise changes only
-    a few labels and comparisons are paired.
+    One key gives the same random numbers under every matrix. A little more noise therefore changes
+    only a few labels, and comparisons between noise rates are paired.
+
+    Args:
+        key: A random key, such as `jax.random.key(0)`.
+        classes: `[n]` true classes, from 0 to K − 1.
+        transition: `[K, K]`, T. Entry `[i, j]` is the chance of the label "not j" for class i.
+
+    Returns:
+        `[n]` labels. Under `jit` a class out of range cannot be refused, so it gets the label K,
+        which makes any loss NaN.
+
+    Examples:
+        Each class always gets the next one as its label here:
+
+        >>> import jax
+        >>> import cll_jax
+        >>> t = [[0, 1, 0], [0, 0, 1], [1, 0, 0]]
+        >>> print(cll_jax.sample_labels(jax.random.key(0), [0, 0, 1, 2], t))
+        [1 1 2 0]
     """
-    return jnp.argmax(_gumbel_scores(key, classes, transition), axis=-1)
+    scores = _gumbel_scores(key, classes, transition)
+    return jnp.where(jnp.isnan(scores).any(-1), scores.shape[-1], jnp.argmax(scores, axis=-1))
 
 
 def sample_label_sets(
     key: jax.Array, classes: ArrayLike, transition: ArrayLike, count: int
 ) -> jax.Array:
-    """Draws `count` different labels an example, without replacement; returns an [n, K] mask.
+    """Draws several different complementary labels for each example, without replacement.
 
     With `count=1` these are the labels of `sample_labels`. With more, and a biased matrix, the
-    labels' frequencies are flatter than the matrix. A label of probability 0 is never drawn.
+    labels' frequencies are flatter than the matrix. A label of probability 0 is never drawn, so a
+    row may get fewer labels than `count`.
+
+    Args:
+        key: A random key, such as `jax.random.key(0)`.
+        classes: `[n]` true classes, from 0 to K − 1.
+        transition: `[K, K]`, T. Entry `[i, j]` is the chance of the label "not j" for class i.
+        count: The number of labels for each example, from 1 to K − 1. It is static under `jit`.
+
+    Returns:
+        An `[n, K]` mask, true where a class is ruled out. Under `jit` a class out of range cannot
+        be refused, and a mask cannot hold NaN, so its row gets no label.
+
+    Examples:
+        Two labels among three classes leave only the true class:
+
+        >>> import jax
+        >>> import cll_jax
+        >>> t = cll_jax.complementary_matrix(3)
+        >>> print(cll_jax.sample_label_sets(jax.random.key(0), [0, 2], t, count=2))
+        [[False  True  True]
+         [ True  True False]]
     """
     scores = _gumbel_scores(key, classes, transition)
-    num_classes = scores.shape[-1]
+    num_classes, count = scores.shape[-1], as_integer(count, "count")
     if not 1 <= count < num_classes:
         raise InputError(
             f"With {num_classes} classes an example takes 1 to {num_classes - 1} labels, "
             f"not {count}."
         )
-    best, labels = jax.lax.top_k(scores, count)
-    drawn = jnp.where(jnp.isfinite(best), labels, NO_LABEL)
+    best_scores, labels = jax.lax.top_k(scores, count)
+    drawn = jnp.where(jnp.isfinite(best_scores), labels, NO_LABEL)
     return jax.nn.one_hot(drawn, num_classes, dtype=bool).any(1)
 
 
-def label_counts(
-    labels: ArrayLike, num_classes: int, weights: ArrayLike | None = None
-) -> jax.Array:
-    """Turns [n] indices (−1 for none) or an [n, K] mask into [n, K] counts, times row weights."""
-    if np.ndim(labels) == 1 and is_concrete(labels):
-        check_indices(labels, num_classes, "label", lowest=NO_LABEL)
-    labels = jnp.asarray(labels)
-    counts = jax.nn.one_hot(labels, num_classes) if labels.ndim == 1 else labels.astype(float)
-    chex.assert_shape(counts, (None, num_classes))
-    if weights is None:
-        return counts
-    if is_concrete(weights):
-        check_row_weights(weights)
-    weights = jnp.asarray(weights, dtype=counts.dtype)
-    chex.assert_shape(weights, (len(counts),))
-    return counts * weights[:, None]
-
-
-def check_indices(indices: ArrayLike, num_classes: int, kind: str, lowest: int = 0) -> None:
-    """Refuses an index that is not a class; JAX would silently wrap or clamp it."""
-    values = np.asarray(indices)
-    valid = (values >= lowest) & (values < num_classes) & (values == np.round(values))
-    for position in np.argwhere(~valid):
-        raise InputError(
-            f"Row {position[0]} has {kind} {values[tuple(position)]}, "
-            f"but the classes are 0 to {num_classes - 1}."
-        )
-
-
-def check_row_weights(weights: ArrayLike) -> None:
-    """Refuses row weights that are negative, not finite or all zero."""
-    values = np.asarray(weights)
-    for row in np.flatnonzero(~(np.isfinite(values) & (values >= 0))):
-        raise InputError(f"Row {row} has weight {values[row]}; weights must be finite and ≥ 0.")
-    if not values.any():
-        raise InputError("All row weights are zero, so there is nothing to learn from.")
-
-
 def _gumbel_scores(key: jax.Array, classes: ArrayLike, transition: ArrayLike) -> jax.Array:
+    """Returns `[n, K]` scores whose k largest are k draws without replacement (Gumbel top-k)."""
+    check_key(key)
     if is_concrete(transition):
         check_matrix(transition)
-    transition = jnp.asarray(transition)
-    if is_concrete(classes):
-        check_indices(classes, len(transition), "class")
-    classes = jnp.asarray(classes).astype(int)
-    chex.assert_rank([classes, transition], [1, 2])
-    log_probabilities = jnp.log(transition)[classes]
+    transition = as_floats(transition, "transition")
+    check_shape(transition, (None, None), "transition")
+    check_shape(as_array(classes, "classes"), (None,), "classes")
+    log_probabilities = jnp.log(rows_of_classes(transition, classes))
     return log_probabilities + jax.random.gumbel(key, log_probabilities.shape)

@@ -1,26 +1,27 @@
 """Transition matrices: `t[i, j]` is P(label j | true class i), so rows sum to 1.
 
-Equation numbers are those of Ishiguro, Ishida and Sugiyama (2022). Concrete arguments are checked
-on the host; traced ones are not, so every function also works under jit, vmap and grad.
+Concrete arguments are checked on the host. Traced ones are not, so every public function also
+works under `jit`, `vmap` and `grad`.
 """
 
+import operator
 from collections.abc import Sequence
-from typing import Any
 
-import chex
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.typing import ArrayLike
 
 from cll_jax._base.errors import InputError
-from cll_jax.maths.tracing import is_concrete
+from cll_jax.maths.arguments import as_floats, as_integer, check_key, check_shape, is_concrete
+from cll_jax.maths.types import ArrayLike, Scalar
 
 PAPER_NOISE_PAIRS = ((2, 7), (3, 8), (5, 6), (6, 5), (7, 1))
+# How far from 1 a row's sum may be, so that a matrix typed with three decimals is accepted.
 SUM_TOLERANCE = 1e-3
 # A singular matrix rounded to float32 has a condition number near 1e7, not infinity.
 MAX_CONDITION = 1e6
 
+# The entries of the perturbed matrix that are not 0.01 on the diagonal or 0.11 off it.
 _PERTURBATIONS = {
     (1, 1): 0.0, (1, 3): 0.12, (2, 2): 0.02, (2, 6): 0.10, (3, 2): 0.12,
     (3, 3): 0.0, (6, 6): 0.0, (6, 8): 0.12, (7, 4): 0.09, (7, 7): 0.03,
@@ -28,38 +29,95 @@ _PERTURBATIONS = {
 
 
 def complementary_matrix(num_classes: int) -> jax.Array:
-    """T̄ = (1 − I)/(K − 1), [K, K]: every wrong class is named equally often."""
-    _check_num_classes(num_classes)
+    """Makes the matrix of uniform complementary labels, which name every wrong class equally often.
+
+        T̄ = (1 − I)/(K − 1)
+
+    Args:
+        num_classes: K, at least 2.
+
+    Returns:
+        `[K, K]`. Entry `[i, j]` is the chance of the label "not j" for class i.
+
+    References:
+        Ishiguro, Ishida and Sugiyama (2022).
+
+    Examples:
+        >>> import cll_jax
+        >>> print(cll_jax.complementary_matrix(3))
+        [[0.  0.5 0.5]
+         [0.5 0.  0.5]
+         [0.5 0.5 0. ]]
+    """
+    num_classes = _checked_num_classes(num_classes)
     return (1 - jnp.eye(num_classes)) / (num_classes - 1)
 
 
 def symmetric_noise(num_classes: int, noise_rate: ArrayLike) -> jax.Array:
-    """U(η), [K, K]: 1 − η on the diagonal and η/(K − 1) elsewhere.
+    """Makes the noise U(η) that turns a label into any other with equal chance.
 
-    Labels are drawn from T = T̂ U(η). With T̂ = T̄, the share that name the true class is
-    η/(K − 1), not η.
+    U has 1 − η on the diagonal and η/(K − 1) elsewhere, and noisy labels are drawn from
+    T = T̂ U(η). With uniform T̂, the share of labels that name the true class is η/(K − 1), not η.
+    At η = (K − 1)/K the labels say nothing.
+
+    Args:
+        num_classes: K, at least 2.
+        noise_rate: η, the chance that a label is changed: one number from 0 to 1. Use `vmap` for
+            several.
+
+    Returns:
+        `[K, K]`. Entry `[a, b]` is the chance that label a becomes label b.
+
+    References:
+        Ishiguro, Ishida and Sugiyama (2022).
+
+    Examples:
+        >>> import cll_jax
+        >>> noise = cll_jax.symmetric_noise(3, 0.5)
+        >>> print(noise[0])
+        [0.5  0.25 0.25]
+        >>> print((cll_jax.complementary_matrix(3) @ noise)[0])  # the labels of class 0
+        [0.25  0.375 0.375]
     """
-    _check_noise_rate(noise_rate)
-    return (1 - noise_rate) * jnp.eye(num_classes) + noise_rate * complementary_matrix(num_classes)
+    uniform, rate = complementary_matrix(num_classes), _checked_noise_rate(noise_rate)
+    return (1 - rate) * jnp.eye(len(uniform)) + rate * uniform
 
 
 def asymmetric_noise(
     num_classes: int, noise_rate: ArrayLike, pairs: Sequence[tuple[int, int]] | None = None
 ) -> jax.Array:
-    """U(η), [K, K]: for each pair (a, b), label a becomes b with probability η.
+    """Makes the noise U(η) that, for each pair (a, b), turns label a into label b with chance η.
 
-    The default pairs are the paper's, for K = 10: 2→7, 3→8, 5→6, 6→5 and 7→1. A label that
-    starts several pairs divides η equally among them.
+    Noisy labels are drawn from T = T̂ U(η). A label that starts no pair is never changed, and one
+    that starts several divides η equally among them.
+
+    Args:
+        num_classes: K, at least 2.
+        noise_rate: η, one number from 0 to 1. Use `vmap` for several.
+        pairs: The pairs (a, b). Only K = 10 has a default, the paper's: 2→7, 3→8, 5→6, 6→5
+            and 7→1.
+
+    Returns:
+        `[K, K]`. Entry `[a, b]` is the chance that label a becomes label b.
+
+    References:
+        Ishiguro, Ishida and Sugiyama (2022).
+
+    Examples:
+        >>> import cll_jax
+        >>> print(cll_jax.asymmetric_noise(3, 0.25, pairs=[(0, 2)]))
+        [[0.75 0.   0.25]
+         [0.   1.   0.  ]
+         [0.   0.   1.  ]]
     """
-    _check_num_classes(num_classes)
-    _check_noise_rate(noise_rate)
+    num_classes, rate = _checked_num_classes(num_classes), _checked_noise_rate(noise_rate)
     if pairs is None and num_classes != 10:
         raise InputError(
             f"Asymmetric noise has default pairs only for 10 classes, not {num_classes}: "
             "give the pairs, as in --noise_pairs=0:1,2:0."
         )
     moves = np.zeros((num_classes, num_classes))
-    for source, target in PAPER_NOISE_PAIRS if pairs is None else pairs:
+    for source, target in _checked_pairs(PAPER_NOISE_PAIRS if pairs is None else pairs):
         if source == target or not (0 <= source < num_classes and 0 <= target < num_classes):
             raise InputError(
                 f"Noise pair {source}:{target} must name two different classes "
@@ -67,13 +125,28 @@ def asymmetric_noise(
             )
         moves[source, target] = 1
     moves /= np.maximum(moves.sum(1, keepdims=True), 1)
-    return jnp.eye(num_classes) + noise_rate * jnp.asarray(moves - np.diag(moves.sum(1)))
+    return jnp.eye(num_classes) + rate * jnp.asarray(moves - np.diag(moves.sum(1)))
 
 
 def perturbed_matrix() -> jax.Array:
-    """The T̂ of the paper's Table 3 (Eq. 25), [10, 10].
+    """Makes the assumed matrix T̂ of Ishiguro's Table 3, whose weights are not all 1.
 
-    A reconstruction from a damaged copy of the equation; it gives all ten published weights.
+    It has 0.01 on the diagonal and 0.11 elsewhere, but for ten entries. These are a
+    reconstruction, because the equation is not fully legible in the source that was available.
+    They give all ten published weights, but may differ from the authors' own entries.
+
+    Returns:
+        `[10, 10]`. Entry `[i, j]` is the chance of the label "not j" for class i.
+
+    References:
+        Ishiguro, Ishida and Sugiyama (2022), Eq. 25.
+
+    Examples:
+        >>> import jax.numpy as jnp
+        >>> import cll_jax
+        >>> with jnp.printoptions(precision=3, floatmode="fixed"):
+        ...     print(cll_jax.weight_vector(cll_jax.perturbed_matrix()))
+        [1.000 0.909 1.221 0.992 0.750 1.000 0.798 1.250 1.080 1.000]
     """
     matrix = np.full((10, 10), 0.11) - 0.10 * np.eye(10)
     for position, value in _PERTURBATIONS.items():
@@ -82,82 +155,181 @@ def perturbed_matrix() -> jax.Array:
 
 
 def random_matrix(key: jax.Array, num_classes: int) -> jax.Array:
-    """The exclusion paper's biased T, [K, K]: a zero diagonal and positive entries elsewhere.
+    """Draws a matrix of biased labels, with a zero diagonal and positive entries elsewhere.
 
-    The paper gives no distribution. Here each entry is uniform on (0, 1] before rows are scaled.
+    The paper gives no distribution. Here each entry is uniform on (0, 1], and each row is then
+    scaled to sum to 1.
+
+    Args:
+        key: A random key, such as `jax.random.key(0)`.
+        num_classes: K, at least 2.
+
+    Returns:
+        `[K, K]`. Entry `[i, j]` is the chance of the label "not j" for class i.
+
+    References:
+        "Robust Loss Functions for Complementary Labels Learning" (anonymous manuscript), which
+        calls these labels asymmetric.
+
+    Examples:
+        >>> import jax
+        >>> import cll_jax
+        >>> t = cll_jax.random_matrix(jax.random.key(0), 3)
+        >>> print(t.diagonal(), t.sum(axis=1).round(3))
+        [0. 0. 0.] [1. 1. 1.]
     """
-    entries = 1 - jax.random.uniform(key, (num_classes, num_classes))
-    entries *= complementary_matrix(num_classes)
+    check_key(key)
+    uniform = complementary_matrix(num_classes)
+    entries = (1 - jax.random.uniform(key, uniform.shape)) * uniform
     return entries / entries.sum(1, keepdims=True)
 
 
 def inverse(t_hat: ArrayLike) -> jax.Array:
-    """T̂⁻¹, [K, K]. A concrete matrix is checked, then inverted in float64."""
+    """Inverts a transition matrix, for `backward_correction` and `class_risks`.
+
+    A concrete matrix is checked, and inverted on the host in float64. Rows within 0.001 of 1 are
+    renormalised first. A traced matrix is inverted as it is, in its own precision.
+
+    Args:
+        t_hat: `[K, K]`, T̂. Entry `[i, j]` is the chance of the label "not j" for class i.
+
+    Returns:
+        `[K, K]`, T̂⁻¹.
+
+    Raises:
+        InputError: If the rows are not probabilities, or the condition number is above 10⁶.
+
+    Examples:
+        The inverse of the uniform matrix is 11ᵀ − (K − 1)I:
+
+        >>> import cll_jax
+        >>> print(cll_jax.inverse(cll_jax.complementary_matrix(3)))
+        [[-1.  1.  1.]
+         [ 1. -1.  1.]
+         [ 1.  1. -1.]]
+    """
     if is_concrete(t_hat):
         return jnp.asarray(np.linalg.inv(check_matrix(t_hat, invertible=True)))
-    chex.assert_rank(t_hat, 2)
+    t_hat = as_floats(t_hat, "t_hat")
+    check_shape(t_hat, (None, None), "t_hat")
+    check_shape(t_hat, (len(t_hat), len(t_hat)), "t_hat")
     return jnp.linalg.inv(t_hat)
 
 
 def weight_vector(t_hat: ArrayLike) -> jax.Array:
-    """w[j] = Σ_i T̂⁻¹[i, j], [K]. It sums to K and is all ones for T̄."""
+    """Gives the weight of each class in the sum of the backward-corrected losses.
+
+        w_j = Σ_i T̂⁻¹[i, j]
+
+    The weights sum to K, and are all 1 for uniform labels. `losses.wmae` and the robustness
+    theorems need them to be positive.
+
+    Args:
+        t_hat: `[K, K]`, T̂. Entry `[i, j]` is the chance of the label "not j" for class i.
+
+    Returns:
+        `[K]` weights.
+
+    References:
+        Ishiguro, Ishida and Sugiyama (2022), Lemma 1.
+
+    Examples:
+        >>> import jax.numpy as jnp
+        >>> import cll_jax
+        >>> with jnp.printoptions(precision=3):
+        ...     print(cll_jax.weight_vector([[0, 0.7, 0.3], [0.4, 0, 0.6], [0.5, 0.5, 0]]))
+        [0.741 1.296 0.963]
+    """
     return inverse(t_hat).sum(0)
 
 
 def implied_label_shares(t_hat: ArrayLike, class_shares: ArrayLike | None = None) -> jax.Array:
-    """π̃ = T̂ᵀπ, [K]: how often each label would occur without noise. π is equal by default."""
-    t_hat = jnp.asarray(t_hat)
+    """Gives how often each label would occur if the labels were drawn from T̂, without noise.
+
+        π̃ = T̂ᵀπ
+
+    These are the shares to give to `class_risks`.
+
+    Args:
+        t_hat: `[K, K]`, T̂. Entry `[i, j]` is the chance of the label "not j" for class i.
+        class_shares: `[K]`, the class prior π: positive, with a sum of 1. By default it is equal.
+
+    Returns:
+        `[K]` shares that sum to 1.
+
+    Examples:
+        The commonest class is the one that is ruled out least often:
+
+        >>> import cll_jax
+        >>> t_hat = cll_jax.complementary_matrix(3)
+        >>> print(cll_jax.implied_label_shares(t_hat, [0.5, 0.25, 0.25]))
+        [0.25  0.375 0.375]
+    """
+    t_hat = as_floats(t_hat, "t_hat")
+    check_shape(t_hat, (None, None), "t_hat")
     if class_shares is None:
         return t_hat.mean(0)
     if is_concrete(class_shares):
         class_shares = check_shares(class_shares, len(t_hat))
-    return jnp.matmul(jnp.asarray(class_shares), t_hat, precision="highest")
+    class_shares = as_floats(class_shares, "class_shares")
+    check_shape(class_shares, (len(t_hat),), "class_shares")
+    return jnp.matmul(class_shares, t_hat, precision="highest")
 
 
-def check_matrix(matrix: Any, name: str = "The matrix", *, invertible: bool = False) -> np.ndarray:
+def check_matrix(
+    matrix: object, name: str = "The matrix", *, invertible: bool = False
+) -> np.ndarray:
     """Returns a transition matrix in float64, with rows within 0.001 of 1 renormalised."""
     try:
-        matrix = np.asarray(matrix, dtype=np.float64)
+        values = np.asarray(matrix, dtype=np.float64)
     except (TypeError, ValueError):
         raise InputError(f"{name} must be a square table of numbers.") from None
-    if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1]:
-        raise InputError(f"{name} must be square, but has shape {matrix.shape}.")
-    _check_num_classes(len(matrix))
-    for row, column in np.argwhere(~(np.isfinite(matrix) & (matrix >= 0))):
+    if values.ndim != 2 or values.shape[0] != values.shape[1]:
+        raise InputError(f"{name} must be square, but has shape {values.shape}.")
+    _checked_num_classes(len(values))
+    valid = np.isfinite(values) & (values >= 0)
+    if not valid.all():
+        row, column = np.argwhere(~valid)[0]
         raise InputError(
-            f"{name} has {matrix[row, column]:g} in row {row}, column {column} (counting from 0); "
+            f"{name} has {values[row, column]:g} in row {row}, column {column} (counting from 0); "
             "entries must be probabilities."
         )
-    sums = matrix.sum(1)
-    for row in np.flatnonzero(~_near_one(sums)):
-        hint = " Its columns do sum to 1: transpose it." if _near_one(matrix.sum(0)).all() else ""
+    sums = values.sum(1)
+    if not _near_one(sums).all():
+        row = np.argmin(_near_one(sums))
+        hint = " Its columns do sum to 1: transpose it." if _near_one(values.sum(0)).all() else ""
         raise InputError(
             f"{name} is not stochastic: row {row} sums to {sums[row]:.6g}, expected 1.{hint}"
         )
-    matrix = matrix / sums[:, None]
-    if invertible and np.linalg.cond(matrix) > MAX_CONDITION:
+    values = values / sums[:, None]
+    if invertible and np.linalg.cond(values) > MAX_CONDITION:
         raise InputError(
             f"{name} is singular: different mixes of classes give the same labels, "
             "so the classes cannot be told apart."
         )
-    return matrix
+    return values
 
 
-def check_shares(shares: Any, num_classes: int) -> np.ndarray:
+def check_shares(shares: object, num_classes: int) -> np.ndarray:
     """Returns K positive class shares in float64, renormalised if their sum is near 1."""
-    shares = np.asarray(shares, dtype=np.float64)
-    if shares.shape != (num_classes,):
-        raise InputError(f"Expected {num_classes} class shares, got {shares.size}.")
-    if not (shares > 0).all() or not _near_one(shares.sum()):
-        raise InputError(f"Class shares must be positive and sum to 1, got {shares.tolist()}.")
-    return shares / shares.sum()
+    try:
+        values = np.asarray(shares, dtype=np.float64)
+    except (TypeError, ValueError):
+        raise InputError(f"Class shares must be a list of numbers, got {shares!r}.") from None
+    if values.shape != (num_classes,):
+        raise InputError(f"Expected {num_classes} class shares, got {values.size}.")
+    if not (values > 0).all() or not _near_one(values.sum()):
+        raise InputError(f"Class shares must be positive and sum to 1, got {values.tolist()}.")
+    return values / values.sum()
 
 
 def check_positive_weights(weights: ArrayLike) -> None:
     """Refuses a weight vector with an entry ≤ 0, which WMAE would divide by."""
-    values = np.asarray(weights)
+    values = np.ravel(np.asarray(weights))
     # An exact zero comes out of the inversion as ±1e-7.
-    for index in np.flatnonzero(~(values > 1e-6)):
+    positive = values > 1e-6
+    if not positive.all():
+        index = np.argmin(positive)
         raise InputError(
             f"WMAE needs every weight (column sum of the assumed matrix's inverse) to be positive, "
             f"but class {index} has weight {values[index]:.3f}. Use another loss or matrix."
@@ -168,12 +340,26 @@ def _near_one(sums: np.ndarray) -> np.ndarray:
     return np.abs(sums - 1) <= SUM_TOLERANCE + 1e-9
 
 
-def _check_num_classes(num_classes: int) -> None:
+def _checked_num_classes(num_classes: int) -> int:
+    num_classes = as_integer(num_classes, "num_classes")
     if num_classes < 2:
         raise InputError(f"Complementary labels need at least 2 classes, got {num_classes}.")
+    return num_classes
 
 
-def _check_noise_rate(noise_rate: ArrayLike) -> None:
-    chex.assert_rank(noise_rate, 0)
+def _checked_noise_rate(noise_rate: ArrayLike) -> Scalar:
+    rate = as_floats(noise_rate, "noise_rate")
+    check_shape(rate, (), "noise_rate")
     if is_concrete(noise_rate) and not 0 <= np.asarray(noise_rate) <= 1:
         raise InputError(f"The noise rate must be between 0 and 1, got {noise_rate}.")
+    # A Python float stays one, so that 1 − η is worked out in float64 and rounded only once.
+    return noise_rate if isinstance(noise_rate, float) else rate
+
+
+def _checked_pairs(pairs: Sequence[tuple[int, int]]) -> list[tuple[int, int]]:
+    try:
+        return [(operator.index(source), operator.index(target)) for source, target in pairs]
+    except (TypeError, ValueError):
+        raise InputError(
+            f"pairs must be a list of pairs of classes, such as [(0, 1), (2, 0)]; got {pairs!r}."
+        ) from None

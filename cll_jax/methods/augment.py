@@ -1,4 +1,4 @@
-"""Random views of one [height, width, channels] image in 0..1, made on the device."""
+"""Random views of one `[height, width, channels]` image with values from 0 to 1."""
 
 import jax
 import jax.numpy as jnp
@@ -7,7 +7,8 @@ from jax import lax
 
 from cll_jax.methods.image_operations import OPERATIONS
 
-# AutoAugment's CIFAR-10 policy (Cubuk et al. 2019): two of (operation, probability, level 0..9).
+# AutoAugment's CIFAR-10 policy (Cubuk et al. 2019). Each entry is a pair of steps, and a step is an
+# operation, the probability that it is applied, and its level from 0 to 9.
 POLICY = (
     (("invert", 0.1, 0), ("contrast", 0.2, 6)),
     (("rotate", 0.7, 2), ("translate_x", 0.3, 9)),
@@ -35,13 +36,15 @@ POLICY = (
     (("equalize", 0.8, 0), ("invert", 0.1, 0)),
     (("translate_y", 0.7, 9), ("autocontrast", 0.9, 0)),
 )
+_MAX_LEVEL = 9
+# The policy as numbers, with each operation's index in place of its name.
 _POLICY_TABLE = np.array(
     [[(list(OPERATIONS).index(name), *rest) for name, *rest in pair] for pair in POLICY], np.float32
 )
 
 
 def weak(key: jax.Array, image: jax.Array) -> jax.Array:
-    """A shift of up to an eighth of the side (4 of 32 pixels) with reflected edges, and a flip.
+    """Shifts by up to an eighth of the side (4 of 32 pixels), with reflected edges, and may flip.
 
     Grey images are not flipped, since a mirrored character is another character.
     """
@@ -57,18 +60,18 @@ def weak(key: jax.Array, image: jax.Array) -> jax.Array:
 
 
 def strong(key: jax.Array, image: jax.Array) -> jax.Array:
-    """`weak`, then `cutout`, then for colour images `autoaugment`, a policy for photographs."""
+    """Applies `weak`, `cutout` and, to colour images, `autoaugment`, a policy for photographs."""
     changes = (weak, cutout) if image.shape[-1] == 1 else (weak, cutout, autoaugment)
-    for own_key, change in zip(jax.random.split(key, len(changes)), changes, strict=True):
-        image = change(own_key, image)
+    for change_key, change in zip(jax.random.split(key, len(changes)), changes, strict=True):
+        image = change(change_key, image)
     return image
 
 
 def cutout(key: jax.Array, image: jax.Array) -> jax.Array:
     """Blanks a box of half the side (16 of 32 pixels) around a random pixel."""
     inside = []
-    for own_key, side in zip(jax.random.split(key), image.shape[:2], strict=True):
-        offset = jnp.arange(side) - jax.random.randint(own_key, (), 0, side)
+    for axis_key, side in zip(jax.random.split(key), image.shape[:2], strict=True):
+        offset = jnp.arange(side) - jax.random.randint(axis_key, (), 0, side)
         inside.append((-(side // 4) <= offset) & (offset < side // 4))
     return jnp.where(inside[0][:, None, None] & inside[1][None, :, None], 0, image)
 
@@ -79,11 +82,11 @@ def autoaugment(key: jax.Array, image: jax.Array) -> jax.Array:
     pair = jnp.asarray(_POLICY_TABLE)[jax.random.randint(pair_key, (), 0, len(POLICY))]
     branches = [*OPERATIONS.values(), lambda image, strength: image]
 
-    def apply(image: jax.Array, orders: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, None]:
-        (operation, probability, level), (chance, direction) = orders
-        index = jnp.where(chance < probability, operation.astype(int), len(OPERATIONS))
-        return lax.switch(
-            index, branches, image, jnp.where(direction < 0.5, -1, 1) * level / 9
-        ), None
+    def apply(image: jax.Array, step: tuple[jax.Array, jax.Array]) -> tuple[jax.Array, None]:
+        (operation, probability, level), (apply_draw, direction_draw) = step
+        # The last branch leaves the image as it is.
+        branch = jnp.where(apply_draw < probability, operation.astype(int), len(OPERATIONS))
+        strength = jnp.where(direction_draw < 0.5, -1, 1) * level / _MAX_LEVEL
+        return lax.switch(branch, branches, image, strength), None
 
     return lax.scan(apply, image, (pair, jax.random.uniform(draw_key, (2, 2))))[0]

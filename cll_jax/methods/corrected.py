@@ -14,33 +14,36 @@ from cll_jax.methods.contract import Context, Method, mean_over_labels
 
 
 def risks(logits: jax.Array, labels: jax.Array, weights: jax.Array, context: Context) -> jax.Array:
-    """The [K] per-class risks r_k of the backward-corrected loss."""
-    told = context.assumptions
-    per_class = context.base_loss(logits)
-    return class_risks(per_class, labels, told.t_inv, told.label_shares, weights=weights)
+    """The risk r_k of each true class k under the backward correction, `[K]`."""
+    t_inv, label_shares = context.assumptions.t_inv, context.assumptions.label_shares
+    return class_risks(context.base_loss(logits), labels, t_inv, label_shares, weights=weights)
 
 
 def non_negative(
     logits: jax.Array, labels: jax.Array, weights: jax.Array, context: Context
 ) -> jax.Array:
-    """max(0, r_k) for each true class k (Ishida et al. 2019)."""
+    """NN (Ishida et al. 2019): max(0, r_k) for each true class k, `[K]`."""
     return jnp.maximum(risks(logits, labels, weights, context), 0)
 
 
 def backward(logits: jax.Array, context: Context) -> jax.Array:
+    """Σ_k T̂⁻¹[j, k]·ℓ(k, p) for each label j, `[batch, K]`."""
     return backward_correction(context.base_loss(logits), context.assumptions.t_inv)
 
 
 def forward(logits: jax.Array, context: Context) -> jax.Array:
+    """ℓ(j, T̂ᵀp) for each label j, `[batch, K]`."""
     return forward_correction(context.base_loss, logits, context.assumptions.t_hat)
 
 
 def exclusion(logits: jax.Array, context: Context) -> jax.Array:
+    """ℓ(j, 1 − p) for each label j, `[batch, K]`."""
     assert context.loss is not None
     return exclusion_loss(logits, context.loss.name, context.assumptions.gce_q)
 
 
 def ordinary(logits: jax.Array, context: Context) -> jax.Array:
+    """ℓ(k, p) for each true label k, `[batch, K]`."""
     return context.base_loss(logits)
 
 

@@ -1,7 +1,7 @@
 """CPE (Lin and Lin 2023): estimate q = P(label | x), then predict the nearest row of T."""
 
+import dataclasses
 from collections.abc import Callable
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -9,27 +9,32 @@ import jax.numpy as jnp
 from cll_jax.maths.corrections import log_label_probabilities
 from cll_jax.methods.contract import Assumptions, Context, Method, mean_over_labels
 
-# log 0 gets no gradient, so an unsmoothed diagonal could never learn that labels are noisy.
+# The learned matrix starts with this share of the flat one. An entry of 0 gets no gradient, so an
+# unsmoothed diagonal could never learn that labels are noisy.
 _SMOOTHING = 0.01
 
 
-def _assumed(context: Context) -> jax.Array:
+def _assumed_matrix(context: Context) -> jax.Array:
     return jnp.asarray(context.assumptions.t_hat)
 
 
-def _learned(context: Context) -> jax.Array:
-    return jax.nn.softmax(context.params)
+def _learned_matrix(context: Context) -> jax.Array:
+    return jax.nn.softmax(jnp.asarray(context.params))
 
 
-def _start_at_assumed(told: Assumptions) -> jax.Array:
-    return jnp.log((1 - _SMOOTHING) * told.t_hat + _SMOOTHING / len(told.t_hat))
+def _start_at_assumed(assumptions: Assumptions) -> jax.Array:
+    t_hat = assumptions.t_hat
+    return jnp.log((1 - _SMOOTHING) * t_hat + _SMOOTHING / len(t_hat))
 
 
-def _cpe(name: str, matrix: Callable[[Context], jax.Array], mixes: bool, **fields: Any) -> Method:
-    """The loss is −log q_j, and the prediction argmin_k ‖q − T_k‖₁. q is Tᵀp if `mixes`, else p."""
+def _cpe(name: str, matrix: Callable[[Context], jax.Array], *, through_matrix: bool) -> Method:
+    """Makes the method with the loss −log q_j and the prediction argmin_k ‖q − T_k‖₁.
+
+    q is Tᵀp if `through_matrix`. Otherwise it is p itself, and T is used only to predict.
+    """
 
     def loss(logits: jax.Array, context: Context) -> jax.Array:
-        if mixes:
+        if through_matrix:
             return -log_label_probabilities(logits, matrix(context))
         return -jax.nn.log_softmax(logits)
 
@@ -37,11 +42,13 @@ def _cpe(name: str, matrix: Callable[[Context], jax.Array], mixes: bool, **field
         q = jnp.exp(-loss(logits, context))
         return -jnp.abs(q[:, None, :] - matrix(context)[None]).sum(-1)
 
-    return Method(name, mean_over_labels(loss), decode=decode, **fields)
+    return Method(name, mean_over_labels(loss), decode=decode)
 
 
 METHODS = (
-    _cpe("cpe_i", _assumed, mixes=False),
-    _cpe("cpe_f", _assumed, mixes=True),
-    _cpe("cpe_t", _learned, mixes=True, init=_start_at_assumed),
+    _cpe("cpe_i", _assumed_matrix, through_matrix=False),
+    _cpe("cpe_f", _assumed_matrix, through_matrix=True),
+    dataclasses.replace(
+        _cpe("cpe_t", _learned_matrix, through_matrix=True), init=_start_at_assumed
+    ),
 )

@@ -2,8 +2,9 @@
 
 import jax
 import jax.numpy as jnp
+from jax.scipy.special import xlogy
 
-from cll_jax.maths.corrections import log_complement
+from cll_jax.maths.numerics import log_complement, lowest_finite, weigh
 from cll_jax.methods import augment
 from cll_jax.methods.contract import Context, Method, mean_over_sets
 
@@ -11,16 +12,18 @@ _RAMP_EPOCHS = 100
 
 
 def pocr(logits: jax.Array, excluded: jax.Array, context: Context) -> jax.Array:
-    """−Σ_{k∈S} log(1 − p_k) + λ·Σ_views KL(t ‖ p_view); [batch, K] to [batch].
+    """−Σ_{k∈S} log(1 − p_k) + λ·Σ_views KL(t ‖ p_view) for each row's set S, `[batch]`.
 
     p is the weak view's output, and the target t is p renormalised outside S, with no gradient.
     λ = min(epoch/100, 1), however long the run: a faster rise collapses the predictions.
     """
     loss = -jnp.sum(jnp.where(excluded, log_complement(logits), 0), axis=-1)
-    target = jax.nn.softmax(jnp.where(excluded, -jnp.inf, jax.lax.stop_gradient(logits)))
+    target_logits = lowest_finite(jax.lax.stop_gradient(logits))
+    target = jax.nn.softmax(jnp.where(excluded, -jnp.inf, target_logits))
+    consistency_weight = jnp.minimum(context.epoch / _RAMP_EPOCHS, 1)
     for view in context.view_logits:
-        divergence = jax.scipy.special.xlogy(target, target) - target * jax.nn.log_softmax(view)
-        loss += jnp.minimum(context.epoch / _RAMP_EPOCHS, 1) * divergence.sum(-1)
+        divergence = xlogy(target, target) - weigh(target, jax.nn.log_softmax(view))
+        loss += weigh(consistency_weight, divergence.sum(-1))
     return loss
 
 

@@ -1,8 +1,7 @@
-"""Every method and loss by name, with the users' own."""
+"""Every method and loss by name, the built-in ones and the users' own."""
 
 import functools
-from collections.abc import Callable, Iterable
-from typing import Any
+from collections.abc import Callable, Collection, Iterable
 
 import jax
 import jax.numpy as jnp
@@ -16,19 +15,22 @@ from cll_jax.methods.contract import Assumptions, Loss, Method, mean_over_labels
 
 LossFunction = Callable[[jax.Array], jax.Array]
 
-# The default learner: a pipeline above these methods, and not one of them.
+# The default learner's name. It is built on top of these methods, and is not one of them.
 AUTO = "auto"
 _FAMILIES = (corrected, binary, surrogate, multiple, cpe, pocr)
 METHODS = {method.name: method for family in _FAMILIES for method in family.METHODS}
 BASE_LOSSES = {
     loss.name: loss
     for loss in (
-        Loss("cce", lambda logits, told: losses.cce(logits)),
-        Loss("mae", lambda logits, told: losses.mae(logits)),
-        Loss("wmae", lambda logits, told: losses.wmae(logits, told.t_inv.sum(0))),
-        Loss("gce", lambda logits, told: losses.gce(logits, told.gce_q)),
-        Loss("sl", lambda logits, told: losses.sl(logits, told.sl_alpha, told.sl_a)),
-        Loss("mse", lambda logits, told: losses.mse(logits)),
+        Loss("cce", lambda logits, assumptions: losses.cce(logits)),
+        Loss("mae", lambda logits, assumptions: losses.mae(logits)),
+        Loss("wmae", lambda logits, assumptions: losses.wmae(logits, assumptions.t_inv.sum(0))),
+        Loss("gce", lambda logits, assumptions: losses.gce(logits, assumptions.gce_q)),
+        Loss(
+            "sl",
+            lambda logits, assumptions: losses.sl(logits, assumptions.sl_alpha, assumptions.sl_a),
+        ),
+        Loss("mse", lambda logits, assumptions: losses.mse(logits)),
     )
 }
 LOSSES = BASE_LOSSES | {loss.name: loss for loss in binary.LOSSES}
@@ -37,19 +39,58 @@ _user_functions: dict[str, dict[str, LossFunction]] = {"loss": {}, "method": {}}
 
 
 def register_loss(function: LossFunction) -> LossFunction:
-    """Makes a base loss available under its function's name; a decorator.
+    """Makes a base loss available under its function's name. Use it as a decorator.
 
-    It maps [batch, K] logits to [batch, K] losses, column k being the loss if k is the true class.
+    The name then works as the `loss` of `sweep` and of `ComplementaryClassifier`, with the methods
+    `backward_ga`, `backward`, `nn`, `forward`, `mcl_unbiased` and `supervised`. Registering a name
+    again replaces the earlier function.
+
+    Args:
+        function: A JAX function from `[batch, K]` logits to `[batch, K]` losses, where column k is
+            the loss if k is the true class. Its name must not be that of a built-in loss.
+
+    Returns:
+        The function, unchanged.
+
+    Examples:
+        >>> import jax
+        >>> import jax.numpy as jnp
+        >>> import cll_jax
+        >>> @cll_jax.register_loss
+        ... def squared_miss(logits):
+        ...     return (1 - jax.nn.softmax(logits)) ** 2
+        >>> print(squared_miss(jnp.zeros((1, 2))))  # and loss="squared_miss" now finds it
+        [[0.25 0.25]]
     """
     return _register("loss", function, LOSSES)
 
 
 def register_method(function: LossFunction) -> LossFunction:
-    """Makes a complementary loss available as a method under its function's name; a decorator.
+    """Makes a complementary loss available as a method, under its function's name.
 
-    It maps [batch, K] logits to [batch, K] losses, column j being the loss if the label is "not j".
+    Use it as a decorator. The name then works as the `method` of `sweep` and of
+    `ComplementaryClassifier`. Training minimises the `label_mean` of the function's table, and the
+    prediction is the class with the largest logit. Registering a name again replaces the earlier
+    function.
+
+    Args:
+        function: A JAX function from `[batch, K]` logits to `[batch, K]` losses, where column j is
+            the loss if the label is "not j". Its name must not be that of a built-in method.
+
+    Returns:
+        The function, unchanged.
+
+    Examples:
+        >>> import jax
+        >>> import jax.numpy as jnp
+        >>> import cll_jax
+        >>> @cll_jax.register_method
+        ... def cubed(logits):
+        ...     return jax.nn.softmax(logits) ** 3
+        >>> print(cubed(jnp.zeros((1, 2))))  # and method="cubed" now finds it
+        [[0.125 0.125]]
     """
-    return _register("method", function, METHODS)
+    return _register("method", function, [AUTO, *METHODS])
 
 
 def get_loss(loss: str | LossFunction) -> Loss:
@@ -69,31 +110,35 @@ def get_method(method: str | LossFunction) -> Method:
 
 
 def method_and_loss(
-    method: Any, loss: Any, assumptions: Assumptions, has_images: bool
+    method: str | LossFunction,
+    loss: str | LossFunction | None,
+    assumptions: Assumptions,
+    has_images: bool,
 ) -> tuple[Method, Loss | None]:
     """Finds a method and its loss, or its default one, and refuses what cannot be trained."""
-    found = get_method(method)
-    if found.views and not has_images:
+    chosen = get_method(method)
+    if chosen.views and not has_images:
         raise InputError(
-            f"Method {found.name} augments its inputs, so it needs images; a run's must be uint8."
+            f"Method {chosen.name} augments its inputs, so it needs images; a run's must be uint8."
         )
-    if found.default_loss is None:
+    if chosen.default_loss is None:
         if loss is not None:
-            raise takes_no_loss(found.name)
-        return found, None
-    base = get_loss(loss or found.default_loss)
-    if reason := unusable_loss(found, base):
+            raise takes_no_loss(chosen.name)
+        return chosen, None
+    base_loss = get_loss(loss or chosen.default_loss)
+    if reason := unusable_loss(chosen, base_loss):
         raise InputError(reason)
-    check_loss_assumptions(base, assumptions)
-    return found, base
+    check_loss_assumptions(base_loss, assumptions)
+    return chosen, base_loss
 
 
 def takes_no_loss(method: str) -> InputError:
+    """Makes the error for a loss that is given to a method that has no use for one."""
     return InputError(f"Method {method} takes no loss, so leave the loss out.")
 
 
-def user_definition(kind: str, value: Any) -> LossFunction | None:
-    """The user's function behind a "loss" or a "method"; None for a built-in one."""
+def user_definition(kind: str, value: str | LossFunction | None) -> LossFunction | None:
+    """Returns the user's function behind a "loss" or a "method"; None for a built-in one."""
     built_in = LOSSES if kind == "loss" else METHODS
     if value is None or (isinstance(value, str) and value in built_in):
         return None
@@ -101,11 +146,12 @@ def user_definition(kind: str, value: Any) -> LossFunction | None:
 
 
 def unusable_loss(method: Method, loss: Loss) -> str | None:
-    """Why the method cannot use the loss, or None if it can."""
+    """Says why the method cannot use the loss, or returns None if it can."""
+    is_built_in = loss is LOSSES.get(loss.name)
     if method.losses is None:
-        usable = loss.name in BASE_LOSSES or loss is not LOSSES.get(loss.name)
+        usable = loss.name in BASE_LOSSES or not is_built_in
     else:
-        usable = loss.name in method.losses and loss is LOSSES[loss.name]
+        usable = is_built_in and loss.name in method.losses
     if usable:
         return None
     choices = ", ".join(method.losses or BASE_LOSSES)
@@ -118,15 +164,19 @@ def check_loss_assumptions(loss: Loss | None, assumptions: Assumptions) -> None:
         check_positive_weights(assumptions.t_inv.sum(0))
 
 
-def name_of(value: Any) -> str:
-    """The name under which a loss or a method is recorded."""
+def name_of(value: object) -> str:
+    """Returns the name under which a loss, a method or a model is recorded."""
     if isinstance(value, functools.partial):
         keywords = (f"{key}={item}" for key, item in value.keywords.items())
         return f"{name_of(value.func)}({', '.join([*map(str, value.args), *keywords])})"
     return value if isinstance(value, str) else getattr(value, "__name__", type(value).__name__)
 
 
-def _register(kind: str, function: LossFunction, built_in: dict[str, Any]) -> LossFunction:
+def _register(kind: str, function: LossFunction, built_in: Collection[str]) -> LossFunction:
+    if not callable(function):
+        raise InputError(
+            f"register_{kind} takes a function, and gives it the function's name; got {function!r}."
+        )
     name = name_of(function)
     if name in built_in:
         raise InputError(f"{name!r} is a built-in {kind}; give your function another name.")
@@ -134,9 +184,9 @@ def _register(kind: str, function: LossFunction, built_in: dict[str, Any]) -> Lo
     return function
 
 
-def _user_function(kind: str, value: Any, built_in: Iterable[str]) -> LossFunction:
+def _user_function(kind: str, value: str | LossFunction, built_in: Iterable[str]) -> LossFunction:
     registered = _user_functions[kind]
-    function = value
+    function: object = value
     if isinstance(value, str):
         function = import_object(value) if ":" in value else registered.get(value)
     if not callable(function):
@@ -145,6 +195,7 @@ def _user_function(kind: str, value: Any, built_in: Iterable[str]) -> LossFuncti
 
 
 def _checked(name: str, function: LossFunction, logits: jax.Array) -> jax.Array:
+    """Calls a user's function, and refuses a result that is not a loss for every class."""
     values = function(logits)
     if jnp.shape(values) != logits.shape:
         raise InputError(
@@ -154,10 +205,10 @@ def _checked(name: str, function: LossFunction, logits: jax.Array) -> jax.Array:
     return values
 
 
-# Cached so that a second sweep over the same function finds its compiled program.
+# These two are cached, so that a second sweep over the same function finds its compiled program.
 @functools.cache
 def _user_loss(name: str, function: LossFunction) -> Loss:
-    return Loss(name, lambda logits, told: _checked(name, function, logits))
+    return Loss(name, lambda logits, assumptions: _checked(name, function, logits))
 
 
 @functools.cache

@@ -76,8 +76,8 @@ def test_many_steps_of_both_kinds_follow_algorithm_1(adam, beta, gamma):
     ],
 )
 def test_objective_is_not_negated_and_only_offenders_ascend(risks, beta, value, gradient):
-    found, slope = jax.value_and_grad(cll.ascent_objective)(jnp.array(risks), beta)
-    assert found == pytest.approx(value)
+    actual, slope = jax.value_and_grad(cll.ascent_objective)(jnp.array(risks), beta)
+    assert actual == pytest.approx(value)
     assert_allclose(slope, gradient)
 
 

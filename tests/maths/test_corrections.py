@@ -4,8 +4,6 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from scipy.special import softmax
 
@@ -78,7 +76,8 @@ def test_skewed_labels_match_a_hand_calculation():
     assert_allclose(risks, expected, atol=1e-6)
 
 
-@given(st.lists(st.integers(0, 3), min_size=4, max_size=4).filter(any))
+# Each list sums to 4, so that the repeated rows need no new compiling.
+@pytest.mark.parametrize("weights", [[2, 1, 0, 1], [0, 0, 3, 1], [1, 3, 0, 0], [0, 0, 0, 4]])
 def test_a_weight_is_the_same_as_repeating_or_dropping_the_row(weights):
     per_class, rows = np.asarray(losses.cce(LOGITS)), np.repeat(np.arange(4), weights)
     weighted = cll.class_risks(per_class, LABELS, T_INV, SHARES, weights=weights)
@@ -105,8 +104,8 @@ def test_sums_and_counts_are_reduced_over_devices():
     per_class = losses.cce(LOGITS)
     risks = functools.partial(cll.class_risks, t_inv=T_INV, label_shares=SHARES)
     split = jax.pmap(functools.partial(risks, axis_name="d"), "d")
-    for own in split(per_class.reshape(2, 2, 3), LABELS.reshape(2, 2)):
-        assert_allclose(own, risks(per_class, LABELS), atol=1e-6)
+    for on_device in split(per_class.reshape(2, 2, 3), LABELS.reshape(2, 2)):
+        assert_allclose(on_device, risks(per_class, LABELS), atol=1e-6)
 
 
 @pytest.mark.parametrize(

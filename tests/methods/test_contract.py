@@ -1,34 +1,42 @@
 """What every entry of the registry has to satisfy."""
 
+import functools
+
 import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
 import pytest
-from numpy.testing import assert_allclose
+from numpy.testing import assert_allclose, assert_array_equal
 
 import cll_jax as cll
+from cll_jax.maths.counts import NO_LABEL, label_counts
 from cll_jax.methods import Assumptions, Context, get_loss
 from cll_jax.methods.registry import BASE_LOSSES, METHODS
 
 T_HAT = np.array([[0, 0.7, 0.3], [0.4, 0, 0.6], [0.5, 0.5, 0]])
 PAPERS = ("backward_ga", "backward", "forward")
+SUBTRACT_LOSSES = ("backward_ga", "backward", "nn", "mcl_unbiased")
 CASES = [
     (name, loss)
     for name, method in METHODS.items()
     for loss in method.losses or (BASE_LOSSES if name in PAPERS else [method.default_loss])
 ]
+# Every set of labels that a row of three classes can have.
+ROW_LABELS = np.array([[0, -1], [1, -1], [2, -1], [0, 1], [0, 2], [1, 2], [-1, -1]])
 every_method = pytest.mark.parametrize(("name", "loss"), CASES)
 
 
 def context(name, loss, t_hat, logits):
-    told = jax.tree.map(jnp.asarray, Assumptions.of(t_hat))
+    assumptions = jax.tree.map(jnp.asarray, Assumptions.of(t_hat))
     views = (0.5 * logits,) * (len(METHODS[name].views) - 1)
-    return Context(told, loss and get_loss(loss), METHODS[name].init(told), 100, views)
+    return Context(
+        assumptions, loss and get_loss(loss), METHODS[name].init(assumptions), 100, views
+    )
 
 
 @every_method
-def test_transformations_agree_and_gradients_are_right_and_finite(name, loss):
+def test_transformations_agree_and_gradients_are_right(name, loss):
     def objective(logits, labels, weights):
         # With no views: POCR's target has no gradient by design, and has a test of its own.
         given = context(name, loss, T_HAT, logits)._replace(view_logits=())
@@ -48,15 +56,52 @@ def test_transformations_agree_and_gradients_are_right_and_finite(name, loss):
     assert_allclose(values[0], value, rtol=1e-5, atol=1e-6)
     assert_allclose((values[1:19] - values[19:]) / 6e-3, gradient.ravel(), atol=5e-4, rtol=1e-2)
 
-    def with_views(logits, labels):
-        given = context(name, loss, T_HAT, logits)
-        return jnp.sum(METHODS[name].objective(logits, labels, jnp.ones(1), given))
 
-    # A batch of one row, with each label in turn and with none, so most classes are absent.
-    extreme = jax.jit(jax.vmap(jax.value_and_grad(with_views), (None, 0)))
-    for row in ([1000.0, 0, -1000], [30.0, 30, -30]):
-        results = extreme(np.array([row]), np.eye(4, 3)[:, None])
-        assert all(np.isfinite(result).all() for result in results)
+@functools.cache
+def one_row(name, loss):
+    """Compiles the value and gradient for a batch of one row, with each of `ROW_LABELS` in turn.
+
+    A second row has no weight and a logit of −inf, and must change nothing.
+    """
+
+    def objective(row, labels):
+        logits = jnp.stack([row, jnp.array([0, -jnp.inf, 1])])
+        labels = label_counts(jnp.stack([labels, jnp.array([0, NO_LABEL])]), 3)
+        given = context(name, loss, T_HAT, logits)
+        return jnp.sum(METHODS[name].objective(logits, labels, jnp.array([1.0, 0]), given))
+
+    compiled = jax.jit(jax.vmap(jax.value_and_grad(objective), (None, 0)))
+    return lambda row, labels=ROW_LABELS: jax.device_get(compiled(np.float32(row), labels))
+
+
+@every_method
+def test_huge_logits_and_absent_classes_stay_finite(name, loss):
+    for row in ([1000, 0, -1000], [30, 30, -30]):
+        assert all(np.isfinite(result).all() for result in one_row(name, loss)(row))
+
+
+@every_method
+def test_a_logit_of_minus_infinity_is_the_limit_of_low_ones(name, loss):
+    """T̂ has zeros too, so the last row makes a label impossible."""
+    evaluate = one_row(name, loss)
+    for row in ([1, 0, -np.inf], [-np.inf, 0, 2], [0, -np.inf, -np.inf]):
+        values, gradients = evaluate(row)
+        limits, limit_gradients = evaluate(np.maximum(row, -1e3))
+        has_limit = np.isclose(limits, evaluate(np.maximum(row, -1e6))[0], atol=1e-3)
+        if name in SUBTRACT_LOSSES and loss in ("cce", "sl"):
+            # Equal low logits may cancel there, but inf − inf has no value.
+            has_limit &= ~np.isnan(values)
+        assert_array_equal(np.isfinite(values), has_limit)
+        assert_allclose(values[has_limit], limits[has_limit], atol=1e-4)
+        assert np.isfinite(gradients[has_limit]).all()
+        if np.isinf(row).sum() == 1:
+            assert_allclose(gradients[has_limit], limit_gradients[has_limit], atol=1e-4)
+
+
+@every_method
+def test_a_traced_label_that_is_no_class_gives_nan(name, loss):
+    values, _ = one_row(name, loss)([1, 0, -1], np.where(ROW_LABELS == 2, 3, ROW_LABELS))
+    assert_array_equal(np.isnan(values), (ROW_LABELS == 2).any(1))
 
 
 @every_method

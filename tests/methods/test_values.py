@@ -17,9 +17,9 @@ P = softmax(G)
 UNIFORM = Assumptions.of((1 - np.eye(4)) / 3)
 
 
-def value(name, loss=None, labels=((0, 1, 0, 0),), logits=(G,), told=UNIFORM, **extra):
+def value(name, loss=None, labels=((0, 1, 0, 0),), logits=(G,), assumptions=UNIFORM, **extra):
     method = get_method(name)
-    context = Context(told, loss and get_loss(loss), method.init(told), **extra)
+    context = Context(assumptions, loss and get_loss(loss), method.init(assumptions), **extra)
     logits, labels = jnp.asarray(np.array(logits)), jnp.array(labels)
     return float(jnp.sum(method.objective(logits, labels, jnp.ones(len(labels)), context)))
 
@@ -61,16 +61,24 @@ def test_pc_and_ova_are_unbiased_after_their_constants():
 @pytest.mark.parametrize("size", [1, 2, 3])
 def test_mcl_is_unbiased_over_all_sets(size):
     masks = [np.eye(4)[list(s)].sum(0) for s in itertools.combinations((1, 2, 3), size)]
-    found = value("mcl_unbiased", "cce", masks, [G] * len(masks))
-    assert found == pytest.approx(-np.log(P[0]), abs=1e-5)
+    actual = value("mcl_unbiased", "cce", masks, [G] * len(masks))
+    assert actual == pytest.approx(-np.log(P[0]), abs=1e-5)
+
+
+def test_the_infinite_loss_of_a_class_that_is_ruled_out_does_no_harm():
+    logits = [[1, 0, 0, -np.inf]]
+    losses = np.log(np.e + 2) - np.array([1, 0, 0])
+    assert value("mcl_unbiased", "cce", [[0, 1, 1, 1]], logits) == pytest.approx(losses[0])
+    # Class 3's risk is −inf and is clipped. Each other class's is a quarter of its loss.
+    assert value("nn", "cce", [[0, 0, 0, 1]], logits) == pytest.approx(losses.sum() / 4)
 
 
 def test_nn_clips_each_true_class():
-    told = Assumptions.of([[0, 0.7, 0.3], [0.4, 0, 0.6], [0.5, 0.5, 0]])
-    told = told._replace(label_shares=np.array([0.2, 0.5, 0.3]))
+    assumptions = Assumptions.of([[0, 0.7, 0.3], [0.4, 0, 0.6], [0.5, 0.5, 0]])
+    assumptions = assumptions._replace(label_shares=np.array([0.2, 0.5, 0.3]))
     logits = [[2, 0, -1], [0, 1, 0], [-1, 0.5, 2], [1, 1, 0]]
-    found = value("nn", "cce", np.eye(3)[[1, 1, 0, 2]], logits, told)
-    assert found == pytest.approx(0.150742 + 0.020375, abs=2e-6)
+    actual = value("nn", "cce", np.eye(3)[[1, 1, 0, 2]], logits, assumptions)
+    assert actual == pytest.approx(0.150742 + 0.020375, abs=2e-6)
 
 
 def test_scarce_uses_the_class_shares():
@@ -83,8 +91,8 @@ def test_scarce_uses_the_class_shares():
         positive = np.logaddexp(0, -logits[:, k]).mean()
         positive -= (1 - shares[k]) * np.logaddexp(0, -marked).mean()
         expected += abs(positive) + (1 - shares[k]) * np.logaddexp(0, marked).mean()
-    told = Assumptions.of(UNIFORM.t_hat, shares)
-    assert value("scarce", None, labels, logits, told) == pytest.approx(expected, abs=1e-5)
+    assumptions = Assumptions.of(UNIFORM.t_hat, shares)
+    assert value("scarce", None, labels, logits, assumptions) == pytest.approx(expected, abs=1e-5)
 
 
 def test_cpe_i_predicts_the_least_likely_label():
@@ -106,8 +114,8 @@ def test_cpe_t_can_learn_that_labels_are_noisy():
 def test_pocr_ramps_in_its_consistency(epoch, weight):
     target, views = softmax(G[[0, 2]]), np.array([[[0, 1, 2, 3.0]], [[1, 0, 0, 1.0]]])
     divergence = sum(target @ np.log(target / softmax(view[0])[[0, 2]]) for view in views)
-    found = value("pocr", None, [[0, 1, 0, 1]], epoch=epoch, view_logits=tuple(views))
-    assert found == pytest.approx(-np.log(1 - P[[1, 3]]).sum() + weight * divergence, abs=1e-5)
+    actual = value("pocr", None, [[0, 1, 0, 1]], epoch=epoch, view_logits=tuple(views))
+    assert actual == pytest.approx(-np.log(1 - P[[1, 3]]).sum() + weight * divergence, abs=1e-5)
 
 
 def test_pocrs_target_has_no_gradient():
@@ -131,9 +139,9 @@ def test_a_registered_loss_and_method_sweep_beside_the_built_in_ones(blobs):
 
     common = {"dataset": blobs, "model": "linear", "epochs": 3}
     for choices in ({"loss": ["mae", "own_mae"]}, {"method": ["scl_exp", own_exp]}):
-        built_in, own = cll.sweep(**common, **choices)
-        assert_allclose(own.history["train_loss"], built_in.history["train_loss"], rtol=1e-5)
-    assert own.method == "own_exp"
+        built_in, registered = cll.sweep(**common, **choices)
+        assert_allclose(registered.history["train_loss"], built_in.history["train_loss"], rtol=1e-5)
+    assert registered.method == "own_exp"
 
 
 def test_a_wrong_shape_or_a_taken_name_is_refused(blobs):
@@ -141,3 +149,5 @@ def test_a_wrong_shape_or_a_taken_name_is_refused(blobs):
         cll.sweep(dataset=blobs, model="linear", epochs=1, loss=lambda logits: logits.sum(-1))
     with pytest.raises(cll.InputError, match="built-in"):
         cll.register_loss(cll.losses.mae)
+    with pytest.raises(cll.InputError, match="takes a function"):
+        cll.register_method("a name")
