@@ -1,7 +1,12 @@
-"""Flax modules, by name."""
+"""The papers' networks, as Flax linen modules.
+
+Each maps a batch of inputs to `[batch, K]` logits. Give one as the `model` of `sweep` or of
+`ComplementaryClassifier`, by its name or as an instance. All start from PyTorch's default
+initialisation, under which the published figures reproduce.
+"""
 
 import inspect
-from typing import Any
+from collections.abc import Callable
 
 import flax.linen as nn
 
@@ -20,24 +25,31 @@ MODELS = {
 }
 
 
-def build_model(model: Any, num_classes: int) -> nn.Module:
+def build_model(model: object, num_classes: int) -> nn.Module:
     """Makes a module from a name, `module:attribute`, an instance, or a class or function.
 
     A class or function is called with the number of classes if it takes any argument.
     """
-    found = model
+    module = model
     if isinstance(model, str):
         if model not in MODELS and ":" not in model:
             raise unknown_name("model", model, [*MODELS, "module:Class"])
-        found = MODELS[model] if model in MODELS else import_object(model)
-    if callable(found) and not isinstance(found, nn.Module):
-        arguments = inspect.signature(found).parameters
-        required = [name for name, item in arguments.items() if item.default is item.empty]
-        names = ["num_classes"] if "num_classes" in arguments else required[:1]
+        module = MODELS[model] if model in MODELS else import_object(model)
+    if callable(module) and not isinstance(module, nn.Module):
+        arguments = _class_count_argument(module, num_classes)
         try:
-            found = found(**dict.fromkeys(names, num_classes))
+            module = module(**arguments)
         except TypeError as error:
             raise InputError(f"Cannot build the model {model!r}: {error}.") from error
-    if not isinstance(found, nn.Module):
+    if not isinstance(module, nn.Module):
         raise InputError(f"The model {model!r} is not a Flax linen module.")
-    return found
+    return module
+
+
+def _class_count_argument(factory: Callable[..., object], num_classes: int) -> dict[str, int]:
+    """Gives K to the parameter `num_classes`, or else to the first required one, if any."""
+    parameters = inspect.signature(factory).parameters
+    if "num_classes" in parameters:
+        return {"num_classes": num_classes}
+    required = [name for name, item in parameters.items() if item.default is item.empty]
+    return {required[0]: num_classes} if required else {}

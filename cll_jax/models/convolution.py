@@ -16,7 +16,9 @@ from jax import lax
 Strides = tuple[int, int]
 Padding = tuple[tuple[int, int], ...]
 
+# Images are [n, height, width, channels] and kernels [rows, columns, in, out], as in Flax.
 _CHANNELS_LAST = lax.ConvDimensionNumbers((0, 3, 1, 2), (3, 2, 0, 1), (0, 3, 1, 2))
+# The most output pixels that one matrix product of the kernel's gradient covers.
 _POSITIONS_PER_PRODUCT = 1024
 
 
@@ -24,10 +26,10 @@ def conv_general_dilated(
     images: jax.Array,
     kernel: jax.Array,
     strides: Sequence[int],
-    padding: Any,
+    padding: str | Sequence[tuple[int, int]],
     **options: Any,
 ) -> jax.Array:
-    """`lax.conv_general_dilated` as Flax calls it, with the fast gradient where that applies."""
+    """Stands in for `lax.conv_general_dilated`, with the fast gradient where that applies."""
     dilations = (*(options.get("lhs_dilation") or ()), *(options.get("rhs_dilation") or ()))
     if (
         jax.default_backend() != "cpu"
@@ -52,7 +54,7 @@ def _xla_convolve(
 
 @functools.partial(jax.custom_vjp, nondiff_argnums=(2, 3))
 def convolve(images: jax.Array, kernel: jax.Array, strides: Strides, padding: Padding) -> jax.Array:
-    """Convolves [n, height, width, in] images with a [rows, columns, in, out] kernel."""
+    """Convolves `[n, height, width, in]` images with a `[rows, columns, in, out]` kernel."""
     return _xla_convolve(images, kernel, strides, padding)
 
 
@@ -78,6 +80,7 @@ convolve.defvjp(_forward, _backward)
 def _images_gradient(
     images: jax.Array, kernel: jax.Array, cotangent: jax.Array, strides: Strides, padding: Padding
 ) -> jax.Array:
+    """Convolves the cotangent, spread out by the strides, with the mirrored kernel."""
     gaps = [(0, 0, 0), (0, 0, strides[0] - 1), (0, 0, strides[1] - 1), (0, 0, 0)]
     spread = lax.pad(cotangent, jnp.zeros((), cotangent.dtype), gaps)
     pads = tuple(
@@ -90,6 +93,7 @@ def _images_gradient(
 def _kernel_gradient(
     images: jax.Array, kernel: jax.Array, cotangent: jax.Array, strides: Strides, padding: Padding
 ) -> jax.Array:
+    """Multiplies the images' patches by the cotangent, summing over a few images at a time."""
     count, height, width, _ = cotangent.shape
     rows, columns, channels_in, channels_out = kernel.shape
     # Shifting the cotangent by rows and the images by columns copies 3 + 3 values where full
@@ -109,16 +113,20 @@ def _kernel_gradient(
         patches = window_views(padded, (rows, columns), strides)
         return (_side_by_side(patches).T @ _side_by_side([cotangent])).reshape(kernel.shape)
 
+    # The groups must be of one size, so it is the largest divisor of the batch within the limit.
     limit = max(1, _POSITIONS_PER_PRODUCT // (height * width))
-    group = max(size for size in range(1, limit + 1) if count % size == 0)
-    groups = [array.reshape(-1, group, *array.shape[1:]) for array in (images, cotangent)]
+    group_size = max(size for size in range(1, limit + 1) if count % size == 0)
+    groups = [array.reshape(-1, group_size, *array.shape[1:]) for array in (images, cotangent)]
     return lax.scan(
         lambda total, pair: (total + product(*pair), None), jnp.zeros_like(kernel), groups
     )[0]
 
 
 def window_views(images: jax.Array, window: tuple[int, int], strides: Strides) -> list[jax.Array]:
-    """For each offset in a sliding window, row by row, the values that all windows have there."""
+    """Returns, for each offset in a sliding window, the values that all the windows have there.
+
+    The offsets go row by row.
+    """
     count, height, width, channels = images.shape
     return [
         lax.slice(
@@ -133,5 +141,6 @@ def window_views(images: jax.Array, window: tuple[int, int], strides: Strides) -
 
 
 def _side_by_side(arrays: list[jax.Array]) -> jax.Array:
+    """Joins the arrays' channels, and returns a matrix with one row for each pixel."""
     joined = jnp.concatenate(arrays, axis=-1)
     return joined.reshape(-1, joined.shape[-1])

@@ -16,6 +16,7 @@ NORM_EPSILON = 1e-5
 
 
 def _uniform(fan_in: int) -> Callable[..., jax.Array]:
+    """Makes PyTorch's initialiser of kernels and biases, which is uniform within ±1/√fan_in."""
     bound = fan_in**-0.5
 
     def init(key: jax.Array, shape: tuple[int, ...], dtype: type = jnp.float32) -> jax.Array:
@@ -25,7 +26,7 @@ def _uniform(fan_in: int) -> Callable[..., jax.Array]:
 
 
 class Dense(nn.Module):
-    """A dense layer whose kernel is [out, in]: its gradient then needs no transpose on a CPU."""
+    """A dense layer with an `[out, in]` kernel, whose gradient needs no transpose on a CPU."""
 
     features: int
 
@@ -78,8 +79,8 @@ class PooledBatchNorm(nn.Module):
         mean, var = running_mean.value, running_var.value
         if train:
             moments = jnp.stack([x.mean((0, 1, 2)), (x * x).mean((0, 1, 2))])
-            mean, square = lax.pmean(moments, self.axis_name) if self.axis_name else moments
-            var = jnp.maximum(square - mean * mean, 0)
+            mean, mean_square = lax.pmean(moments, self.axis_name) if self.axis_name else moments
+            var = jnp.maximum(mean_square - mean * mean, 0)
             running_mean.value += (1 - NORM_MOMENTUM) * (mean - running_mean.value)
             running_var.value += (1 - NORM_MOMENTUM) * (var - running_var.value)
         scale, bias, mean, var = (v.reshape(1, 1, 1, -1) for v in (scale, bias, mean, var))

@@ -20,9 +20,9 @@ def assert_same_values_and_gradients(ours, theirs, *arguments):
         value, pull_back = jax.vjp(function, *arguments)
         return value, pull_back(cotangent)
 
-    found, expected = (jax.jit(both, static_argnums=0)(f, *arguments) for f in (ours, theirs))
-    for own, reference in zip(jax.tree.leaves(found), jax.tree.leaves(expected), strict=True):
-        assert_allclose(own, reference, atol=2e-5 * max(1, np.abs(reference).max()))
+    actual, expected = (jax.jit(both, static_argnums=0)(f, *arguments) for f in (ours, theirs))
+    for leaf, reference in zip(jax.tree.leaves(actual), jax.tree.leaves(expected), strict=True):
+        assert_allclose(leaf, reference, atol=2e-5 * max(1, np.abs(reference).max()))
 
 
 @pytest.mark.parametrize(

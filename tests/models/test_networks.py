@@ -31,7 +31,7 @@ def test_initialisation_is_pytorchs():
         assert np.abs(values).max() == pytest.approx(1 / 20, rel=0.02)
 
 
-class Own(nn.Module):
+class UsersModule(nn.Module):
     widths: list  # a list makes the module unhashable
 
     @nn.compact
@@ -41,7 +41,7 @@ class Own(nn.Module):
 
 
 def test_a_users_module_with_batch_norm_and_dropout_trains(blobs):
-    (run,) = cll.sweep(dataset=blobs, model=Own([32, 4]), epochs=30, batch_size=64)
+    (run,) = cll.sweep(dataset=blobs, model=UsersModule([32, 4]), epochs=30, batch_size=64)
     assert run.test_accuracy > 0.9
     assert np.abs(run.variables["batch_stats"]["BatchNorm_0"]["mean"]).max() > 1
     assert_array_equal(run.predict(blobs["x_test"]), run.predict(blobs["x_test"]))
