@@ -42,7 +42,7 @@ class Chunk:
 
 
 class MemoryStore:
-    """The store of a sweep without `out`, which writes nothing."""
+    """The store of a sweep without `out`, which writes nothing. It has `FolderStore`'s methods."""
 
     resumes = False
 

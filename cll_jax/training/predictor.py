@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-from typing import Any
 
 import flax.linen as nn
 import jax
@@ -10,6 +9,7 @@ import numpy as np
 from scipy.special import log_softmax
 
 from cll_jax.inputs.rows import Rows
+from cll_jax.maths.types import Variables
 from cll_jax.methods import Assumptions, Context, registry
 from cll_jax.models.adapter import Network
 from cll_jax.training.step import Program
@@ -32,12 +32,12 @@ class Predictor:
     module: nn.Module
     decoder: str | None
     assumptions: Assumptions
-    weights: dict[str, Any]
+    weights: Variables
     offsets: np.ndarray
     inverse_temperature: float = 1.0
 
     @classmethod
-    def of(cls, program: Program, assumptions: Assumptions, weights: dict[str, Any]) -> "Predictor":
+    def of(cls, program: Program, assumptions: Assumptions, weights: Variables) -> "Predictor":
         """The predictor of a trained program, with no offsets and no change of temperature."""
         method = program.method
         # A user's own method takes the logits as they are.
@@ -64,7 +64,7 @@ class Predictor:
 def _scores(
     network: Network,
     decoder: str | None,
-    weights: dict[str, Any],
+    weights: Variables,
     assumptions: Assumptions,
     x: jax.Array,
 ) -> jax.Array:

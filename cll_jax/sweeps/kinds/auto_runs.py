@@ -4,7 +4,7 @@ import dataclasses
 import functools
 import json
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import jax
@@ -46,7 +46,7 @@ class AutoRuns(RunKind):
         return auto.Learner(self.inputs(self.dataset.x_train))
 
     @staticmethod
-    def check_method(method: object, grid: Grid) -> None:
+    def check_method(method: str | Callable, grid: Grid) -> None:
         if jax.process_count() > 1:
             raise InputError("Method auto runs in one process. Give it a command of its own.")
         if len(grid["method"]) > 1:

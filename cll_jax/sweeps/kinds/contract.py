@@ -1,7 +1,7 @@
 """What a sweep asks of a kind of run."""
 
 import abc
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
@@ -32,7 +32,7 @@ class RunKind(abc.ABC):
 
     @staticmethod
     @abc.abstractmethod
-    def check_method(method: object, grid: Grid) -> None:
+    def check_method(method: str | Callable, grid: Grid) -> None:
         """Checks one of a grid's methods against its other settings, before any data is read.
 
         Beside other methods, a setting that this one has no use for is meant for the others.

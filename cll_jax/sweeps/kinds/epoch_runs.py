@@ -4,9 +4,10 @@ import dataclasses
 import functools
 import logging
 import time
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
+import flax.linen as nn
 import jax
 import numpy as np
 
@@ -40,7 +41,7 @@ _EVALUATION_COST = 0.4
 class _Training:
     """The settings that every run of this kind has, since a protocol fills them."""
 
-    model: Any
+    model: str | nn.Module | Callable
     optimizer: str
     batch_size: int
     epochs: int
@@ -73,7 +74,7 @@ class EpochRuns(RunKind):
         return self._feed(self.dataset.x_test)
 
     @staticmethod
-    def check_method(method: Any, grid: Grid) -> None:
+    def check_method(method: str | Callable, grid: Grid) -> None:
         takes_loss = registry.get_method(method).default_loss is not None
         if len(grid["method"]) == 1 and "loss" in grid and not takes_loss:
             raise registry.takes_no_loss(registry.name_of(method))
