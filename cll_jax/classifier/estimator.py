@@ -17,7 +17,7 @@ from cll_jax._base.progress import Progress, quietly
 from cll_jax.classifier import pickling
 from cll_jax.classifier.assessment import assess
 from cll_jax.classifier.fitted import FittedModel
-from cll_jax.classifier.label_checks import read_training_labels
+from cll_jax.classifier.label_checks import read_training_labels, without_label_columns
 from cll_jax.classifier.learner import learn
 from cll_jax.classifier.model_file import read_model, write_model
 from cll_jax.classifier.parameters import checked_choices, stored_settings
@@ -27,7 +27,6 @@ from cll_jax.classifier.types import FileName, Inputs, LabelsLike, ModelLike
 from cll_jax.inputs.column_kinds import ColumnKinds, Names
 from cll_jax.inputs.preprocessing import as_inputs, fit_preprocessor
 from cll_jax.labels.arrays import as_labels
-from cll_jax.labels.statements import Labels
 from cll_jax.methods.registry import LossFunction
 
 
@@ -168,8 +167,6 @@ class ComplementaryClassifier(ClassifierMixin, BaseEstimator):
             (['high', 'low'], 30)
         """
         x = as_inputs(X)
-        if isinstance(not_labels, Labels) and isinstance(x, pd.DataFrame):
-            x = not_labels.inputs(x)
         check_limit("rows", x.shape[0])
         labels = read_training_labels(x.shape[0], not_labels, known, sample_weight, self.classes)
         choices = checked_choices(self._parameters(), labels.classes)
@@ -180,6 +177,8 @@ class ComplementaryClassifier(ClassifierMixin, BaseEstimator):
             image_column=self.image_column,
             text_column=self.text_column,
         )
+        if isinstance(x, pd.DataFrame):
+            x = without_label_columns(x, labels, kinds)
         preprocessor, inputs = fit_preprocessor(
             x,
             kinds,

@@ -3,13 +3,16 @@
 from collections.abc import Hashable, Iterable
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 
 from cll_jax._base.errors import InputError
 from cll_jax._base.notices import counted, listed, warn
 from cll_jax.classifier.types import LabelsLike
+from cll_jax.inputs.column_kinds import IGNORED, ColumnKinds
 from cll_jax.labels.arrays import as_labels
 from cll_jax.labels.statements import Labels
+from cll_jax.tables.names import as_text
 
 # scikit-learn replaces y by the numbers 0, 1, … in some functions, and does not tell the estimator.
 _IF_NUMBERED = (
@@ -46,12 +49,26 @@ def read_training_labels(
     return labels
 
 
+def without_label_columns(table: pd.DataFrame, labels: Labels, kinds: ColumnKinds) -> pd.DataFrame:
+    """Drops the columns that the labels were read from, so that no model learns from those.
+
+    One that the user ignores anyway stays, since `ignore` must name columns that exist.
+    """
+    if not labels.columns:
+        return table
+    declared = kinds.resolve(table)
+    for name in map(as_text, labels.columns):
+        if declared.get(name, IGNORED) != IGNORED:
+            raise InputError(f"Column {name!r} holds labels, weights or ids, so it is no input.")
+    dropped = [name for name in labels.columns if as_text(name) not in declared]
+    return table.drop(columns=dropped, errors="ignore")
+
+
 def _integer_codes(not_labels: object) -> set[str]:
     """The different labels as text, if they have the form that scikit-learn's numbering leaves."""
-    is_vector = isinstance(not_labels, np.ndarray) and not_labels.ndim == 1
-    if not (is_vector and (codes := np.asarray(not_labels)).dtype.kind == "i" and all(codes >= 0)):
-        return set()
-    return set(map(str, np.unique(codes)))
+    if isinstance(not_labels, np.ndarray) and not_labels.ndim == 1 and not_labels.dtype.kind == "i":
+        return set(map(str, np.unique(not_labels))) if (not_labels >= 0).all() else set()
+    return set()
 
 
 def _refuse_names_beside_codes(labels: Labels) -> None:

@@ -77,7 +77,7 @@ def _assumed_matrix(transition: object, classes: np.ndarray) -> np.ndarray:
             "The transition 'random' does not say which matrix the labels follow, so it is taken "
             "as unknown, as it is by default. If you know the matrix, give its values or its file."
         )
-    return ordered_matrix(transition if _is_known(transition) else "uniform", classes, None)
+    return ordered_matrix(transition if _is_known(transition) else "uniform", classes)
 
 
 def _class_shares(shares: object, classes: np.ndarray) -> tuple[float, ...] | None:

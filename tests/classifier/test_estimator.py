@@ -18,9 +18,13 @@ NAMES = np.array(["cat", "dog", "eel", "fox"])
 
 
 def quick(**settings):
-    return ComplementaryClassifier(
-        **{"model": "linear", "weight_decay": 0.003, "folds": 3} | settings
-    )
+    """The default learner and its default network, with less searching and training."""
+    return ComplementaryClassifier(**{"weight_decay": 0.003, "folds": 3, "epochs": 30} | settings)
+
+
+@pytest.fixture(scope="module")
+def quickly_fitted(data):
+    return quick().fit(data[0], NAMES[data[1]])
 
 
 def test_the_default_learns_and_its_report_is_right(fitted, data):
@@ -91,10 +95,10 @@ def test_a_class_that_is_never_named_is_learned_if_declared(data, blobs):
     assert (quick(classes=NAMES).fit(x, others).predict(x[y == 3]) == "fox").mean() > 0.95
 
 
-def test_forms_of_inputs_and_labels_give_one_model(data):
+def test_forms_of_inputs_and_labels_give_one_model(quickly_fitted, data):
     x, not_y, x_test, _ = data
-    expected = quick().fit(x, not_y).predict_proba(x_test)
-    for labels in (np.eye(4)[not_y], [{label} for label in not_y]):
+    expected = quickly_fitted.predict_proba(x_test)
+    for labels in (np.eye(4, dtype=bool)[not_y], [{label} for label in not_y]):
         assert np.array_equal(quick().fit(x.tolist(), labels).predict_proba(x_test), expected)
     from_table = quick().fit(pd.DataFrame(x).add_prefix("x"), not_y)
     assert np.allclose(from_table.predict_proba(x_test), expected, atol=1e-4)
@@ -135,7 +139,7 @@ def test_weight_0_drops_a_row_and_a_heavy_row_outvotes_light_ones(data, blobs):
 def test_true_labels_alone_are_enough(data, blobs, method):
     x, _, x_test, y_test = data
     known = [y if row < 40 else None for row, y in enumerate(blobs["y_train"])]
-    clf = quick(method=method).fit(x, None, known=known)
+    clf = quick(method=method, epochs=None).fit(x, None, known=known)
     assert np.mean(clf.predict(x_test) == y_test) > 0.9
     assert clf.report_.accuracy_bound is None and clf.report_.known_accuracy.value > 0.85
 
@@ -146,7 +150,7 @@ def test_contradictions_are_kept_as_noise_with_one_warning(data, method):
     labels, known = [[label] for label in not_y], [None] * len(x)
     labels[7], known[9] = [0, 1, 2, 3], not_y[9]
     with pytest.warns(InputWarning, match="labels of 2 rows .* first in row 7") as caught:
-        clf = quick(method=method).fit(x, labels, known)
+        clf = quick(method=method, epochs=None).fit(x, labels, known)
     assert len(caught) == 1 and np.mean(clf.predict(x_test) == y_test) > 0.95
 
 
@@ -175,7 +179,7 @@ class Normed(nn.Module):
 
 def test_a_users_module_trains_and_loads_only_when_given_again(data, tmp_path):
     x, not_y, x_test, y_test = data
-    clf = quick(model=Normed(), epochs=30).fit(x, not_y)
+    clf = quick(model=Normed()).fit(x, not_y)
     assert np.mean(clf.predict(x_test) == y_test) > 0.9
     clf.save(path := tmp_path / "own.cll")
     assert np.abs(np.load(path)["weights/collections/batch_stats/BatchNorm_0/mean"]).max() > 0
@@ -189,7 +193,7 @@ def test_a_users_module_trains_and_loads_only_when_given_again(data, tmp_path):
 
 def test_a_methods_own_parameters_and_decoder_are_used_and_kept(data, tmp_path):
     x, not_y, x_test, y_test = data
-    clf = quick(method="cpe_t").fit(x, not_y)
+    clf = quick(method="cpe_t", model="linear", epochs=None).fit(x, not_y)
     assert np.mean(clf.predict(x_test) == y_test) > 0.9
     clf.save(tmp_path / "m.cll")
     for again in (cll_jax.load(tmp_path / "m.cll"), pickle.loads(pickle.dumps(clf))):
@@ -232,12 +236,12 @@ def test_divergence_is_reported_and_leaves_the_fitted_model(data):
     assert np.array_equal(clf.predict_proba(data[2]), before)
 
 
-def test_a_random_matrix_is_taken_as_unknown_and_is_not_drawn(data, fitted, tmp_path):
+def test_a_random_matrix_is_taken_as_unknown_and_is_not_drawn(data, quickly_fitted, tmp_path):
     x, not_y, x_test, _ = data
     with pytest.warns(InputWarning, match="'random' does not say which matrix"):
-        clf = ComplementaryClassifier(transition="random").fit(x, NAMES[not_y])
+        clf = quick(transition="random").fit(x, NAMES[not_y])
     assert np.allclose(clf.transition_, (1 - np.eye(4)) / 3)
-    assert np.array_equal(clf.predict_proba(x_test), fitted.predict_proba(x_test))
+    assert np.array_equal(clf.predict_proba(x_test), quickly_fitted.predict_proba(x_test))
     clf.save(tmp_path / "m.cll")
     assert cll_jax.load(tmp_path / "m.cll").transition == "random"
 
@@ -275,11 +279,21 @@ def test_evaluate_against_a_hand_calculation(fitted, data):
         fitted.evaluate(x, [None] * 6)
 
 
-def test_labels_that_were_read_already_are_taken_wherever_labels_are(fitted, data):
+def test_labels_that_were_read_already_are_taken_wherever_labels_are(quickly_fitted, data):
     x, not_y, x_test, _ = data
     labels = Labels.from_counts(NAMES, np.eye(4)[not_y])
-    clf = ComplementaryClassifier().fit(x, labels)
-    assert np.array_equal(clf.predict_proba(x_test), fitted.predict_proba(x_test))
+    clf = quick().fit(x, labels)
+    assert np.array_equal(clf.predict_proba(x_test), quickly_fitted.predict_proba(x_test))
     assert np.array_equal(clf.predict_proba(x, labels), clf.predict_proba(x, NAMES[not_y]))
     assert clf.score(x, labels) == clf.score(x, NAMES[not_y])
     assert clf.evaluate(x, labels) == clf.evaluate(x, NAMES[not_y])
+
+
+def test_the_columns_that_labels_were_read_from_are_never_inputs(data):
+    table = pd.DataFrame(data[0]).add_prefix("x").assign(no=NAMES[data[1]], weight=data[1] + 1.5)
+    labels = cll_jax.read_labels(table, not_column="no", weight_column="weight")
+    clf = quick(ignore="no").fit(table, labels)
+    used = [column.name for column in clf.columns_ if column.kind != "left out"]
+    assert used == [f"x{index}" for index in range(8)]
+    with pytest.raises(InputError, match="'weight' holds labels, weights or ids"):
+        quick(numbers="weight").fit(table, labels)

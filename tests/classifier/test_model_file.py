@@ -30,6 +30,8 @@ PROBABILITIES = [
     [0.010592, 0.019082, 0.970326],
     [0.213188, 0.643759, 0.143053],
 ]
+# One of the rows has a new category on purpose.
+pytestmark = pytest.mark.filterwarnings("ignore::cll_jax.InputWarning")
 
 
 def edited(tmp_path, change=None, replace=None):
@@ -77,7 +79,7 @@ def test_the_file_means_what_the_manual_says():
 
 def test_a_new_process_predicts_identically(tmp_path, spawn, blobs):
     x, y = blobs["x_train"], blobs["y_train"]
-    clf = cll_jax.ComplementaryClassifier(model="linear", weight_decay=0.003, folds=3)
+    clf = cll_jax.ComplementaryClassifier(weight_decay=0.003, folds=3, epochs=30)
     clf.fit(x, 10 * ((y + 1 + np.arange(600) // 4 % 3) % 4)).save(tmp_path / "m.cll")
     np.save(tmp_path / "x.npy", x)
     script = (

@@ -39,7 +39,7 @@ def own_loss(logits):
 
 class Subclass(ComplementaryClassifier):
     def __init__(self, note):
-        super().__init__(model="linear", weight_decay=0.003, folds=3)
+        super().__init__(weight_decay=0.003, folds=3, epochs=30)
         self.note = note
 
 

@@ -16,9 +16,8 @@ NAMES = np.array(["cat", "dog", "eel", "fox"])
 
 
 def quick(**settings):
-    return ComplementaryClassifier(
-        **{"model": "linear", "weight_decay": 0.003, "folds": 3} | settings
-    )
+    """The default learner and its default network, with less searching and training."""
+    return ComplementaryClassifier(**{"weight_decay": 0.003, "folds": 3, "epochs": 30} | settings)
 
 
 class WithY(ComplementaryClassifier):
@@ -100,7 +99,7 @@ def test_cross_validation_with_label_sets_known_labels_and_masks(data, blobs):
     sets = [[label] if row % 3 else [] for row, label in enumerate(not_y)]
     known = np.where(np.arange(600) % 9, None, blobs["y_train"])
     assert cross_val_score(quick(), x, sets, cv=KFold(2), params={"known": known}).min() > 0.9
-    assert cross_val_score(quick(), x, np.eye(4)[not_y], cv=2).min() > 0.9
+    assert cross_val_score(quick(), x, np.eye(4, dtype=bool)[not_y], cv=2).min() > 0.9
 
 
 NAMED_Y = (
@@ -116,14 +115,32 @@ CANNOT_APPLY = {
 }
 
 
+# Most checks are of the interface, which all methods share, and a plain method compiles far less.
+PLAIN = {"method": "forward", "model": "linear", "epochs": 30, "folds": 2}
+
+
 @pytest.mark.filterwarnings("ignore")
 @estimator_checks.parametrize_with_checks(
-    [quick(epochs=30, folds=2)], expected_failed_checks=lambda _: CANNOT_APPLY
+    [ComplementaryClassifier(**PLAIN)], expected_failed_checks=lambda _: CANNOT_APPLY
 )
 def test_scikit_learns_checks(estimator, check):
     check(estimator)
 
 
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize(
+    "check",
+    [
+        estimator_checks.check_fit2d_1sample,
+        estimator_checks.check_fit2d_1feature,
+        estimator_checks.check_classifiers_one_label_sample_weights,
+        estimator_checks.check_fit_idempotent,
+    ],
+)
+def test_the_default_method_passes_the_checks_that_depend_on_the_learner(check):
+    check("ComplementaryClassifier", quick(folds=2))
+
+
 def test_the_check_that_needs_only_the_name_y_passes_with_it():
-    clf = WithY(**quick(epochs=30, folds=2).get_params())
+    clf = WithY(**PLAIN)
     estimator_checks.check_n_features_in_after_fitting("WithY", clf)
