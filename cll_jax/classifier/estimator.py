@@ -162,7 +162,8 @@ class ComplementaryClassifier(ClassifierMixin, BaseEstimator):
             >>> import cll_jax
             >>> x = [[0.0], [0.1], [0.9], [1.0]] * 10
             >>> not_labels, known = ["high", None, None, "low"] * 10, [None, "low", None, None] * 10
-            >>> clf = cll_jax.ComplementaryClassifier().fit(x, not_labels, known)
+            >>> clf = cll_jax.ComplementaryClassifier(method="forward", learning_rate=0.1)
+            >>> clf = clf.fit(x, not_labels, known)
             >>> clf.classes_.tolist(), clf.report_.labelled_rows
             (['high', 'low'], 30)
         """
@@ -226,7 +227,8 @@ class ComplementaryClassifier(ClassifierMixin, BaseEstimator):
         Examples:
             >>> import cll_jax
             >>> x, labels = [[0.0], [0.1], [0.9], [1.0]] * 10, ["high", "high", "low", "low"] * 10
-            >>> clf = cll_jax.ComplementaryClassifier().fit(x, labels)
+            >>> clf = cll_jax.ComplementaryClassifier(method="forward", learning_rate=0.1)
+            >>> clf = clf.fit(x, labels)
             >>> clf.predict_proba([[0.5], [0.5]], not_labels=["high", "low"]).tolist()
             [[0.0, 1.0], [1.0, 0.0]]
         """
@@ -249,7 +251,8 @@ class ComplementaryClassifier(ClassifierMixin, BaseEstimator):
         Examples:
             >>> import cll_jax
             >>> x, labels = [[0.0], [0.1], [0.9], [1.0]] * 10, ["high", "high", "low", "low"] * 10
-            >>> clf = cll_jax.ComplementaryClassifier().fit(x, labels)
+            >>> clf = cll_jax.ComplementaryClassifier(method="forward", learning_rate=0.1)
+            >>> clf = clf.fit(x, labels)
             >>> clf.predict([[0.1], [0.1]], not_labels=[None, "low"]).tolist()
             ['low', 'high']
         """
@@ -272,7 +275,8 @@ class ComplementaryClassifier(ClassifierMixin, BaseEstimator):
         Examples:
             >>> import cll_jax
             >>> x, labels = [[0.0], [0.1], [0.9], [1.0]] * 10, ["high", "high", "low", "low"] * 10
-            >>> clf = cll_jax.ComplementaryClassifier().fit(x, labels)
+            >>> clf = cll_jax.ComplementaryClassifier(method="forward", learning_rate=0.1)
+            >>> clf = clf.fit(x, labels)
             >>> clf.score([[0.0], [1.0]], ["high", "high"])
             0.5
         """
@@ -304,7 +308,8 @@ class ComplementaryClassifier(ClassifierMixin, BaseEstimator):
         Examples:
             >>> import cll_jax
             >>> x, labels = [[0.0], [0.1], [0.9], [1.0]] * 10, ["high", "high", "low", "low"] * 10
-            >>> clf = cll_jax.ComplementaryClassifier().fit(x, labels)
+            >>> clf = cll_jax.ComplementaryClassifier(method="forward", learning_rate=0.1)
+            >>> clf = clf.fit(x, labels)
             >>> report = clf.evaluate([[0.0], [0.1], [1.0]], known=["low", "high", "high"])
             >>> report.class_scores[0]
             ClassScore(name='high', rows=2, recall=0.5, precision=1.0)
@@ -330,7 +335,8 @@ class ComplementaryClassifier(ClassifierMixin, BaseEstimator):
         Examples:
             >>> import cll_jax
             >>> x, labels = [[0.0], [0.1], [0.9], [1.0]] * 10, ["high", "high", "low", "low"] * 10
-            >>> cll_jax.ComplementaryClassifier().fit(x, labels).save("model.cll")
+            >>> clf = cll_jax.ComplementaryClassifier(method="forward", learning_rate=0.1)
+            >>> clf.fit(x, labels).save("model.cll")
             >>> cll_jax.load("model.cll").classes_.tolist()
             ['high', 'low']
         """
@@ -402,7 +408,8 @@ def load(
     Examples:
         >>> import cll_jax
         >>> x, not_labels = [[0.0], [0.1], [0.9], [1.0]] * 10, ["high", "high", "low", "low"] * 10
-        >>> cll_jax.ComplementaryClassifier().fit(x, not_labels).save("model.cll")
+        >>> clf = cll_jax.ComplementaryClassifier(method="forward", learning_rate=0.1)
+        >>> clf.fit(x, not_labels).save("model.cll")
         >>> cll_jax.load("model.cll").predict([[0.05]]).tolist()
         ['low']
     """

@@ -60,8 +60,8 @@ def without_label_columns(table: pd.DataFrame, labels: Labels, kinds: ColumnKind
     for name in map(as_text, labels.columns):
         if declared.get(name, IGNORED) != IGNORED:
             raise InputError(f"Column {name!r} holds labels, weights or ids, so it is no input.")
-    dropped = [name for name in labels.columns if as_text(name) not in declared]
-    return table.drop(columns=dropped, errors="ignore")
+    inputs = labels.inputs(table).columns
+    return table[[name for name in table.columns if name in inputs or as_text(name) in declared]]
 
 
 def _integer_codes(not_labels: object) -> set[str]:

@@ -10,7 +10,6 @@ import pandas as pd
 
 from cll_jax._base.errors import InputError
 from cll_jax._base.files import write_text
-from cll_jax.classifier.old_page import render_page as render_page
 from cll_jax.classifier.report import Report
 from cll_jax.inputs.columns import Column
 from cll_jax.labels.statements import Place, row_number
@@ -55,7 +54,8 @@ def write_report(
     Examples:
         >>> import cll_jax, pathlib
         >>> x, not_labels = [[0.0], [0.1], [0.9], [1.0]] * 10, ["high", "high", "low", "low"] * 10
-        >>> clf = cll_jax.ComplementaryClassifier().fit(x, not_labels)
+        >>> clf = cll_jax.ComplementaryClassifier(method="forward", learning_rate=0.1)
+        >>> clf = clf.fit(x, not_labels)
         >>> cll_jax.write_report("report.html", clf.report_, title="High and low")
         >>> "<h1>High and low</h1>" in pathlib.Path("report.html").read_text("utf-8")
         True

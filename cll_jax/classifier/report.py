@@ -103,7 +103,8 @@ class Report:
     Examples:
         >>> import cll_jax
         >>> x, not_labels = [[0.0], [0.1], [0.9], [1.0]] * 10, ["high", "high", "low", "low"] * 10
-        >>> clf = cll_jax.ComplementaryClassifier().fit(x, not_labels)
+        >>> clf = cll_jax.ComplementaryClassifier(method="forward", learning_rate=0.1)
+        >>> clf = clf.fit(x, not_labels)
         >>> report = clf.evaluate(x, not_labels)
         >>> report.label_counts, report.accuracy_bound.value, round(report.accuracy_bound.low, 2)
         ((20, 20), 1.0, 0.91)
@@ -174,7 +175,8 @@ class Report:
         Examples:
             >>> import cll_jax
             >>> x, labels = [[0.0], [0.1], [0.9], [1.0]] * 10, ["high", "high", "low", "low"] * 10
-            >>> report = cll_jax.ComplementaryClassifier().fit(x, labels).evaluate(x, labels)
+            >>> clf = cll_jax.ComplementaryClassifier(method="forward", learning_rate=0.1)
+            >>> report = clf.fit(x, labels).evaluate(x, labels)
             >>> dict(report.findings())["Accuracy"]
             'at least 91.1% (estimate 100.0%, 95% interval 91.1% to 100.0%)'
         """
