@@ -1,6 +1,5 @@
 """Reading CSV and TSV files, whose cells are all text."""
 
-import collections
 import csv
 import dataclasses
 import functools
@@ -20,39 +19,38 @@ from cll_jax._base.errors import InputError
 from cll_jax._base.notices import warn
 from cll_jax.tables.grid import find_header, grid_source, sample_lines
 from cll_jax.tables.source import SAMPLE_ROWS, Options, Source, batches, chunk_rows
-from cll_jax.tables.text import blocks, detect_encoding, text_lines
+from cll_jax.tables.text import detect_encoding, open_file, text_lines
 
 _DELIMITERS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars"}
 # Unicode promises that this is no character, so it splits no line of a file of one column.
-_NO_DELIMITER = "\uffff"
+NO_DELIMITER = "\uffff"
 _LONGEST_CELL = 2**24
-_SNIFFED_CHARACTERS = 50_000
-_QUOTED = r'"(?:[^"]|"")*+"'
 _FILLED = r"[\pL\pN]"
-# A true cell hardly ever has this many lines that each look like a row.
-_MANY_LINES = 10
+_QUOTED_CELL = re.compile(r'(?<![^,;\t|\r\n])"(?:[^"]|"")*+"(?![^,;\t|\r\n])')
 
 
 class Dialect(NamedTuple):
-    """How a file separates its cells. `is_spaced` says that a space follows each delimiter."""
+    """How a file separates its cells. `is_spaced` says that spaces come before opening quotes."""
 
     delimiter: str
     is_spaced: bool = False
+    is_quoted: bool = True
 
 
 def open_delimited(path: Path, expected: Collection[str], options: Options) -> Source:
     """Opens the table of a CSV or TSV file."""
     encoding = options.encoding or detect_encoding(path)
-    dialect = detect_dialect(path, encoding, expected)
+    dialect = detect_dialect(path, encoding)
+    delimiter = dialect.delimiter
+    if _is_one_column(split_lines(path, encoding, dialect), expected):
+        # Commas without quotes are then decimal commas, as in a file of semicolons.
+        delimiter = ";" if delimiter == "," else ","
+        dialect = dialect._replace(delimiter=NO_DELIMITER)
     lines = functools.partial(split_lines, path, encoding, dialect)
     quick_frames = functools.partial(_regular_frames, path, encoding, dialect)
     source = grid_source(str(path), lines, expected, "string[pyarrow]", quick_frames)
-    delimiter = dialect.delimiter
-    if delimiter == _NO_DELIMITER:
-        # Only a program that separates with semicolons leaves commas without quotes.
-        delimiter = ";" if "," in re.sub(_QUOTED, "", _head(path, encoding)) else ","
     notes = [] if encoding.startswith("utf-8") else [encoding]
-    notes += [] if dialect.delimiter in (",", _NO_DELIMITER) else [_DELIMITERS[delimiter]]
+    notes += [] if dialect.delimiter in (",", NO_DELIMITER) else [_DELIMITERS[delimiter]]
     return dataclasses.replace(
         source,
         notes=(*notes, *source.notes),
@@ -62,54 +60,38 @@ def open_delimited(path: Path, expected: Collection[str], options: Options) -> S
     )
 
 
-def detect_dialect(path: Path, encoding: str, expected: Collection[str] = ()) -> Dialect:
-    """Asks clevercsv for the delimiter, among those that split the header."""
+def detect_dialect(path: Path, encoding: str) -> Dialect:
+    """Asks clevercsv for the delimiter of the first lines, without the text in quoted cells."""
     csv.field_size_limit(max(csv.field_size_limit(), _LONGEST_CELL))
-    head = _head(path, encoding)
-    headers = {mark: _header(head, mark, expected) for mark in _DELIMITERS if mark in head}
-    candidates = [mark for mark, header in headers.items() if len(header) > 1]
-    if not candidates:
-        return Dialect(_NO_DELIMITER)
-    # What stands inside quotes says nothing about the delimiter, and can mislead.
-    outline = re.sub(rf"(?<![^,;\t|\r\n]){_QUOTED}(?![^,;\t|\r\n])", "x", head)
-    sample = outline[:_SNIFFED_CHARACTERS].replace("\0", "")
-    sniffed = clevercsv.Sniffer().sniff(sample, delimiters=candidates)
-    delimiter = (sniffed and sniffed.delimiter) or candidates[0]
-    has_spaced_names = all(str(name).startswith(" ") for name in headers[delimiter][1:])
-    return Dialect(delimiter, has_spaced_names or f'{delimiter} "' in outline)
+    head = "".join(itertools.islice(text_lines(path, encoding), SAMPLE_ROWS))
+    head = _QUOTED_CELL.sub("x", head).replace("\0", "")
+    sniffed = clevercsv.Sniffer().sniff(head, delimiters=list(_DELIMITERS))
+    delimiter = (sniffed and sniffed.delimiter) or NO_DELIMITER
+    is_quoted = delimiter != "\t" or _is_quoted_tsv(path, encoding)
+    return Dialect(delimiter, is_quoted and f'{delimiter} "' in head, is_quoted)
 
 
 def split_lines(
     path: Path, encoding: str, dialect: Dialect, first: int = 1
 ) -> Iterator[tuple[int, list[str]]]:
-    """Yields each row's line number and cells. A quote never swallows rows without a word."""
-    unread = itertools.islice(text_lines(path, encoding), first - 1, None)
-    put_back = collections.deque[str]()
-    row_lines: list[str] = []
-
-    def feed() -> Iterator[str]:
-        while line := put_back.popleft() if put_back else next(unread, ""):
-            row_lines.append(line)
-            yield line.rstrip("\x1a")  # DOS ends a file with this character.
-
-    delimiter, number = dialect.delimiter, first
-    while True:
-        reader = csv.reader(
-            feed(), delimiter=delimiter, skipinitialspace=dialect.is_spaced, strict=True
-        )
-        try:
-            for cells in reader:
-                if len(row_lines) > 1:
-                    _check_spanning_row(row_lines, len(cells), delimiter, number, path)
-                yield number, cells
-                number += len(row_lines)
-                row_lines.clear()
-            return
-        except csv.Error:
-            yield number, _split_irregular_line(row_lines[0], delimiter, number, path)
-            number += 1
-            put_back.extendleft(reversed(row_lines[1:]))
-            row_lines.clear()
+    """Yields each row's line number and cells, from line `first` on."""
+    reader = csv.reader(
+        itertools.islice(text_lines(path, encoding), first - 1, None),
+        delimiter=dialect.delimiter,
+        skipinitialspace=dialect.is_spaced,
+        quoting=csv.QUOTE_MINIMAL if dialect.is_quoted else csv.QUOTE_NONE,
+        strict=True,
+    )
+    number = first
+    try:
+        for cells in reader:
+            yield number, cells
+            number = first + reader.line_num
+    except csv.Error as error:
+        raise InputError(
+            f'Line {number} of {path} opens a quote (") that is never closed at the end of a cell. '
+            "Quotes that are text must be doubled, in a cell that has quotes around it."
+        ) from error
 
 
 def _regular_frames(
@@ -117,10 +99,10 @@ def _regular_frames(
 ) -> Iterator[pd.DataFrame]:
     """Parses chunks with Arrow for as long as every line is one whole, filled row.
 
-    Arrow is eight times as fast as `split_lines`, but it knows no line numbers and passes over
-    stray quotes. The last chunk, which may end in totals, is left to `split_lines` too.
+    Arrow is much faster than `split_lines`, but it knows no line numbers, cannot fill a short row
+    and passes over stray quotes. The last chunk, which may end in totals, is left out too.
     """
-    if dialect.is_spaced or dialect.delimiter == _NO_DELIMITER:
+    if dialect.is_spaced or not dialect.is_quoted or dialect.delimiter == NO_DELIMITER:
         return
     cell = rf'([^"\r\n\x{{feff}}{dialect.delimiter}]*|"([^"\r\n]|"")*")'
     whole_row = rf"^{cell}([{dialect.delimiter}]{cell})*[\r\n]*$"
@@ -143,53 +125,38 @@ def _regular_frames(
         first += len(chunk)
 
 
-def _head(path: Path, encoding: str) -> str:
-    return "".join(itertools.islice(filter(str.strip, text_lines(path, encoding)), SAMPLE_ROWS))
-
-
-def _header(head: str, delimiter: str, expected: Collection[str]) -> list[object]:
-    """The header that the delimiter gives, or nothing if the rows below it do not fit."""
-    rows = csv.reader(re.findall(r"[^\r\n]+[\r\n]*", head), delimiter=delimiter)
-    sample = sample_lines(enumerate(rows))
+def _is_one_column(lines: Iterator[tuple[int, list[str]]], expected: Collection[str]) -> bool:
+    """Whether the header is one name, so that what looks like a delimiter below it is text."""
+    sample = sample_lines(lines)
     if not sample:
-        return []
+        return True
     position, matches = find_header(sample, expected)
-    header, *body = (cells for _, cells in sample[position:])
-    fitting = sum(len(cells) == len(header) for cells in body)
-    return list(header) if position == 0 or matches or 2 * fitting > len(body) else []
+    width, *below = (len(cells) for _, cells in sample[position:])
+    if position and not matches and 2 * below.count(width) <= len(below):
+        width = len(sample[0][1])  # Those rows make no table, so the first line is no title.
+    return width == 1
 
 
-def _split_irregular_line(line: str, delimiter: str, number: int, path: Path) -> list[str]:
-    """Splits a line that no CSV writer would write. Quotes that enclose no whole cell are text."""
-    # Most TSV files are written without quoting, so only there is a lone quote ordinary.
-    if delimiter not in ("\t", _NO_DELIMITER) and line.count('"') % 2:
-        raise InputError(
-            f'Line {number} of {path} opens a quote (") that is never closed at the end of a cell.'
-        )
-    mark = re.escape(delimiter)
-    cells = re.findall(rf"(?: *({_QUOTED}) *|([^{mark}]*)){mark}", line.rstrip("\r\n") + delimiter)
-    return [quoted[1:-1].replace('""', '"') if quoted else plain for quoted, plain in cells]
-
-
-def _check_spanning_row(
-    lines: list[str], num_cells: int, delimiter: str, number: int, path: Path
-) -> None:
-    """Two stray quotes make one valid cell of the rows between them, so such a cell is reported."""
-    is_tsv, is_long = delimiter == "\t", len(lines) >= _MANY_LINES
-    if num_cells == 1 or not (is_tsv or is_long):
-        return
-    if any(line.count(delimiter) != num_cells - 1 or line[0] == delimiter for line in lines):
-        return
-    message = (
-        f'The quotes (") on line {number} and line {number + len(lines) - 1} of {path} make one '
-        f"cell of what looks like {len(lines):,} rows. If they are text, remove or double them."
-    )
-    if is_tsv and is_long:
-        raise InputError(message)
-    warn(message)
+def _is_quoted_tsv(path: Path, encoding: str) -> bool:
+    """Whether the file obeys the rules of quoting. Most TSV files are written without any."""
+    if not any('"' in line for line in text_lines(path, encoding)):
+        return True
+    try:
+        for number, cells in split_lines(path, encoding, Dialect("\t")):
+            # Two stray quotes can make one valid cell of all the rows between them.
+            lines = "\t".join(cells).split("\n")
+            if len(lines) > 1 and {line.count("\t") for line in lines} == {len(cells) - 1} != {0}:
+                warn(
+                    f'The quotes (") on line {number} and line {number + len(lines) - 1} of {path} '
+                    f"make one cell of what looks like {len(lines):,} rows. Check them."
+                )
+    except InputError:
+        return False
+    return True
 
 
 def _count_unquoted_rows(path: Path) -> int:
     """Counts lines until a quote appears, after which a line end may be inside a cell."""
-    unquoted = itertools.takewhile(lambda block: b'"' not in block, blocks(path))
-    return sum(block.count(b"\n") for block in unquoted) - 1
+    with open_file(path) as file:
+        blocks = iter(functools.partial(file.read, 2**20), b"")
+        return sum(b.count(b"\n") for b in itertools.takewhile(lambda b: b'"' not in b, blocks)) - 1

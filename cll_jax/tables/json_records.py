@@ -67,17 +67,8 @@ def _records(path: Path, encoding: str) -> Iterator[tuple[int, dict[str, object]
 
 
 def _parse(text: str, first_line: int, path: Path) -> object:
-    def without_repeats(pairs: list[tuple[str, object]]) -> dict[str, object]:
-        record = dict(pairs)
-        if len(record) < len(pairs):
-            keys = [key for key, _ in pairs]
-            raise InputError(
-                f"An object in {path} has the key {max(keys, key=keys.count)!r} twice."
-            )
-        return record
-
     try:
-        return json.loads(text.rstrip(_PADDING), object_pairs_hook=without_repeats)
+        return json.loads(text.rstrip(_PADDING))
     except json.JSONDecodeError as error:
         raise InputError(
             f"Line {first_line + error.lineno - 1} of {path} is not JSON ({error.msg}). "

@@ -11,7 +11,7 @@ import numpy as np
 
 from cll_jax._base.errors import InputError
 from cll_jax.tables.cells import number_readings
-from cll_jax.tables.delimited import detect_dialect, split_lines
+from cll_jax.tables.delimited import NO_DELIMITER, detect_dialect, split_lines
 from cll_jax.tables.names import tidy
 from cll_jax.tables.reading import wording_errors
 from cll_jax.tables.text import detect_encoding
@@ -62,7 +62,10 @@ def read_numbers(path: Path, *, square: bool = False) -> NumberTable:
 def _read_rows(path: Path) -> Rows:
     """Gives the rows that are neither empty nor comments, as NumPy's `savetxt` writes them."""
     encoding = detect_encoding(path)
-    lines = split_lines(path, encoding, detect_dialect(path, encoding))
+    dialect = detect_dialect(path, encoding)
+    if dialect.delimiter == NO_DELIMITER:  # R writes names in quotes, with spaces between them.
+        dialect = dialect._replace(is_quoted=False)
+    lines = split_lines(path, encoding, dialect)
     rows = [list(map(tidy, cells)) for _, cells in lines]
     rows = [row for row in rows if any(row) and row != ["#"] and not row[0].startswith("# ")]
     if rows and len(rows[-1]) == 1:

@@ -2,8 +2,7 @@
 
 import contextlib
 import os
-import re
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 
 import pandas as pd
@@ -15,14 +14,16 @@ from cll_jax.tables.delimited import open_delimited
 from cll_jax.tables.json_records import open_json
 from cll_jax.tables.names import Header
 from cll_jax.tables.parquet import open_parquet
-from cll_jax.tables.source import Options, Source
-from cll_jax.tables.text import open_bytes
+from cll_jax.tables.source import Options
 from cll_jax.tables.workbooks import open_workbook
 
 # About this many cells of each column show how the file writes numbers and dates.
 _STYLE_SAMPLE = 300
-_ZIP, _OLD_EXCEL, _GZIP, _PARQUET = b"PK\3\4", b"\xd0\xcf\x11\xe0", b"\x1f\x8b", b"PAR1\x15"
-_JSON_START = re.compile(rb'\s*(\{"|\[\s*\{\s*")')
+_READERS = {
+    **dict.fromkeys((".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"), open_workbook),
+    **dict.fromkeys((".parquet", ".pq"), open_parquet),
+    **dict.fromkeys((".json", ".jsonl", ".ndjson"), open_json),
+}
 
 
 def read_table(
@@ -86,8 +87,11 @@ class Table:
         options: Options | None = None,
     ) -> None:
         self.path, options = Path(path).expanduser(), options or Options()
+        if self.path.exists() and not self.path.is_file():
+            raise InputError(f"{self.path} is a folder or a stream; give the table as a file.")
+        suffix = Path(self.path.name.lower().removesuffix(".gz")).suffix
         with wording_errors(self.path):
-            self.source = _opener(self.path)(self.path, expected, options)
+            self.source = _READERS.get(suffix, open_delimited)(self.path, expected, options)
             first_chunk = next(self.source.chunks(), pd.DataFrame())
         self.columns = self.source.columns
         self.header = Header(self.columns, str(self.path))
@@ -142,21 +146,3 @@ def wording_errors(path: Path) -> Iterator[None]:
     except Exception as error:  # Each library has its own errors for a damaged file.
         cause = getattr(error, "strerror", None) or f"it may be damaged ({error})"
         raise InputError(f"Cannot read {path}: {cause}.") from error
-
-
-def _opener(path: Path) -> Callable[[Path, Collection[str], Options], Source]:
-    """Picks the reader by the file's first bytes, since exports often have the wrong extension."""
-    if path.exists() and not path.is_file():
-        raise InputError(f"{path} is a folder or a stream; give the table as a file.")
-    with open_bytes(path) as file:
-        start = file.read(64)
-    suffix = Path(path.name.lower().removesuffix(".gz")).suffix
-    if start.startswith((_ZIP, _OLD_EXCEL)) and suffix not in (".zip", ".cll"):
-        return open_workbook
-    if start.startswith((_ZIP, _GZIP)):
-        raise InputError(f"{path} is an archive or a model, not a table.")
-    if start.startswith(_PARQUET) or suffix in (".parquet", ".pq"):
-        return open_parquet
-    if _JSON_START.match(start) or suffix in (".jsonl", ".ndjson", ".json"):
-        return open_json
-    return open_delimited

@@ -26,8 +26,6 @@ from cll_jax.tables.reading import Table
 
 _EXCEL_ROWS, _EXCEL_COLUMNS, _EXCEL_CHARACTERS = 1_048_576, 16_384, 32_767
 _EXCEL_DIGITS = 15
-# This matches every cell that `spreadsheet_text` changes, and no plain negative number.
-_MAYBE_FORMULA = r"^( +-| *[=+@\t\r]|-([^0-9]|$|[0-9]+([.,][0-9]*[^0-9]|[^0-9.,])))"
 
 Frames = Iterable[pd.DataFrame]
 Writer = Callable[..., None]
@@ -122,7 +120,7 @@ def _csv_fields(texts: pa.Array, delimiter: str) -> pa.Array:
     number = rf"(-?\d+([{'.' if delimiter == ',' else '.,'}]\d+)?(e-?\d\d?)?)?"
     if pc.match_substring_regex(whole_column, rf"^{number}(\x00{number})*$").true_count:
         return texts
-    maybe_formula = pc.match_substring_regex(texts, _MAYBE_FORMULA)
+    maybe_formula = pc.match_substring_regex(texts, f"^{FORMULA_START.pattern}")
     if maybe_formula.true_count:
         guarded = list(map(spreadsheet_text, texts.filter(maybe_formula).to_pylist()))
         texts = pc.replace_with_mask(texts, maybe_formula, pa.array(guarded))
@@ -168,7 +166,8 @@ def _write_workbook(path: Path, columns: list[str], frames: Frames, like: Table)
         time_format = book.add_format({"num_format": "yyyy-mm-dd hh:mm:ss"})
 
         def write_cell(row: int, column: int, cell: object) -> None:
-            text = as_text(cell)
+            # JSON can hold half of a surrogate pair, which no file of ours can.
+            text = as_text(cell).encode(errors="replace").decode()
             if row >= _EXCEL_ROWS or column >= _EXCEL_COLUMNS or len(text) > _EXCEL_CHARACTERS:
                 raise InputError(f"Row {row:,} does not fit in an Excel sheet. Write a .csv file.")
             if not text:

@@ -20,6 +20,7 @@ PLAIN = "0,0.7,0.3\n0.4,0,0.6\n0.5,0.5,0\n"
         PLAIN.replace(",", "  ").encode(),
         f"Human labels,,\n,,\ncat,dog,eel\n{PLAIN}\n,,\n".encode(),
         f"0,1,2\n{PLAIN}".encode(),
+        b'"a" "b" "c"\n"a" 0 0.7 0.3\n"b" 0.4 0 0.6\n"c" 0.5 0.5 0\n',
         f"# a comment\n{PLAIN}".encode(),
         b"class,c,b,a\na,0.3,0.7,0\nb,0.6,0,0.4\nc,0,0.5,0.5\n",
         b",0,1,2\n0,0,0.7,0.3\n1,0.4,0,0.6\n2,0.5,0.5,0\n",

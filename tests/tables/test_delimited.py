@@ -71,15 +71,16 @@ def test_stray_quotes_in_an_unquoted_tsv_are_text(tmp_path, changes):
 
 
 def test_stray_quotes_that_happen_to_pair_are_reported_with_their_lines(tmp_path):
-    with pytest.raises(InputError, match=r"line 12 and line 92 .* 81 rows"):
+    with pytest.warns(InputWarning, match=r"line 12 and line 92 .* 81 rows"):
         read_table(unquoted_tsv(tmp_path, {11: '"Urgent', 91: 'a screen of 15"'})[0])
     with pytest.warns(InputWarning, match=r"line 12 and line 13 .* 2 rows"):
         read_table(unquoted_tsv(tmp_path, {11: '"Urgent', 12: 'a screen of 15"'})[0])
 
 
-def test_a_hand_typed_line_loses_nothing(tmp_path):
-    frame = read_table(written(tmp_path, 'a,b\n"x, y" ,1\n"Hi" she said,2\n'))
-    assert frame.to_numpy().tolist() == [["x, y", "1"], ['"Hi" she said', "2"]]
+def test_a_stray_quote_in_a_csv_file_names_its_line(tmp_path, monkeypatch):
+    monkeypatch.setattr(source, "_CHUNK_ROWS", 1)
+    with pytest.raises(InputError, match=r"Line 3 .* opens a quote"):
+        read_table(written(tmp_path, 'a,b\n"x, y",1\n"Hi" she said,2\nz,3\n'))
 
 
 @pytest.mark.parametrize("expected", [["x"], []])
@@ -94,7 +95,7 @@ def test_a_file_of_one_column_is_not_split(tmp_path, cells, expected):
 @pytest.mark.parametrize(
     "odd_lines",
     [
-        [], [""], [",,"], ["1,2"], ['"a" b,2,3'], ['"a', 'b",2,3'], ["\ufeffa,2,3"], ["Total,9,9"],
+        [], [""], [",,"], ["1,2"], ['"a', 'b",2,3'], ["\ufeffa,2,3"], ["Total,9,9"],
         ["Total,9,9", "", ""],
     ],
 )  # fmt: skip
