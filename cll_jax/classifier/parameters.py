@@ -1,7 +1,7 @@
 """The estimator's parameters, checked for the learner and made plain for a model file."""
 
 import numbers
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -83,10 +83,10 @@ def _assumed_matrix(transition: object, classes: np.ndarray) -> np.ndarray:
 def _class_shares(shares: object, classes: np.ndarray) -> tuple[float, ...] | None:
     if shares is None:
         return None
-    try:
-        return checks.shares("class_shares", ordered_shares(shares, classes))
-    except TypeError:
-        raise InputError(f"class_shares must be a list or a mapping, got {shares!r}.") from None
+    ordered = ordered_shares(shares, classes)
+    if not isinstance(ordered, Iterable):
+        raise InputError(f"class_shares must be a list or a mapping, got {shares!r}.")
+    return checks.shares("class_shares", ordered)
 
 
 def _seed(random_state: object) -> int:

@@ -57,8 +57,9 @@ def pack_model_parameter(model: object) -> object:
         if model is module_class:
             return {"built_in": name, "fields": None}
         if type(model) is module_class:
-            names = [field.name for field in dataclasses.fields(module_class)]
-            return {"built_in": name, "fields": {name: getattr(model, name) for name in names}}
+            # Every Flax module is a dataclass.
+            fields = dataclasses.fields(module_class)  # type: ignore[arg-type]
+            return {"built_in": name, "fields": {f.name: getattr(model, f.name) for f in fields}}
     return model
 
 

@@ -216,6 +216,7 @@ def test_a_methods_own_parameters_and_decoder_are_used_and_kept(data, tmp_path):
         ({"transition": (1 - np.eye(3)) / 2}, "for 3 classes, but there are 4"),
         ({"class_shares": [0.5, 0.5]}, "Expected 4 class shares"),
         ({"class_shares": {0: 0.5, 9: 0.5}}, "class_shares names '0', '9'"),
+        ({"class_shares": 0.5}, "class_shares must be a list or a mapping"),
         ({"epochs": 0}, "epochs must be"),
         ({"learning_rate": "fast"}, "learning_rate must be"),
         ({"folds": 1}, "folds must be"),
