@@ -6,7 +6,7 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 
-from cll_jax.maths.corrections import safe_divide
+from cll_jax.maths.numerics import safe_divide
 from cll_jax.maths.types import Array
 from cll_jax.methods import Assumptions, Context, Method
 

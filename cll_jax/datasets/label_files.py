@@ -10,7 +10,7 @@ import numpy.typing as npt
 from cll_jax._base.errors import InputError
 from cll_jax._base.notices import counted, warn
 from cll_jax.datasets.npz import read_npz
-from cll_jax.maths.sampling import NO_LABEL, check_indices
+from cll_jax.maths.counts import NO_LABEL, check_indices
 from cll_jax.tables.number_tables import read_numbers
 
 # In order of preference: beside cl_labels, an array named labels holds the true classes.

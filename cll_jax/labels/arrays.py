@@ -21,7 +21,7 @@ from cll_jax.labels.mentions import (
 )
 from cll_jax.labels.statements import Labels, Place, row_number
 from cll_jax.labels.vocabulary import Vocabulary
-from cll_jax.maths.sampling import NO_LABEL, check_row_weights
+from cll_jax.maths.counts import NO_LABEL, check_row_weights
 
 
 def as_labels(

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Collection, Mapping
+from typing import Any
 
 import jax
 import numpy as np
@@ -13,8 +14,12 @@ from cll_jax.labels.matrices import matrix_with_names
 from cll_jax.labels.vocabulary import Vocabulary
 
 
-def ordered_matrix(source: object, classes: np.ndarray, key: jax.Array | None = None) -> np.ndarray:
-    """The checked `[K, K]` matrix. A DataFrame or a file that names the classes is reordered."""
+def ordered_matrix(source: Any, classes: np.ndarray, key: jax.Array | None = None) -> np.ndarray:
+    """The checked `[K, K]` matrix. A DataFrame or a file that names the classes is reordered.
+
+    `key` draws the matrix named "random".
+    """
+    key = jax.random.key(0) if key is None else key
     source = os.fspath(source) if isinstance(source, os.PathLike) else source
     matrix, *names_by_axis = matrix_with_names(source, len(classes), key)
     axes = [names for names in names_by_axis if names]

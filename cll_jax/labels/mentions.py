@@ -18,7 +18,7 @@ from cll_jax._base.notices import counted, warn
 from cll_jax.labels.cells import SEPARATOR, UnknownStructureError, check_not_joined, names_in
 from cll_jax.labels.statements import Labels, Origin, Place, Statements
 from cll_jax.labels.vocabulary import Vocabulary, gather_classes
-from cll_jax.maths.sampling import NO_LABEL
+from cll_jax.maths.counts import NO_LABEL
 from cll_jax.tables.names import as_text, fold, tidy
 
 

@@ -21,7 +21,7 @@ from cll_jax.labels.mentions import (
 from cll_jax.labels.sheets import answer_columns, open_sheet, read_sheet
 from cll_jax.labels.statements import Labels, Place, table_place
 from cll_jax.labels.vocabulary import Vocabulary
-from cll_jax.maths.sampling import check_row_weights
+from cll_jax.maths.counts import check_row_weights
 from cll_jax.tables.cells import Style, read_numbers, style_of
 from cll_jax.tables.names import Header, as_text
 

@@ -12,7 +12,8 @@ from cll_jax.labels.arrays import as_labels
 from cll_jax.labels.class_order import ordered_matrix
 from cll_jax.labels.matrices import noise_matrix
 from cll_jax.labels.statements import Labels
-from cll_jax.maths.sampling import NO_LABEL, sample_label_sets
+from cll_jax.maths.counts import NO_LABEL
+from cll_jax.maths.sampling import sample_label_sets
 from cll_jax.maths.types import Array
 
 _sample_label_sets = jax.jit(sample_label_sets, static_argnums=3)

@@ -10,7 +10,7 @@ import numpy as np
 
 from cll_jax._base.errors import InputError
 from cll_jax._base.notices import counted
-from cll_jax.maths.sampling import NO_LABEL
+from cll_jax.maths.counts import NO_LABEL
 
 if TYPE_CHECKING:
     import pandas as pd

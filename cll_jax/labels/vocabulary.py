@@ -11,7 +11,7 @@ import numpy as np
 from cll_jax._base.errors import InputError
 from cll_jax._base.limits import check_limit
 from cll_jax._base.notices import listed, warn
-from cll_jax.maths.sampling import NO_LABEL
+from cll_jax.maths.counts import NO_LABEL
 from cll_jax.tables.cells import MISSING
 from cll_jax.tables.names import as_text, fold, suggestion, tidy
 

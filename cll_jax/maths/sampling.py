@@ -13,8 +13,6 @@ from cll_jax.maths.arguments import (
     is_concrete,
 )
 from cll_jax.maths.counts import NO_LABEL, rows_of_classes
-from cll_jax.maths.counts import check_indices as check_indices
-from cll_jax.maths.counts import check_row_weights as check_row_weights
 from cll_jax.maths.transition import check_matrix
 from cll_jax.maths.types import ArrayLike
 

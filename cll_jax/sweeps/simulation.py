@@ -6,6 +6,7 @@ The true classes, η and T are used here to draw the labels. A learner gets only
 
 import os
 
+import jax.numpy as jnp
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -90,4 +91,5 @@ def implied_num_classes(settings: Settings) -> int:
 
 
 def _matrix(source: ArrayLike | None, num_classes: int | None, settings: Settings) -> np.ndarray:
-    return named_matrix(source, num_classes, seed_key(settings.seed, FOR_MATRIX))
+    key = jnp.asarray(seed_key(settings.seed, FOR_MATRIX))
+    return named_matrix("uniform" if source is None else source, num_classes, key)

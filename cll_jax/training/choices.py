@@ -6,7 +6,7 @@ from collections.abc import Callable
 import flax.linen as nn
 import numpy as np
 
-from cll_jax.methods import Assumptions, Loss, Method, registry
+from cll_jax.methods import Assumptions, registry
 from cll_jax.training.predictor import Predictor
 
 
@@ -21,8 +21,8 @@ class Choices:
 
     assumptions: Assumptions
     seed: int
-    method: str | Method | Callable = registry.AUTO
-    loss: str | Loss | Callable | None = None
+    method: str | registry.LossFunction = registry.AUTO
+    loss: str | registry.LossFunction | None = None
     model: str | nn.Module | Callable | None = None
     epochs: int | None = None
     batch_size: int | None = None

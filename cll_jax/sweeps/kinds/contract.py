@@ -46,7 +46,7 @@ class RunKind(abc.ABC):
     def complete(self, settings: Settings) -> Settings:
         """Fills the defaults, blanks the settings with no effect, and refuses what cannot run."""
 
-    def user_code(self, settings: Settings) -> list[object]:
+    def user_code(self, settings: Settings) -> list[Callable]:
         """The user's own functions and classes that the run depends on."""
         return []
 

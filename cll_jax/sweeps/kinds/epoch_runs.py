@@ -104,7 +104,7 @@ class EpochRuns(RunKind):
         self._footprint(self._program(settings))
         return settings
 
-    def user_code(self, settings: Settings) -> list[object]:
+    def user_code(self, settings: Settings) -> list[Callable]:
         module_class = type(self._program(settings).network.module)
         definitions = [
             registry.user_definition("loss", settings.loss),
