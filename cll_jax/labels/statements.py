@@ -36,11 +36,29 @@ class Origin(enum.IntEnum):
 
     Attributes:
         GIVEN: The source named the class itself, in a column or an array of labels.
-        ASKED: A question on a sheet named the class, and the source said yes or no.
+        ASKED: A question on a sheet named the class, and the source said yes or no. The class
+            and the row were picked at random, unless a test shows otherwise.
+        NAMED: The source answered with the name of the right class.
+        SUGGESTED: A model suggested the class, and the suggestion was accepted or rejected.
+        IGNORED: A model suggested the class, and nobody reacted. `yes` is False, but it is no
+            denial.
+        RULE: A rule ruled the class out. One rule's denials of one row are one vote.
+        CANDIDATES: The class is not among the row's candidates.
+        AUDIT: A random row was asked about, with the class that a model predicted for it.
+        CHOSEN: A question was picked for what its answer would teach, and so measures nothing.
+        CERTAIN: The user vouches for the class.
     """
 
     GIVEN = 0
     ASKED = 1
+    NAMED = 2
+    SUGGESTED = 3
+    IGNORED = 4
+    RULE = 5
+    CANDIDATES = 6
+    AUDIT = 7
+    CHOSEN = 8
+    CERTAIN = 9
 
 
 class Statements(NamedTuple):
@@ -79,6 +97,8 @@ class Labels:
         place: Gives a row's name for a message, such as "line 7 of data.csv".
         sources: Who spoke: each is a column, an annotator, or a sheet that names no annotator.
         columns: The table's columns that hold labels, weights or ids, and so are no inputs.
+        groups: `[n]` numbers that are equal for rows that belong together, such as those of one
+            customer. They share a fold and count once. None means that every row stands alone.
 
     Examples:
         >>> import pandas as pd
@@ -99,6 +119,7 @@ class Labels:
     place: Place = row_number
     sources: tuple[str, ...] = ("labels",)
     columns: tuple[Hashable, ...] = ()
+    groups: np.ndarray | None = None
 
     @classmethod
     def from_counts(
@@ -192,13 +213,15 @@ class Labels:
             self,
             statements=moved.where(moved.row >= 0),
             weights=self.weights[old_rows],
+            groups=None if self.groups is None else self.groups[old_rows],
             place=functools.partial(_place_before_selection, self.place, old_rows),
         )
 
     @functools.cached_property
     def counts(self) -> np.ndarray:
         """How often each class was ruled out for each row, `[n, K]`."""
-        denials = self.statements.where(~self.statements.yes)
+        said = self.statements
+        denials = said.where(~said.yes & (said.origin != Origin.IGNORED))
         counts = np.zeros((len(self), len(self.classes)), np.float32)
         np.add.at(counts, (denials.row, denials.label), 1)
         return counts
@@ -221,14 +244,23 @@ class Labels:
 
     @property
     def labelled_rows(self) -> np.ndarray:
-        """The positions of the rows that have a label of either kind, and some weight."""
-        return np.flatnonzero((self.counts.any(1) | (self.known >= 0)) & (self.weights > 0))
+        """The positions of the rows that have a statement, and some weight."""
+        has_statement = np.bincount(self.statements.row, minlength=len(self)) > 0
+        return np.flatnonzero(has_statement & (self.weights > 0))
 
     @property
     def contradictory_rows(self) -> np.ndarray:
         """The positions of the rows that rule out every class, or their own true one."""
         mask = self.counts > 0
         return np.flatnonzero((mask.all(1) | (mask & self.known_mask).any(1)) & (self.weights > 0))
+
+
+def of_origin(labels: Labels, *origins: Origin) -> Labels:
+    """The same rows, with only the statements that arose in these ways."""
+    kept = np.isin(labels.statements.origin, origins)
+    if kept.all():
+        return labels
+    return dataclasses.replace(labels, statements=labels.statements.where(kept))
 
 
 def _agreed_class(statements: Statements, rows: int) -> np.ndarray:
