@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+from collections.abc import Sequence
 from typing import ClassVar, TypeAlias
 
 import numpy as np
@@ -102,6 +103,9 @@ class ArrayPreprocessor:
             return np.nan_to_num(standardise(values, self.centre, self.spread), copy=False)
 
         return Rows((matrix.shape[0], *self.example_shape), take)
+
+    def first_guess(self, inputs: Rows, descriptions: Sequence[str]) -> None:
+        """Nothing here can be compared with a text, as `EmbeddingPreprocessor`'s inputs can."""
 
 
 def checked_array(x: object) -> Matrix:

@@ -10,6 +10,7 @@ from cll_jax._base.errors import InputError
 from cll_jax._base.notices import counted, listed, warn
 from cll_jax._base.progress import Progress, quietly
 from cll_jax.inputs.arrays import ArrayPreprocessor, Inputs
+from cll_jax.inputs.class_names import class_directions, in_words, mean_cosines
 from cll_jax.inputs.column_kinds import header_of
 from cll_jax.inputs.columns import Column
 from cll_jax.inputs.embedding import Embedding
@@ -122,6 +123,25 @@ class EmbeddingPreprocessor:
             for embedding, column in zip(self.embeddings, items, strict=True)
         ]
         return self._join(x, blocks)
+
+    def first_guess(self, inputs: Rows, descriptions: Sequence[str]) -> np.ndarray | None:
+        """Compares each row with what the classes are called, which takes no label.
+
+        Args:
+            inputs: n rows that this preprocessor made.
+            descriptions: the name of each of the K classes, or a text that describes it.
+
+        Returns:
+            [n, K] float32 cosines, averaged over the pictures and texts that a row has, or None
+            if no encoder can tell the descriptions apart.
+        """
+        texts = [in_words(description) for description in descriptions]
+        directions, start = [], self._other_width
+        for embedding in self.embeddings:
+            if (vectors := class_directions(embedding.encoder, texts)) is not None:
+                directions.append((slice(start, start + embedding.width), vectors))
+            start += embedding.width
+        return mean_cosines(inputs, directions) if directions else None
 
     @property
     def _other_width(self) -> int:

@@ -1,7 +1,7 @@
 """Preprocessing of a table's numbers, dates and categories."""
 
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import ClassVar
 
 import numpy as np
@@ -89,6 +89,9 @@ class TablePreprocessor:
             return np.concatenate(parts, axis=1, dtype=np.float32)
 
         return Rows((len(frame), width), take)
+
+    def first_guess(self, inputs: Rows, descriptions: Sequence[str]) -> None:
+        """Nothing here can be compared with a text, as `EmbeddingPreprocessor`'s inputs can."""
 
     def _with_column_names(self, x: Inputs) -> pd.DataFrame:
         """Takes an array's columns to be those of the training table, in its order."""

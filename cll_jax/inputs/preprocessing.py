@@ -20,7 +20,7 @@ from cll_jax.inputs.frames import TablePreprocessor
 from cll_jax.inputs.rows import Rows
 from cll_jax.tables.names import as_text, names_pictures
 
-# Each has `transform`, `columns`, `encoders`, `num_columns` and `example_shape`.
+# Each has `transform`, `first_guess`, `columns`, `encoders`, `num_columns` and `example_shape`.
 Preprocessor: TypeAlias = ArrayPreprocessor | TablePreprocessor | EmbeddingPreprocessor
 
 

@@ -13,7 +13,7 @@ from cll_jax.inputs.encoders import checkpoints, tfidf
 from cll_jax.inputs.encoders.checkpoints import Checkpoint
 from cll_jax.inputs.encoders.pretrained import DEFAULTS, Item, Pretrained
 
-# Each has `kind` and `embed`, and describes itself as text.
+# Each has `kind`, `embed` and `embed_descriptions`, and describes itself as text.
 Encoder: TypeAlias = Pretrained | tfidf.Tfidf
 EncoderNames: TypeAlias = str | os.PathLike[str] | Sequence[str | os.PathLike[str]] | None
 

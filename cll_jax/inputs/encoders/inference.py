@@ -8,7 +8,7 @@ import numpy as np
 
 from cll_jax._base.errors import InputError
 from cll_jax.inputs.encoders.checkpoints import Checkpoint
-from cll_jax.inputs.encoders.recipes import PictureRecipe, TextRecipe
+from cll_jax.inputs.encoders.recipes import CaptionRecipe, PictureRecipe, TextRecipe
 
 if TYPE_CHECKING:
     import torch
@@ -88,6 +88,45 @@ def load_text_model(
         ).to(device)
         pooled = _pool(model(**tokens).last_hidden_state, tokens["attention_mask"], recipe.pooling)
         return torch.nn.functional.normalize(pooled).cpu().numpy()
+
+    return embed
+
+
+def load_text_side(
+    checkpoint: Checkpoint, recipe: CaptionRecipe
+) -> Callable[[Sequence[str]], np.ndarray]:
+    """Returns a function from descriptions to vectors that compare with the pictures' outputs.
+
+    CLIP scores a picture's output v against a caption's unit vector t by (Wv)·t, which is v·(Wᵀt).
+    The captions are therefore given as Wᵀt, and the pictures' vectors serve as they are. SigLIP
+    has no such W.
+    """
+    import torch
+    import transformers
+
+    with _loading(checkpoint.name):
+        model, _ = _load_model(checkpoint)
+        # This reads tokenizer.json. SigLIP's own class would need the SentencePiece library.
+        tokenizer = transformers.PreTrainedTokenizerFast.from_pretrained(
+            checkpoint.folder, padding_side="right", local_files_only=True
+        )
+    del model.vision_model
+    device = next(model.parameters()).device
+    length = model.config.text_config.max_position_embeddings
+
+    @torch.inference_mode()
+    def embed(descriptions: Sequence[str]) -> np.ndarray:
+        captions = [recipe.prompt.format(text.rstrip(".")).lower() for text in descriptions]
+        # SigLIP was trained on captions padded to full length with no mask, and it reads the last
+        # position. CLIP never looks past a caption's end, so the same suits it.
+        tokens = tokenizer(
+            captions, padding="max_length", truncation=True, max_length=length, return_tensors="pt"
+        ).to(device)
+        pooled = model.get_text_features(input_ids=tokens["input_ids"]).pooler_output
+        vectors = torch.nn.functional.normalize(pooled)
+        if hasattr(model, "visual_projection"):
+            vectors = vectors @ model.visual_projection.weight
+        return vectors.cpu().numpy()
 
     return embed
 

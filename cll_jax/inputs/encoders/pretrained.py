@@ -12,11 +12,11 @@ import numpy as np
 from cll_jax._base.digests import digest
 from cll_jax._base.errors import InputError
 from cll_jax._base.notices import counted
-from cll_jax._base.progress import Progress
+from cll_jax._base.progress import Progress, quietly
 from cll_jax.inputs.encoders import checkpoints, inference, pictures, recipes
 from cll_jax.inputs.encoders.cache import Cache
 from cll_jax.inputs.encoders.checkpoints import Checkpoint
-from cll_jax.inputs.encoders.recipes import PictureRecipe, TextRecipe
+from cll_jax.inputs.encoders.recipes import CaptionRecipe, PictureRecipe, TextRecipe
 
 # What an encoder embeds: one text or one picture.
 Item: TypeAlias = str | pictures.Picture
@@ -46,7 +46,7 @@ class Pretrained:
     name: str
     revision: str
     side: int | None
-    recipe: TextRecipe | PictureRecipe | None
+    recipe: TextRecipe | PictureRecipe | CaptionRecipe | None
 
     @classmethod
     def for_texts(cls, checkpoint: Checkpoint) -> "Pretrained":
@@ -105,6 +105,18 @@ class Pretrained:
             vectors |= zip(batch, computed, strict=True)
         return np.stack([vectors[key] for key in keys])
 
+    def embed_descriptions(self, texts: Sequence[str]) -> np.ndarray | None:
+        """Returns [K, width] vectors for what the classes are called, to compare with `embed`'s.
+
+        A model of pictures gives None unless it has a text side, as CLIP and SigLIP do.
+        """
+        if self.side is None:
+            return self.embed(texts, quietly)
+        recipe = CaptionRecipe.of(checkpoints.locate(self.name, self.revision))
+        if recipe is None:
+            return None
+        return Pretrained(self.name, self.revision, None, recipe).embed(texts, quietly)
+
     def _compute(self, batch: list[Item]) -> np.ndarray:
         run_model = _load(self)
         inputs = batch if self.side is None else _squares(batch, self.side)
@@ -128,12 +140,14 @@ def _squares(batch: Sequence[Item], side: int) -> list[np.ndarray]:
         return list(pool.map(functools.partial(pictures.square, side=side), batch))
 
 
-# A classifier has at most one model for pictures and one for texts.
-@functools.lru_cache(maxsize=2)
+# A classifier has at most one model for pictures, that model's text side, and one for texts.
+@functools.lru_cache(maxsize=3)
 def _load(encoder: Pretrained) -> Callable[..., np.ndarray]:
     checkpoint = checkpoints.locate(encoder.name, encoder.revision)
     recipe_type = TextRecipe if encoder.side is None else PictureRecipe
     recipe = encoder.recipe or recipe_type.of_format_2(checkpoint)
     if isinstance(recipe, TextRecipe):
         return inference.load_text_model(checkpoint, recipe)
+    if isinstance(recipe, CaptionRecipe):
+        return inference.load_text_side(checkpoint, recipe)
     return inference.load_picture_model(checkpoint, recipe)

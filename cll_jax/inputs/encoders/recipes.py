@@ -33,6 +33,12 @@ _POOLING_OF_MODE = {
     "mean": "mean",
     "mean_sqrt_len_tokens": "mean",
 }
+# These models embed captions beside pictures. Each has the prompt that its authors suggest.
+_PROMPTS = {
+    "clip": "a photo of a {}.",
+    "siglip": "this is a photo of {}.",
+    "siglip2": "this is a photo of {}.",
+}
 
 Channels = tuple[float, ...]
 
@@ -126,6 +132,23 @@ class PictureRecipe:
             _channels(np.array(settings.get("image_std", _DEFAULT_DEVIATION))),
             masks_patches=checkpoint.model_type == "vit_mae",
         )
+
+
+@dataclasses.dataclass(frozen=True)
+class CaptionRecipe:
+    """How a class's description becomes a caption for the text side of a model of pictures.
+
+    Attributes:
+        prompt: the caption, with {} in place of the description.
+    """
+
+    prompt: str
+
+    @classmethod
+    def of(cls, checkpoint: Checkpoint) -> "CaptionRecipe | None":
+        """Gives None for a model without a text side, or one saved without its tokenizer."""
+        prompt = _PROMPTS.get(str(checkpoint.model_type))
+        return cls(prompt) if prompt and (checkpoint.folder / "tokenizer.json").is_file() else None
 
 
 def trained_side(checkpoint: Checkpoint) -> int:

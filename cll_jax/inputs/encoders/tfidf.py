@@ -13,7 +13,7 @@ import numpy as np
 from scipy import sparse
 
 from cll_jax._base.errors import InputError
-from cll_jax._base.progress import Progress
+from cll_jax._base.progress import Progress, quietly
 from cll_jax.inputs.reduction import truncated_svd
 
 NAME = "tfidf"
@@ -69,6 +69,10 @@ class Tfidf:
 
         counts = CountVectorizer(analyzer=_terms, vocabulary=self.terms).transform(texts)
         return normalize(_weights(counts, self.idf) @ self.projection.astype(np.float32))
+
+    def embed_descriptions(self, texts: Sequence[str]) -> np.ndarray:
+        """Returns [K, width] vectors for what the classes are called."""
+        return self.embed(texts, quietly)
 
 
 def _terms(text: str) -> list[str]:

@@ -178,6 +178,42 @@ def test_image_settings_that_are_nested_in_the_processors_file(tmp_path):
 
 @needs_transformers
 @pytest.mark.parametrize(
+    ("family", "caption"), [("CLIP", "a photo of a {}."), ("Siglip", "this is a photo of {}.")]
+)
+def test_a_text_side_scores_pictures_as_the_whole_model_does(tmp_path, family, caption):
+    import transformers
+
+    # CLIP reads the first end of text, which here is the padding.
+    tower = TEXT_TOWER | {"max_position_embeddings": 12, "eos_token_id": 0}
+    model = save_text_model(tmp_path, family, {"vision_config": VIT, "text_config": tower})
+    processor = transformers.SiglipImageProcessorPil(size=SQUARE)
+    processor.save_pretrained(tmp_path)
+    tokens = transformers.PreTrainedTokenizerFast.from_pretrained(tmp_path)(
+        [caption.format(name) for name in ("card", "my refund", "charged twice")],
+        padding="max_length",
+        max_length=12,
+        return_tensors="pt",
+    )
+    output = model(input_ids=tokens["input_ids"], **processor(list(IMAGES), return_tensors="pt"))
+    expected = (output.image_embeds @ output.text_embeds.T).detach().numpy()
+    assert np.ptp(expected, axis=1).min() > 1e-3
+
+    preprocessor, inputs = fit_preprocessor(IMAGES, encoder=tmp_path)
+    names = preprocessor.encoders[0].embed_descriptions(["Card", "my refund.", "charged twice"])
+    assert np.allclose(unit(embed_pictures(tmp_path) @ names.T), unit(expected), atol=1e-4)
+    assert preprocessor.first_guess(inputs, ["card", "my_refund"]).shape == (2, 2)
+
+
+@needs_transformers
+@pytest.mark.parametrize("name", ["vit", "patches"])
+def test_no_first_guess_without_a_text_side_or_without_its_tokenizer(tmp_path, name):
+    save_picture_model(tmp_path, name)
+    preprocessor, inputs = fit_preprocessor(IMAGES, encoder=tmp_path)
+    assert preprocessor.first_guess(inputs, ["card", "refund"]) is None
+
+
+@needs_transformers
+@pytest.mark.parametrize(
     ("mode", "pool"),
     [
         ("cls", lambda states: states[0]),
