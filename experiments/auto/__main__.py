@@ -4,7 +4,6 @@ import functools
 import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
 
 from cll_jax._base.errors import InputError, unknown_name
 from cll_jax._base.files import atomic_path
@@ -14,6 +13,7 @@ from cll_jax.cli.shared.flags import Flags
 from cll_jax.sweeps.environment import describe_environment
 from cll_jax.sweeps.records import write_runs
 from experiments.auto import accuracy, cost, summary
+from experiments.shared import read_folder, rounded
 
 # Each part has the function that measures it, and its number of seeds.
 PARTS: dict[str, tuple[Callable[[Path, Sequence[int]], accuracy.Records], int]] = {
@@ -46,19 +46,15 @@ def main(arguments: Sequence[str]) -> None:
             measure, seeds = PARTS[name]
             records, partial = [], out / f"{name}.partial"
             for record in measure(Path(values["data_dir"]), range(values["seeds"] or seeds)):
-                records.append({key: _rounded(value) for key, value in record.items()})
+                records.append(rounded(record))
                 write_runs(partial, records, describe_environment())
                 update(index / len(names), f"{name}: {len(records)} runs")
             partial.replace(partial.with_suffix(".json"))
-    results = summary.read(out)
+    results = read_folder(out)
     print("\n\n".join(summary.tables(results)))
     if all(name in results for name in summary.PAPER_SETS):
         with atomic_path(Path(values["figure"])) as temporary:
             summary.plot(results).savefig(temporary, dpi=130)
-
-
-def _rounded(value: Any) -> Any:
-    return round(float(value), 4) if isinstance(value, float) else value
 
 
 if __name__ == "__main__":

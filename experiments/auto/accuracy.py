@@ -20,6 +20,7 @@ from cll_jax.methods import Assumptions
 from cll_jax.sweeps.results import Run
 from cll_jax.training.choices import Choices
 from experiments.auto import sources
+from experiments.shared import TEXT_ENCODER
 
 Records = Iterator[dict[str, Any]]
 
@@ -30,7 +31,7 @@ NOISE: dict[str, dict[str, Any]] = {
     "asym 0.4": {"noise": "asymmetric", "noise_rate": 0.4},
 }
 BASELINES = ("forward", "backward_ga", "scl_nl")
-IMAGE_ENCODER, TEXT_ENCODER = "facebook/dinov2-small", "sentence-transformers/all-MiniLM-L6-v2"
+IMAGE_ENCODER = "facebook/dinov2-small"
 ENCODED_ROWS = 20_000
 # The runs on unequal classes keep this share of each class. The rarest is then 4% of the rows.
 _KEPT = np.array([1, 0.2, 0.7, 0.3, 0.5, 1, 0.2, 0.7, 0.3, 0.5])

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from cll_jax._base.errors import InputError
 from cll_jax.inputs.column_kinds import LeftOutWarning
+from experiments.shared import existing
 
 # Each table's column of true classes.
 TABLES = {
@@ -63,8 +63,4 @@ def split(frame: pd.DataFrame, classes: np.ndarray, seed: int) -> dict[str, Any]
 
 
 def _existing(path: Path) -> Path:
-    if not path.is_file():
-        raise InputError(
-            f"{path} is missing. docs/results/auto.md lists the files that are needed."
-        )
-    return path
+    return existing(path, "docs/results/auto.md")

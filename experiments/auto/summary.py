@@ -1,40 +1,28 @@
 """The stored runs as the manual's tables, and as a plot beside the papers' figures."""
 
-import json
-from collections.abc import Iterable, Iterator
-from pathlib import Path
+from collections.abc import Iterator
 
 import pandas as pd
 from matplotlib.figure import Figure
 
-from cll_jax._base.files import check_format
 from cll_jax.sweeps.report.published import published_cells
 from experiments.auto.accuracy import BASELINES, NOISE
+from experiments.shared import Results, markdown, spread
 
 PAPER_SETS = {"mnist": "MNIST", "fashion_mnist": "Fashion-MNIST", "cifar10": "CIFAR-10"}
 SCRATCH = PAPER_SETS | {"pendigits": "pendigits"}
-Results = dict[str, pd.DataFrame]
-
-
-def read(folder: Path) -> Results:
-    results = {}
-    for path in sorted(folder.glob("*.json")):
-        stored = json.loads(path.read_text())
-        check_format(stored, 1, path)
-        results[path.stem] = pd.DataFrame(stored["runs"])
-    return results
 
 
 def tables(results: Results) -> Iterator[str]:
     """In Markdown, for the parts that have been measured."""
     if any(name in results for name in SCRATCH):
-        yield _markdown(["data", *NOISE, "human"], _scratch_rows(results))
+        yield markdown(["data", *NOISE, "human"], _scratch_rows(results))
     if all(name in results for name in ("ablation", "mnist", "fashion_mnist")):
         header = ["data", "pixels", "features", "pixels, pooled", "features, pooled"]
-        yield _markdown(header, _ablation_rows(results))
+        yield markdown(header, _ablation_rows(results))
     if "tables" in results:
         header = ["table", "labels", *BASELINES, "auto", "its confidence"]
-        yield _markdown(header, _table_rows(results["tables"]))
+        yield markdown(header, _table_rows(results["tables"]))
     if "pretrained" in results:
         yield _crossed(results["pretrained"], "labels", "data")
     if "text" in results:
@@ -42,7 +30,7 @@ def tables(results: Results) -> Iterator[str]:
     if "cost" in results:
         jobs = results["cost"].itertuples()
         rows = ([j.job, f"{j.seconds:.0f}", f"{j.peak_gb:.1f}", f"{j.accuracy:.1%}"] for j in jobs)
-        yield _markdown(["job", "seconds", "peak GB", "accuracy"], rows)
+        yield markdown(["job", "seconds", "peak GB", "accuracy"], rows)
 
 
 def plot(results: Results) -> Figure:
@@ -84,7 +72,7 @@ def _published() -> pd.DataFrame:
 def _scratch_rows(results: Results) -> Iterator[list[str]]:
     for name in (name for name in SCRATCH if name in results):
         by_labels = results[name].groupby("labels", sort=False).accuracy
-        yield [SCRATCH[name], *(_spread(values) for _, values in by_labels)]
+        yield [SCRATCH[name], *(spread(values) for _, values in by_labels)]
         if name in PAPER_SETS:
             yield ["the papers' best", *(f"{best_published(name, n):.2f}" for n in NOISE), "–"]
 
@@ -105,20 +93,12 @@ def _table_rows(runs: pd.DataFrame) -> Iterator[list[str]]:
 
 
 def _crossed(runs: pd.DataFrame, down: str, across: str) -> str:
-    cells = runs.groupby([down, across]).accuracy.agg(_spread)
+    cells = runs.groupby([down, across]).accuracy.agg(spread)
     names = list(runs[across].unique())
     rows = ([row, *(cells.get((row, name), "–") for name in names)] for row in runs[down].unique())
-    return _markdown([down, *names], rows)
+    return markdown([down, *names], rows)
 
 
 def _best_stop(runs: pd.DataFrame) -> pd.Series:
     """Each method's mean at the last or the best validation epoch, whichever flatters it."""
     return 100 * runs.groupby("method")[["accuracy", "stopped_early"]].mean().max(axis=1)
-
-
-def _spread(accuracies: pd.Series) -> str:
-    return f"{100 * accuracies.mean():.1f} ± {100 * accuracies.std():.1f}"
-
-
-def _markdown(header: list[str], rows: Iterable[list[str]]) -> str:
-    return "\n".join(f"| {' | '.join(row)} |" for row in [header, ["---"] * len(header), *rows])

@@ -7,12 +7,13 @@ import pytest
 from cll_jax.cli.main import guarded
 from experiments.auto import __main__ as command
 from experiments.auto import accuracy, sources, summary
+from experiments.shared import read_folder
 
 ROOT = Path(__file__).parents[2]
 
 
 def test_the_manual_shows_the_stored_results():
-    results = summary.read(ROOT / "experiments/results/auto")
+    results = read_folder(ROOT / "experiments/results/auto")
     assert set(results) == set(command.PARTS)
     manual = (ROOT / "docs/results/auto.md").read_text("utf-8")
     for table in summary.tables(results):
@@ -40,7 +41,7 @@ def test_a_part_is_measured_stored_and_shown(tmp_path, monkeypatch, capsys, blob
         monkeypatch.setattr(module, "BASELINES", ("forward",))
     flags = [f"--data_dir={tmp_path}", f"--out={tmp_path}/out", "--seeds=1"]
     command.main([*flags, "--parts=tables"])
-    runs = summary.read(tmp_path / "out")["tables"]
+    runs = read_folder(tmp_path / "out")["tables"]
     assert len(runs) == 4 and runs[runs.method == "auto"].accuracy.min() > 0.95
     assert "| blobs | sym 0.2 |" in capsys.readouterr().out
     assert guarded(command.main, [*flags, "--parts=text"]) == 2
