@@ -1,5 +1,6 @@
 """Reading the labels of `fit`, with the checks that only training needs."""
 
+import dataclasses
 from collections.abc import Hashable, Iterable
 
 import numpy as np
@@ -11,7 +12,7 @@ from cll_jax._base.notices import counted, listed, warn
 from cll_jax.classifier.types import LabelsLike
 from cll_jax.inputs.column_kinds import IGNORED, ColumnKinds
 from cll_jax.labels.arrays import as_labels
-from cll_jax.labels.statements import Labels
+from cll_jax.labels.statements import OUTRIGHT, Labels, Origin, of_origin
 from cll_jax.tables.names import as_text
 
 # scikit-learn replaces y by the numbers 0, 1, … in some functions, and does not tell the estimator.
@@ -28,8 +29,11 @@ def read_training_labels(
     weights: ArrayLike | None,
     classes: Iterable[Hashable] | None,
 ) -> Labels:
-    """Reads the labels of `rows` rows, and warns of those that contradict each other."""
-    if not_labels is None and known is None:
+    """Reads the labels of `rows` rows, and checks that they can be learned from.
+
+    Given the classes, there may be no label at all, since their names can give a first guess.
+    """
+    if not_labels is None and known is None and classes is None:
         # scikit-learn's checks look for these words.
         raise InputError("fit requires y to be passed, but the target y is None: no labels.")
     codes = _integer_codes(not_labels)
@@ -41,12 +45,13 @@ def read_training_labels(
         raise
     if codes and classes is None:
         _refuse_names_beside_codes(labels)
-    if len(contradictory := labels.contradictory_rows):
+    # Annotators, rules and logs are expected to disagree, and the report says how much they do.
+    if len(contradictory := of_origin(labels, *OUTRIGHT).contradictory_rows):
         warn(
             f"The labels of {counted(len(contradictory), 'row')} rule out every class or the row's "
             f"own true class, first in {labels.place(contradictory[0])}. They are kept as noise."
         )
-    return labels
+    return _without_lone_rejections(labels)
 
 
 def without_label_columns(table: pd.DataFrame, labels: Labels, kinds: ColumnKinds) -> pd.DataFrame:
@@ -62,6 +67,36 @@ def without_label_columns(table: pd.DataFrame, labels: Labels, kinds: ColumnKind
             raise InputError(f"Column {name!r} holds labels, weights or ids, so it is no input.")
     inputs = labels.inputs(table).columns
     return table[[name for name in table.columns if name in inputs or as_text(name) in declared]]
+
+
+def _without_lone_rejections(labels: Labels) -> Labels:
+    """Leaves out each log that holds little but rejections, and refuses if no other label is left.
+
+    A rejected suggestion is usually near the right class, so such a log teaches the opposite of the
+    truth. Even random suggestions are right once in K, and a log with half of that is incomplete.
+    """
+    said = labels.statements
+    is_logged = np.isin(said.origin, (Origin.SUGGESTED, Origin.IGNORED))
+    is_rejection = (said.origin == Origin.SUGGESTED) & ~said.yes
+    lines, rejections = (
+        np.bincount(said.source[chosen], minlength=len(labels.sources))
+        for chosen in (is_logged, is_rejection)
+    )
+    logs = np.flatnonzero(2 * len(labels.classes) * (lines - rejections) < lines)
+    if not len(logs):
+        return labels
+    kept = said.where(~(is_logged & np.isin(said.source, logs)))
+    rest, names = dataclasses.replace(labels, statements=kept), [labels.sources[i] for i in logs]
+    message = (
+        f"Of {counted(lines[logs].sum(), 'suggestion')} in {listed(names)}, "
+        f"{rejections[logs].sum():,} are rejected. Rejections alone teach the opposite of the "
+        "truth, since nothing says where the suggestions were right. Add to the same log those "
+        "that were accepted, or those that got no reaction, with an empty answer"
+    )
+    if len(rest.labelled_rows) < 2:
+        raise InputError(f"{message}; or collect answers with `cll-jax ask`.")
+    warn(f"{message}. Until then the log is left out.")
+    return rest
 
 
 def _integer_codes(not_labels: object) -> set[str]:

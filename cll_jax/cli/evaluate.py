@@ -15,7 +15,7 @@ def main(values: Values) -> None:
         raise InputError("Give --label_column or --known_column, not both.")
     values = values | {"known_column": values["known_column"] or values["label_column"]}
     if not own_data.has_labels(values):
-        raise InputError("Say where the labels are: --not_column, --label_column or --answers.")
+        raise InputError(f"{own_data.WHERE_ARE_THE_LABELS}, or --label_column.")
     page = report_page.check_path(values)
 
     runtime.start_jax()

@@ -17,16 +17,18 @@ from cll_jax.tables.writing import WRITERS
 
 
 def main(values: Values) -> None:
-    if not own_data.has_labels(values):
-        raise InputError("Say where the labels are: --not_column=COLUMN, or --answers=FILE.")
+    classes = own_data.declared_classes(values)
+    if not own_data.has_labels(values) and classes is None:
+        raise InputError(
+            f"{own_data.WHERE_ARE_THE_LABELS}. For texts, --classes or --class_descriptions alone "
+            "gives a first guess."
+        )
     out, page = _check_model_path(values), report_page.check_path(values)
 
     embedded = [*(values["image_column"] or ()), *(values["text_column"] or ())]
     table = tables.open_table(values, [*own_data.label_columns(values), *embedded])
     frame = table.read()
-    labels = read_labels(
-        frame, classes=values["classes"] or None, **own_data.label_arguments(values)
-    )
+    labels = read_labels(frame, classes=classes, **own_data.label_arguments(values))
     for column in table.header.require(embedded):
         if column in labels.columns:
             raise InputError(f"Column {column!r} cannot be an input and also hold labels or ids.")

@@ -16,7 +16,7 @@ from cll_jax.cli.shared import console, own_data, runtime, tables
 from cll_jax.cli.shared.flags import Values
 from cll_jax.inputs.columns import Column
 from cll_jax.inputs.encoders.picture_files import find_pictures
-from cll_jax.labels.reading import LabelReader
+from cll_jax.labels.reader import LabelReader
 from cll_jax.tables import Table, table_format, write_table
 from cll_jax.tables.names import as_text, unused_name
 

@@ -9,13 +9,17 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 
 from cll_jax._base.errors import InputError
-from cll_jax.labels.masks import Mask, as_mask
+from cll_jax.labels.masks import as_mask
 from cll_jax.labels.mentions import (
+    CANDIDATE,
+    KNOWN,
+    RULED_OUT,
     Mentions,
+    Role,
     class_indices,
     gather_vocabulary,
-    given_mentions,
     object_array,
+    row_mentions,
     split_cells,
     to_labels,
 )
@@ -49,20 +53,36 @@ def as_labels(
         if known is not None:
             raise InputError(
                 "known cannot be given beside Labels, which hold the true classes themselves. "
-                "Give read_labels a known_column."
+                "Give it to read_labels."
             )
-        _check_length("not_labels", len(not_labels), rows)
+        check_length("not_labels", len(not_labels), rows)
         labels = dataclasses.replace(not_labels, weights=not_labels.weights * row_weights)
         return labels if vocabulary is None else _with_classes(labels, vocabulary)
 
-    mask = as_mask(not_labels, vocabulary)
-    if mask is None:
-        ruled_out = _mentions("not_labels", not_labels, False, rows, vocabulary, place)
-    else:
-        vocabulary = vocabulary or Vocabulary(mask.classes)
-        ruled_out = _mask_mentions(mask, rows, vocabulary, place)
-    mentions = [ruled_out, _mentions("known", known, True, rows, vocabulary, place)]
+    ruled_out, vocabulary = array_mentions(
+        "not_labels", not_labels, RULED_OUT, rows, vocabulary, place
+    )
+    mentions = [ruled_out, _mentions("known", known, KNOWN, rows, vocabulary, place)]
     return to_labels(mentions, vocabulary or gather_vocabulary(mentions), row_weights, place)
+
+
+def array_mentions(
+    argument: str, value: object, role: Role, rows: int, vocabulary: Vocabulary | None, place: Place
+) -> tuple[Mentions, Vocabulary | None]:
+    """What an argument says that has an entry for each row, or is a mask of rows by classes.
+
+    It also gives the classes: those that were declared, or else a mask's columns.
+    """
+    mask = None if role.yes and role is not CANDIDATE else as_mask(value, vocabulary, argument)
+    if mask is None:
+        return _mentions(argument, value, role, rows, vocabulary, place), vocabulary
+    vocabulary = vocabulary or Vocabulary(mask.classes)
+    check_length(argument, len(mask.values), rows)
+    header = object_array(mask.classes)
+    # A column that is no class is refused even if it is never marked.
+    class_indices(header, vocabulary, lambda _: "the mask's header")
+    marked_rows, columns = np.nonzero(mask.values)
+    return row_mentions(marked_rows, header[columns], role, argument, place), vocabulary
 
 
 def _with_classes(labels: Labels, vocabulary: Vocabulary) -> Labels:
@@ -77,26 +97,17 @@ def _with_classes(labels: Labels, vocabulary: Vocabulary) -> Labels:
     return dataclasses.replace(labels, classes=vocabulary.classes, statements=statements)
 
 
-def _mask_mentions(mask: Mask, rows: int, vocabulary: Vocabulary, place: Place) -> Mentions:
-    _check_length("not_labels", len(mask.values), rows)
-    header = object_array(mask.classes)
-    # A column that is no class is refused even if it rules nothing out.
-    class_indices(header, vocabulary, lambda _: "the mask's header")
-    marked_rows, columns = np.nonzero(mask.values)
-    return given_mentions(marked_rows, header[columns], False, "not_labels", place)
-
-
 def _mentions(
-    argument: str, value: object, yes: bool, rows: int, vocabulary: Vocabulary | None, place: Place
+    argument: str, value: object, role: Role, rows: int, vocabulary: Vocabulary | None, place: Place
 ) -> Mentions:
     """What one argument says. It has an entry for each row, or is None."""
     cells, width = np.empty(0, object), 1
     if value is not None:
         grid = _as_grid(argument, value)
-        _check_length(argument, len(grid), rows)
+        check_length(argument, len(grid), rows)
         cells, width = grid.ravel(), max(grid.shape[1], 1)
     positions, names = split_cells(cells, vocabulary, lambda cell: place(cell // width))
-    return given_mentions(positions // width, names, yes, argument, place)
+    return row_mentions(positions // width, names, role, argument, place)
 
 
 def _as_grid(argument: str, value: object) -> np.ndarray:
@@ -130,6 +141,7 @@ def _checked_weights(weights: ArrayLike | None, rows: int) -> np.ndarray:
     return values
 
 
-def _check_length(argument: str, length: int, rows: int) -> None:
+def check_length(argument: str, length: int, rows: int) -> None:
+    """Refuses an argument that has not one entry for each row."""
     if length != rows:
         raise InputError(f"{argument} has {length:,} entries, but X has {rows:,} rows.")

@@ -28,11 +28,16 @@ def id_keys(ids: np.ndarray) -> pd.Index:
     return pd.Index(list(map(fold, ids)), dtype=object)
 
 
+def check_present(keys: pd.Index, table: pd.DataFrame) -> None:
+    """Refuses a row without an id."""
+    if "" in keys:
+        raise InputError(f"There is no id in {style_of(table).place(table.index[keys == ''][0])}.")
+
+
 def check_distinct(ids: np.ndarray, table: pd.DataFrame) -> None:
     """Refuses a row without an id, and an id that two rows share."""
     keys, style = id_keys(ids), style_of(table)
-    if "" in keys:
-        raise InputError(f"There is no id in {style.place(table.index[keys == ''][0])}.")
+    check_present(keys, table)
     if keys.has_duplicates:
         repeat = int(keys.duplicated().argmax())
         first, second = table.index[keys == keys[repeat]][:2]

@@ -20,7 +20,7 @@ class Mask(NamedTuple):
     classes: list[object]
 
 
-def as_mask(table: object, vocabulary: Vocabulary | None) -> Mask | None:
+def as_mask(table: object, vocabulary: Vocabulary | None, name: str = "not_labels") -> Mask | None:
     """The mask, or None if `table` holds labels.
 
     Booleans and sparse matrices are always masks. The numbers 0 and 1 can also be classes, so
@@ -34,10 +34,10 @@ def as_mask(table: object, vocabulary: Vocabulary | None) -> Mask | None:
     header = list(table.columns if is_named else range(width))  # type: ignore[attr-defined]
     mask = values.astype(bool)
     could_be_labels = values.dtype != bool and not sparse.issparse(table)
-    doubt = f"not_labels holds only 0 and 1, so it could be a mask or {width} labels a row."
+    doubt = f"{name} holds only 0 and 1, so it could be a mask or {width} labels a row."
 
     if vocabulary is not None:
-        if is_named and any(vocabulary.find(name) is not None for name in header):
+        if is_named and any(vocabulary.find(column) is not None for column in header):
             return Mask(mask, header)
         is_class = np.array([vocabulary.find(number) is not None for number in (0, 1)])
         could_be_labels = could_be_labels and bool(np.where(mask, is_class[1], is_class[0]).all())

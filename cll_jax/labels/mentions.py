@@ -8,18 +8,34 @@ import collections
 import dataclasses
 import functools
 from collections.abc import Hashable, Iterable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from cll_jax._base.errors import InputError
 from cll_jax._base.limits import check_limit
-from cll_jax._base.notices import counted, warn
 from cll_jax.labels.cells import SEPARATOR, UnknownStructureError, check_not_joined, names_in
-from cll_jax.labels.statements import Labels, Origin, Place, Statements
+from cll_jax.labels.statements import OUTRIGHT, Labels, Origin, Place, Statements
 from cll_jax.labels.vocabulary import Vocabulary, gather_classes
 from cll_jax.maths.counts import NO_LABEL
 from cll_jax.tables.names import as_text, fold, tidy
+
+
+class Role(NamedTuple):
+    """What it means that a column or an array of labels names a class."""
+
+    yes: bool
+    origin: Origin
+
+
+RULED_OUT = Role(False, Origin.GIVEN)
+KNOWN = Role(True, Origin.GIVEN)
+CERTAIN = Role(True, Origin.CERTAIN)
+RULE = Role(False, Origin.RULE)
+CANDIDATE = Role(True, Origin.CANDIDATES)
+
+_NO_STATEMENTS = Statements(*(np.empty(0, kind) for kind in (int, int, bool, np.int32, np.int8)))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -31,7 +47,8 @@ class Mentions:
         name: The `[m]` names of the classes, as they were spelled.
         yes: Whether the row is of that class; `[m]`, or one value for all.
         source: Who said it; `[m]` names, or one for all.
-        origin: How the classes came to be named.
+        origin: How the classes came to be named; `[m]` values of `Origin`, or one for all.
+            Mentions of candidates name the classes that are left open.
         place: Names the line on which the i-th mention stands.
     """
 
@@ -39,8 +56,14 @@ class Mentions:
     name: np.ndarray
     yes: np.ndarray | bool
     source: np.ndarray | str
-    origin: Origin
+    origin: np.ndarray | Origin
     place: Place
+
+    def take(self, positions: np.ndarray) -> "Mentions":
+        """The mentions at these positions."""
+        fields = (self.row, self.name, self.yes, self.source, self.origin)
+        taken = [field[positions] if isinstance(field, np.ndarray) else field for field in fields]
+        return Mentions(*taken, place=lambda index: self.place(int(positions[index])))  # type: ignore[misc, arg-type]
 
 
 def object_array(items: Iterable[object]) -> np.ndarray:
@@ -89,11 +112,11 @@ def expand(groups: np.ndarray, sizes: np.ndarray) -> tuple[np.ndarray, np.ndarra
     return positions, first_members[groups[positions]] + rank_in_group
 
 
-def given_mentions(
-    rows: np.ndarray, names: np.ndarray, yes: bool, source: str, place: Place
+def row_mentions(
+    rows: np.ndarray, names: np.ndarray, role: Role, source: str, place: Place
 ) -> Mentions:
     """The mentions of a column or an array of labels, where `place` names a row."""
-    return Mentions(rows, names, yes, source, Origin.GIVEN, lambda index: place(int(rows[index])))
+    return Mentions(rows, names, role.yes, source, role.origin, lambda i: place(int(rows[i])))
 
 
 def gather_vocabulary(mentions: Sequence[Mentions], also: Iterable[Hashable] = ()) -> Vocabulary:
@@ -129,8 +152,7 @@ def to_labels(
     check_limit("rows × classes", len(weights) * len(vocabulary.classes))
     sources: dict[str, str] = {}
     parts = [_statements(part, vocabulary, sources) for part in mentions]
-    statements = Statements(*map(np.concatenate, zip(*parts, strict=True)))
-    statements = statements.where(statements.label != NO_LABEL)
+    statements = Statements(*map(np.concatenate, zip(_NO_STATEMENTS, *parts, strict=True)))
     labels = Labels(vocabulary.classes, statements, weights, place, tuple(sources.values()))
     _check_true_classes(labels)
     return labels
@@ -144,31 +166,37 @@ def _statements(mentions: Mentions, vocabulary: Vocabulary, sources: dict[str, s
     index_of = {key: index for index, key in enumerate(sources)}
     source = np.array([index_of[fold(name)] for name in names], np.int32)[codes]
     for_each = functools.partial(np.broadcast_to, shape=mentions.row.shape)
-    return Statements(
+    statements = Statements(
         row=mentions.row,
         label=class_indices(mentions.name, vocabulary, mentions.place),
         yes=for_each(mentions.yes),
         source=for_each(source),
-        origin=for_each(np.int8(mentions.origin)),
+        origin=for_each(np.asarray(mentions.origin, np.int8)),
+    )
+    statements = statements.where(statements.label != NO_LABEL)
+    if mentions.origin is Origin.CANDIDATES:
+        return _deny_the_others(statements, len(vocabulary.classes))
+    return statements
+
+
+def _deny_the_others(candidates: Statements, num_classes: int) -> Statements:
+    """For each row that has candidates, a denial of every class that is not one of them."""
+    _, first, position = np.unique(candidates.row, return_index=True, return_inverse=True)
+    is_other = np.ones((len(first), num_classes), bool)
+    is_other[position, candidates.label] = False
+    positions, others = np.nonzero(is_other)
+    return candidates.where(first[positions])._replace(
+        label=others, yes=np.zeros(len(others), bool)
     )
 
 
 def _check_true_classes(labels: Labels) -> None:
-    """Refuses two given classes for a row, and warns of each "yes" that training will not use."""
-    confirmed = labels.statements.where(labels.statements.yes)
-    unused = confirmed.where(labels.known[confirmed.row] != confirmed.label)
-    given_twice = unused.row[unused.origin == Origin.GIVEN]
+    """Refuses a row that is given two true classes. Answers, unlike these, may disagree."""
+    said = labels.statements
+    given = said.where(said.yes & np.isin(said.origin, OUTRIGHT))
+    given_twice = given.row[labels.known[given.row] != given.label]
     if len(given_twice):
-        raise InputError(f"There is more than one true class in {labels.place(given_twice[0])}.")
-    rows = np.unique(unused.row)
-    undecided, overruled = rows[labels.known[rows] < 0], rows[labels.known[rows] >= 0]
-    if len(undecided):
-        warn(
-            f'A "yes" for more than one class is left out on {counted(len(undecided), "row")}, '
-            f"first on {labels.place(undecided[0])}."
-        )
-    if len(overruled):
-        warn(
-            f'A "yes" that differs from the known class is left out on '
-            f"{counted(len(overruled), 'row')}, first on {labels.place(overruled[0])}."
+        raise InputError(
+            f"There is more than one true class in {labels.place(given_twice[0])}. Classes of "
+            "which one is right are candidates (candidates_column=, or --candidates_column)."
         )

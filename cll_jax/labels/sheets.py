@@ -1,83 +1,94 @@
-"""The sheet of a yes/no labelling job: an id, the class asked about, the answer and who gave it."""
+"""Sheets of answers and logs of suggestions: an id, the class put forward, and the reaction."""
 
 import contextlib
 import dataclasses
 import functools
 import os
 import warnings
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from cll_jax._base.errors import InputError
-from cll_jax._base.notices import warn
+from cll_jax._base.notices import listed, warn
+from cll_jax.labels.answers import (
+    NAME,
+    NO,
+    NOTHING,
+    YES,
+    check_words_are_no_classes,
+    each_cell,
+    meanings_of,
+)
+from cll_jax.labels.answers import naming as naming
+from cll_jax.labels.cells import UnknownStructureError, names_in
 from cll_jax.labels.ids import id_keys
 from cll_jax.labels.mentions import Mentions, class_indices, expand, split_cells
 from cll_jax.labels.statements import Origin, Place, table_place
-from cll_jax.labels.vocabulary import Vocabulary
+from cll_jax.labels.vocabulary import DECLARE, Vocabulary
 from cll_jax.tables import Table
-from cll_jax.tables.cells import distinct, style_of
+from cll_jax.tables.cells import style_of
 from cll_jax.tables.names import Header, as_text, fold, tidy
 
 COLUMNS = ("id", "class", "answer")
 ANNOTATOR = "annotator"
+CHOSEN = "chosen"
 
-_YES = "yes y true t 1 accept accepted ja j wahr oui si sí sim"
-_NO = "no n false f 0 reject rejected nein falsch non não"
-_UNANSWERED = ",?,-,n/a,na,skip,skipped,ignore,ignored,unsure,not sure,unknown,don't know"
-_MEANINGS = (
-    dict.fromkeys(_YES.split(), "yes")
-    | dict.fromkeys(_NO.split(), "no")
-    | dict.fromkeys(_UNANSWERED.split(","), "unanswered")
-)
-_UNREADABLE = "unreadable"
+_ORIGINS = {"random": Origin.ASKED, "informative": Origin.CHOSEN, "audit": Origin.AUDIT}
 
 
 @dataclasses.dataclass(frozen=True)
 class Sheet:
-    """The m answers of one sheet.
+    """What one sheet or log says.
 
     Attributes:
-        ids: The `[m]` ids of the rows that were asked about.
-        names: The `[m]` classes that were asked about, as they are spelled.
-        yes: The `[m]` answers.
-        annotators: Who gave each of the `[m]`; the sheet's own name where it does not say.
-        place: Names the line of the i-th answer.
+        ids: The ids of the m lines that say something.
+        place: Names the i-th of those lines.
+        said: The statements, in the order of those lines, by which their `row` is numbered.
         all_names: The classes of all the questions, with those that are not yet answered.
+        skipped: The ids of the lines whose answer is a word like "skip" or "unsure".
+        replies: The answers that stand beside a question.
+        reply_place: Names the line of the i-th reply.
     """
 
     ids: np.ndarray
-    names: np.ndarray
-    yes: np.ndarray
-    annotators: np.ndarray
     place: Place
+    said: Mentions
     all_names: list[Hashable]
+    skipped: np.ndarray
+    replies: pd.Series
+    reply_place: Place
 
     def match(self, row_keys: pd.Index) -> tuple[np.ndarray, np.ndarray]:
-        """Pairs each row, given by its `id_keys`, with its answers. Both are positions."""
-        keys, answers_by_key, answers_per_key = self._grouped_by_id
+        """Pairs each row, given by its `id_keys`, with its statements. Both are positions."""
+        keys, statements_by_key, statements_per_key = self._grouped_by_id
         codes = keys.get_indexer(row_keys)
         asked = np.flatnonzero(codes >= 0)
-        positions, members = expand(codes[asked], answers_per_key)
-        return asked[positions], answers_by_key[members]
+        positions, members = expand(codes[asked], statements_per_key)
+        return asked[positions], statements_by_key[members]
 
-    def mentions(self, rows: np.ndarray, answers: np.ndarray) -> Mentions:
-        """What the answers say about the rows that `match` paired them with."""
-        return Mentions(
-            row=rows,
-            name=self.names[answers],
-            yes=self.yes[answers],
-            source=self.annotators[answers],
-            origin=Origin.ASKED,
-            place=lambda index: self.place(int(answers[index])),
-        )
+    def mentions(self, rows: np.ndarray, statements: np.ndarray) -> Mentions:
+        """What the sheet says about the rows that `match` paired its statements with."""
+        return dataclasses.replace(self.said.take(statements), row=rows)
+
+    def check_replies(self, is_class: Callable[[object], bool]) -> None:
+        """Refuses an answer to a question that is neither a word for yes or no, nor a class."""
+        unreadable = ~_is_readable(self.replies, is_class)
+        if unreadable.any():
+            line = int(unreadable.argmax())
+            raise InputError(
+                f"The answer {as_text(self.replies.iloc[line])!r} in {self.reply_place(line)} must "
+                f"be yes, no, empty or one class. If it is a class, {DECLARE}."
+            )
+        check_words_are_no_classes(self.replies, is_class, self.reply_place)
 
     @functools.cached_property
     def _grouped_by_id(self) -> tuple[pd.Index, np.ndarray, np.ndarray]:
         """This is made once, so that matching a chunk of a long table costs only its own size."""
         codes, keys = id_keys(self.ids).factorize()
+        codes = codes[self.said.row]
         return keys, np.argsort(codes, kind="stable"), np.bincount(codes, minlength=len(keys))
 
 
@@ -92,8 +103,9 @@ def read_sheet(
     id_column: Hashable | None,
     vocabulary: Vocabulary | None,
     text_only: bool,
+    is_log: bool = False,
 ) -> Sheet:
-    """Checks every line of a sheet, and keeps the answered ones.
+    """Checks every line of a sheet, and keeps those that say something.
 
     Args:
         table: The sheet's lines.
@@ -101,49 +113,82 @@ def read_sheet(
         id_column: The data's id column. The sheet may use that name in place of `id`.
         vocabulary: The classes, if they are declared.
         text_only: Whether a class that is a number becomes text.
+        is_log: Whether the classes are a model's suggestions, so that silence says something too.
     """
     header = Header(table.columns, name)
     id_name = id_column if id_column is not None and header.find("id") is None else "id"
-    columns = header.require([id_name, _class_column(header) or "class", "answer"])
-    ids, classes, words = (table[column] for column in columns)
+    ids, answers = (table[column] for column in header.require([id_name, "answer"]))
     style = dataclasses.replace(style_of(table), source=name)
     place = table_place(style, table.index)
 
-    meanings = _meanings(words)
-    if _UNREADABLE in meanings:
-        line = int(np.argmax(meanings == _UNREADABLE))
-        raise InputError(
-            f"The answer {as_text(words.iloc[line])!r} in {place(line)} must be yes, no or empty."
-        )
-    answered = meanings != "unanswered"
-    lines, names = split_cells(classes.to_numpy(object), vocabulary, place, text_only)
-    _check_questions(ids, np.bincount(lines, minlength=len(table)), answered, place)
+    def one_class_each(cells: np.ndarray, fault: str) -> np.ndarray:
+        lines, names = split_cells(cells, vocabulary, place, text_only)
+        _refuse(np.bincount(lines, minlength=len(table)) > 1, fault, place)
+        by_line = np.full(len(table), None, object)
+        by_line[lines] = names
+        return by_line
+
+    if is_log or class_column(header) is not None or not _names_classes(answers, vocabulary):
+        questions = table[header.require([class_column(header) or "class"])[0]].to_numpy(object)
+        meanings = meanings_of(answers)
+    else:
+        questions, meanings = np.full(len(table), None), _meanings_alone(answers, vocabulary)
+    asked = one_class_each(questions, "is about several classes. Give each a line of its own")
+    named = one_class_each(
+        np.where(meanings == NAME, answers.to_numpy(object), None), "names several classes"
+    )
+    is_asked, is_named = pd.notna(asked), pd.notna(named)
+    _refuse(np.isin(meanings, (YES, NO)) & ~is_asked, "has no class", place)
     if vocabulary is not None:
-        class_indices(names, vocabulary, lambda index: place(lines[index]))
+        class_indices(asked[is_asked], vocabulary, table_place(style, table.index[is_asked]))
 
-    if not answered.any():
-        warn(f"No question of {name} is answered.")
+    is_answered = np.isin(meanings, (YES, NO)) | is_named
+    if not is_answered.any():
+        warn(f"No {'suggestion' if is_log else 'question'} of {name} is answered.")
+    speaks = is_answered | (is_asked & is_log)
+    _refuse(speaks & (_tidied(ids) == ""), "has no id", place)
 
-    annotator = header.find(ANNOTATOR)
-    annotators = np.full(len(table), "", object) if annotator is None else _tidied(table[annotator])
-    annotators[annotators == ""] = name
+    if is_log:
+        origins = np.where(is_answered, Origin.SUGGESTED, Origin.IGNORED)
+        sources = np.full(len(table), name, object)
+    else:
+        origins, sources = _origins(table, header, place), _annotators(table, header, name)
+    identify = fold if vocabulary is None else vocabulary.find
+    yes = meanings == YES
+    both = np.flatnonzero(is_asked & is_named)
+    yes[both] = [identify(asked[line]) == identify(named[line]) for line in both]
+
+    # A name also answers the question, which matters wherever that answer can measure something.
+    replied = speaks & is_asked & ~(is_named & (origins == Origin.CHOSEN))
+    lines, is_name = np.nonzero(np.stack([replied, is_named], axis=1))
+    said = Mentions(
+        row=(np.cumsum(speaks) - 1)[lines],
+        name=np.where(is_name, named[lines], asked[lines]),
+        yes=yes[lines] | (is_name == 1),
+        source=sources[lines],
+        origin=np.where(is_name, Origin.NAMED, origins[lines]),
+        place=table_place(style, table.index[lines]),
+    )
     return Sheet(
-        ids=ids.to_numpy(object)[answered],
-        names=names[answered[lines]],
-        yes=meanings[answered] == "yes",
-        annotators=annotators[answered],
-        place=table_place(style, table.index[answered]),
-        all_names=pd.unique(names).tolist(),
+        ids=ids.to_numpy(object)[speaks],
+        place=table_place(style, table.index[speaks]),
+        said=said,
+        all_names=pd.unique(np.where(is_asked, asked, named)[is_asked | is_named]).tolist(),
+        skipped=ids.to_numpy(object)[(meanings == NOTHING) & (_tidied(answers) != "")],
+        replies=answers[is_asked],
+        reply_place=table_place(style, table.index[is_asked]),
     )
 
 
-def answer_columns(table: pd.DataFrame) -> list[Hashable]:
+def answer_columns(table: pd.DataFrame, is_class: Callable[[object], bool]) -> list[Hashable]:
     """The columns of the questions, answers and annotators, if the table is itself a sheet."""
     header = Header(table.columns)
-    answer = header.find("answer")
-    if answer is None or _class_column(header) is None or _UNREADABLE in _meanings(table[answer]):
+    answer, question = header.find("answer"), class_column(header)
+    if answer is None or not _is_readable(table[answer], is_class).all():
         return []
-    columns = [_class_column(header), answer, header.find(ANNOTATOR)]
+    if question is None and not each_cell(table[answer], is_class, bool).any():
+        return []
+    columns = [question, answer, header.find(ANNOTATOR), header.find(CHOSEN)]
     return [column for column in columns if column is not None]
 
 
@@ -156,41 +201,75 @@ def holds_answers(path: Path) -> bool:
             return _starts_like_a_sheet(path)
         try:
             answer = table.header.find("answer")
-            if answer is None or _class_column(table.header) is None or _is_predictions(table):
+            beside = class_column(table.header) or table.header.find(ANNOTATOR)
+            if answer is None or beside is None or _is_predictions(table):
                 return False
             return any((_tidied(chunk[answer]) != "").any() for chunk in table.chunks())
         except InputError:
             return True
 
 
-def _class_column(header: Header) -> Hashable | None:
-    """Labelling tools call it `label`."""
+def class_column(header: Header) -> Hashable | None:
+    """The column `class`, which labelling tools call `label`."""
     return header.find("class") or header.find("label")
 
 
-def _meanings(words: pd.Series) -> np.ndarray:
-    codes, values = distinct(words)
-    meanings = [_MEANINGS.get(fold(word).rstrip(".!"), _UNREADABLE) for word in values]
-    return np.array(meanings, object)[codes]
+def _names_classes(answers: pd.Series, vocabulary: Vocabulary | None) -> bool:
+    """Whether the answers make sense without questions, as those to "which class is it?" do."""
+    if vocabulary is not None:
+        return not np.isin(_meanings_alone(answers, vocabulary), (YES, NO)).any()
+    says_yes_or_no = each_cell(answers, lambda cell: fold(cell) in ("yes", "no"), bool)
+    return bool((meanings_of(answers) == NAME).any() and not says_yes_or_no.any())
+
+
+def _meanings_alone(answers: pd.Series, vocabulary: Vocabulary | None) -> np.ndarray:
+    """The meanings of answers that stand beside no question, where `1` or `N` is a class."""
+    meanings = meanings_of(answers)
+    if vocabulary is None:
+        return np.where(meanings == NOTHING, NOTHING, NAME)
+    is_class = each_cell(answers, lambda cell: vocabulary.find(cell) is not None, bool)
+    return np.where(is_class, NAME, meanings)
+
+
+def _is_readable(answers: pd.Series, is_class: Callable[[object], bool]) -> np.ndarray:
+    def names_classes(cell: object) -> bool:
+        with contextlib.suppress(UnknownStructureError):
+            return is_class(cell) or all(map(is_class, names_in(cell)))
+        return False
+
+    return (meanings_of(answers) != NAME) | each_cell(answers, names_classes, bool)
+
+
+def _origins(table: pd.DataFrame, header: Header, place: Place) -> np.ndarray:
+    """How each line's question was chosen."""
+    column = header.find(CHOSEN)
+    if column is None:
+        return np.full(len(table), Origin.ASKED)
+    origins = each_cell(table[column], lambda cell: _ORIGINS.get(fold(cell) or "random", -1), int)
+    if (origins < 0).any():
+        line = int(origins.argmin())
+        raise InputError(
+            f"The column {column!r} says how a question was chosen, so "
+            f"{as_text(table[column].iloc[line])!r} in {place(line)} must be empty or one of "
+            f"{listed(_ORIGINS)}."
+        )
+    return origins
+
+
+def _annotators(table: pd.DataFrame, header: Header, name: str) -> np.ndarray:
+    """Who answered each line; the sheet's own name where it does not say."""
+    column = header.find(ANNOTATOR)
+    annotators = np.full(len(table), "", object) if column is None else _tidied(table[column])
+    return np.where(annotators == "", name, annotators)
 
 
 def _tidied(cells: pd.Series) -> np.ndarray:
-    codes, values = distinct(cells)
-    return np.array(list(map(tidy, values)), object)[codes]
+    return each_cell(cells, tidy, object)
 
 
-def _check_questions(
-    ids: pd.Series, classes_named: np.ndarray, answered: np.ndarray, place: Place
-) -> None:
-    """Refuses an answer that is not about one row and one class."""
-    faults = {
-        "has no id": _tidied(ids) == "",
-        "has no class": classes_named == 0,
-        "is about several classes. Give each a line of its own": classes_named > 1,
-    }
-    for fault, lines in faults.items():
-        if (lines & answered).any():
-            raise InputError(f"The answer in {place(int(np.argmax(lines & answered)))} {fault}.")
+def _refuse(lines: np.ndarray, fault: str, place: Place) -> None:
+    if lines.any():
+        raise InputError(f"The answer in {place(int(lines.argmax()))} {fault}.")
 
 
 def _is_predictions(table: Table) -> bool:

@@ -61,6 +61,10 @@ class Origin(enum.IntEnum):
     CERTAIN = 9
 
 
+# The labels that stand in a plain column or array, and come from no question, rule or log.
+OUTRIGHT = (Origin.GIVEN, Origin.CERTAIN)
+
+
 class Statements(NamedTuple):
     """Arrays of shape `[m]`, with an entry for each thing that was said. A repeat is a vote.
 
@@ -79,7 +83,7 @@ class Statements(NamedTuple):
     origin: np.ndarray
 
     def where(self, chosen: np.ndarray) -> "Statements":
-        """The statements at which the `[m]` mask is true."""
+        """The statements at which the `[m]` mask is true, or those at the given positions."""
         return Statements(*(column[chosen] for column in self))
 
 
@@ -95,8 +99,9 @@ class Labels:
         statements: What was said, by whom, and how that class came to be named.
         weights: How much each row counts, `[n]`.
         place: Gives a row's name for a message, such as "line 7 of data.csv".
-        sources: Who spoke: each is a column, an annotator, or a sheet that names no annotator.
-        columns: The table's columns that hold labels, weights or ids, and so are no inputs.
+        sources: Who spoke: each is a column, a rule, a log of suggestions, an annotator, or a sheet
+            that names no annotator.
+        columns: The table's columns that hold labels, weights, groups or ids, and so are no inputs.
         groups: `[n]` numbers that are equal for rows that belong together, such as those of one
             customer. They share a fold and count once. None means that every row stands alone.
 
@@ -234,7 +239,7 @@ class Labels:
         say "yes" to different classes has no known class.
         """
         confirmed = self.statements.where(self.statements.yes)
-        given = _agreed_class(confirmed.where(confirmed.origin == Origin.GIVEN), len(self))
+        given = _agreed_class(confirmed.where(np.isin(confirmed.origin, OUTRIGHT)), len(self))
         return np.where(given == NO_LABEL, _agreed_class(confirmed, len(self)), given)
 
     @property

@@ -71,7 +71,7 @@ def test_fit_has_a_flag_for_each_parameter_with_its_default():
     defaults = cll_jax.ComplementaryClassifier().get_params()
     values = fit_usage.flags().parse(["data.csv"])
     assert {name: values[name] for name in defaults} == defaults
-    assert ",".join(DEFAULTS.values()) in fit_usage.flags().descriptions()["encoder"]
+    assert ",".join(DEFAULTS.values()) in fit_usage.flags().descriptions["encoder"]
 
 
 def test_a_report_that_cannot_be_written_does_not_cost_the_model(cli, tmp_path, monkeypatch):
@@ -243,7 +243,7 @@ def test_doubtful_answers(ok):
     lines = ["row-1,a,yes", "row-1,b,yes", "row-2,a,no", "row-2,b,no", "row-3,a,yes", "row-4,c,?"]
     Path("sheet.csv").write_text("\n".join(["id,class,answer", *lines]))
     said = ok("fit", "data.csv", "--answers=sheet.csv", *INSTANT)
-    assert "more than one class is left out on 1 row" in said and "too few labels" in said
+    assert "too few labels" in said
     report = cll_jax.load("model.cll").report_
     assert (report.label_counts, report.known_counts) == ((1, 1, 0), (1, 0, 0))
 
@@ -325,7 +325,6 @@ def test_real_tables_through_simulate(ok, real_data, name, label, identifiers, l
         ("fit data.csv --answers=maybe.csv,lost.csv --out=lost.csv", "would overwrite"),
         ("fit data.csv --answers=maybe.csv", "'maybe' in line 2 of maybe.csv must be yes, no"),
         ("fit data.csv --answers=lost.csv", "id '7' in line 2 of lost.csv is not in data.csv"),
-        ("fit data.csv --answers=lost.csv --id_column=year", "id '2007' is in both line 2"),
         ("predict model.cll lost.csv", "no column 'island', 'bill_length_mm'"),
         ("predict data.csv model.cll", "data.csv is damaged, or is not a cll_jax model file"),
         ("predict model.cll data.csv --out=./data.csv", "would overwrite"),

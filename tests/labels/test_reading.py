@@ -9,14 +9,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cll_jax import InputError, InputWarning, read_labels, read_table
-from cll_jax.labels.reading import LabelReader
-from cll_jax.labels.sheets import holds_answers
+from cll_jax.classifier.label_checks import read_training_labels
+from cll_jax.labels.reader import LabelReader
+from cll_jax.labels.sheets import holds_answers, naming
 from cll_jax.labels.statements import Origin
 from cll_jax.tables.cells import Style
 
 pytestmark = pytest.mark.filterwarnings("error::cll_jax.InputWarning")
 
 TABLE = pd.DataFrame({"id": [7, 8, 9], "x": [0.1, 0.2, 0.3]})
+CHOSEN = "id,class,answer,chosen"
 
 
 def sheet(*lines, columns="id,class,answer"):
@@ -95,19 +97,10 @@ def test_class_is_the_question_even_beside_a_column_named_label():
     assert read_labels(TABLE, answers=answers).classes.tolist() == ["a", "b"]
 
 
-def test_a_yes_that_is_not_used_is_still_a_statement_and_gets_a_warning():
+def test_answers_that_disagree_are_all_kept():
     answers = sheet("7,a,yes", "7,b,yes", "8,a,yes", "9,b,yes", "9,B,yes")
-    with pytest.warns(InputWarning) as caught:
-        labels = read_labels(
-            TABLE.assign(truth=["", "b", ""]),
-            known_column="truth",
-            answers=answers,
-            classes=["a", "b"],
-        )
-    assert [str(warning.message) for warning in caught] == [
-        'A "yes" for more than one class is left out on 1 row, first on row 0.',
-        'A "yes" that differs from the known class is left out on 1 row, first on row 1.',
-    ]
+    table = TABLE.assign(truth=["", "b", ""])
+    labels = read_labels(table, known_column="truth", answers=answers, classes=["a", "b"])
     assert (labels.known.tolist(), len(said(labels))) == ([-1, 1, 1], 6)
 
 
@@ -140,9 +133,21 @@ def test_lists_of_labels_are_read_from_every_format_as_text(tmp_path, suffix):
         ({"not_column": "x", "known_column": "X"}, "must name different columns"),
         ({"answers": 3}, "answers must be a file, a DataFrame or a list"),
         ({"answers": sheet("7,a", columns="id,class")}, "sheet 1 has no column 'answer'"),
-        ({"answers": sheet("7,a,maybe")}, "'maybe' in row 0 of sheet 1 must be yes, no or empty"),
+        ({"answers": sheet("7,a,maybe")}, "'maybe' in row 0 of sheet 1 must be yes, no, empty"),
         ({"answers": sheet("7,a,no", ",b,no")}, "row 1 of sheet 1 has no id"),
         ({"answers": sheet("7,a,no", "8, ,no")}, "row 1 of sheet 1 has no class"),
+        ({"answers": sheet("7,a,a|b", "8,b,no")}, "row 0 of sheet 1 names several classes"),
+        ({"answers": sheet("7,no", columns="id,answer")}, "sheet 1 has no column 'class'"),
+        ({"answers": sheet("7,a,no,best", columns=CHOSEN)}, "'best' in row 0 .* 'audit'"),
+        ({"answers": sheet("7,2,1", "8,1,2")}, r"'1' in row 0 .* also a class. Write \["),
+        ({"suggestions": sheet("7,a,no", ",b,")}, "row 1 of log 1 has no id"),
+        ({"rule_columns": ["x", "X"]}, "'x' is named twice"),
+        ({"rules": {"long": [True, False, True]}}, "'long' holds true or false"),
+        ({"rules": ["a", "b", "a"]}, "rules must be a DataFrame, or map"),
+        ({"candidates": np.ones((2, 3), bool)}, "candidates has 2 entries, but X has 3"),
+        ({"known": ["a|b", "a", "b"]}, "more than one true class in row 0"),
+        ({"classes": ["a", "b"], "groups": [1, 2]}, "groups has 2 entries"),
+        ({"classes": ["a", "b"], "trust_known": True}, "trust_known needs known classes"),
         ({"answers": sheet("7,a|b,yes")}, "about several classes"),
         ({"answers": sheet("7,a,no", "6,b,no")}, "id '6' in row 1 of sheet 1 is not in the table"),
         ({"answers": sheet("7,a,no", "8,c,"), "classes": ["a", "b"]}, "'c' in row 1 of sheet 1"),
@@ -153,13 +158,9 @@ def test_bad_input_is_refused_with_the_cause(options, message):
         read_labels(TABLE, **options)
 
 
-@pytest.mark.parametrize(
-    ("ids", "message"),
-    [([7, 8, 7.0], "'7' is in both row 0 and row 2"), ([7, None, 9], "no id in row 1")],
-)
-def test_ids_must_name_each_row_once(ids, message):
-    with pytest.raises(InputError, match=message):
-        read_labels(TABLE.assign(id=ids), answers=sheet("7,a,no", "7,b,no"))
+def test_each_row_needs_an_id():
+    with pytest.raises(InputError, match="no id in row 1"):
+        read_labels(TABLE.assign(id=[7, None, 9]), answers=sheet("7,a,no", "7,b,no"))
 
 
 def test_a_sheet_that_is_given_twice_is_refused(tmp_path):
@@ -182,3 +183,137 @@ def test_a_sheet_that_is_given_twice_is_refused(tmp_path):
 def test_a_sheet_with_answers_is_told_from_files_that_may_be_overwritten(tmp_path, text, expected):
     (tmp_path / "sheet.csv").write_text(text)
     assert holds_answers(tmp_path / "sheet.csv") == expected
+
+
+def test_a_name_answers_the_question_too_unless_that_was_chosen_to_teach():
+    lines = "7,a,B,", "7,b,b,Audit", "8,a,b,informative", "8,b,no,informative", "9,,a,", "9,a,skip,"
+    labels = read_labels(TABLE, answers=sheet(*lines, columns=CHOSEN), classes=["a", "b"])
+    assert [(row, name, yes, origin.name) for row, name, yes, _, origin in said(labels)] == [
+        (0, "a", False, "ASKED"),
+        (0, "b", True, "NAMED"),
+        (0, "b", True, "AUDIT"),
+        (0, "b", True, "NAMED"),
+        (1, "b", True, "NAMED"),
+        (1, "b", False, "CHOSEN"),
+        (2, "a", True, "NAMED"),
+    ]
+
+
+@pytest.mark.parametrize("classes", [None, ["0", "1", "2"]])
+def test_a_sheet_of_classes_alone_needs_no_questions(classes):
+    crowd = sheet("7,u,1", "7,v,2", "8,u,0", "9,v,skip", columns="id,annotator,answer")
+    assert said(read_labels(TABLE, answers=crowd, classes=classes)) == [
+        (0, "1", True, "u", Origin.NAMED),
+        (0, "2", True, "v", Origin.NAMED),
+        (1, "0", True, "u", Origin.NAMED),
+    ]
+
+
+@pytest.mark.parametrize("name", ["1", "N", "yes", "unknown", "a|b", "[x]", "plain"])
+def test_every_class_can_be_named_in_an_answer(name):
+    answers = pd.DataFrame({"id": [7, 8], "class": "other", "answer": [naming(name), "no"]})
+    assert read_labels(TABLE, answers=answers, classes=["other", name]).known[0] == 1
+
+
+def test_one_and_zero_stay_yes_and_no_among_classes_that_are_digits():
+    assert read_labels(TABLE, answers=sheet("7,0,1", "8,1,0")).known.tolist() == [0, -1, -1]
+    with pytest.warns(InputWarning, match="'1' in row 0 of sheet 1 means yes, but is also a class"):
+        read_labels(TABLE, answers=sheet("7,0,1", "8,1,no"))
+
+
+def test_silence_in_a_log_is_a_statement_but_no_denial():
+    log = sheet("7,a,accept", "8,a,reject", "9,b,", "9,,", "8,c,b")
+    labels = read_labels(TABLE, suggestions=[log, sheet("7,a,yes", "7,b,ignored")])
+    assert said(labels) == [
+        (0, "a", True, "log 1", Origin.SUGGESTED),
+        (1, "a", False, "log 1", Origin.SUGGESTED),
+        (1, "c", False, "log 1", Origin.SUGGESTED),
+        (1, "b", True, "log 1", Origin.NAMED),
+        (2, "b", False, "log 1", Origin.IGNORED),
+        (0, "a", True, "log 2", Origin.SUGGESTED),
+        (0, "b", False, "log 2", Origin.IGNORED),
+    ]
+    assert labels.counts.tolist() == [[0, 0, 0], [1, 0, 1], [0, 0, 0]]
+
+
+def test_columns_and_arrays_give_the_same_statements():
+    table = TABLE.assign(
+        maybe=["a|b", "", "c"], r1=["a|c", "", ""], r2="", y=["", "b", ""], shop=["k", "", "K"]
+    )
+    from_columns = read_labels(
+        table,
+        candidates_column="maybe",
+        rule_columns=["r1", "r2"],
+        known_column="y",
+        trust_known=True,
+        group_column="shop",
+        answers=sheet("9,a,no"),
+    )
+    assert said(from_columns) == [
+        (1, "b", True, "y", Origin.CERTAIN),
+        (0, "c", False, "maybe", Origin.CANDIDATES),
+        (2, "a", False, "maybe", Origin.CANDIDATES),
+        (2, "b", False, "maybe", Origin.CANDIDATES),
+        (0, "a", False, "r1", Origin.RULE),
+        (0, "c", False, "r1", Origin.RULE),
+        (2, "a", False, "sheet 1", Origin.ASKED),
+    ]
+    assert "r2" in from_columns.sources and from_columns.inputs(table).columns.tolist() == ["x"]
+    for position in ("2", "row-3"):
+        from_arrays = read_labels(
+            np.zeros((3, 4)),
+            classes=["a", "b", "c"],
+            candidates=np.array([[1, 1, 0], [0, 0, 0], [0, 0, 1]]),
+            rules=table[["r1", "r2"]],
+            known=[None, "b", None],
+            trust_known=True,
+            groups=[5, None, 5],
+            answers=sheet(f"{position},a,no"),
+        )
+        assert sorted(s[:3] + s[4:] for s in said(from_arrays)) == sorted(
+            s[:3] + s[4:] for s in said(from_columns)
+        )
+        assert from_arrays.groups.tolist() == from_columns.groups.tolist() == [0, 1, 0]
+
+
+def test_rows_that_share_an_id_are_one_group_and_each_answer_counts_once():
+    lines = "1,a,no,u,5,0", "2,b,yes,u,7,1", "1,b,no,v,5,1", "1.0,a,no,w,5,1"
+    log = sheet(*lines, columns="id,class,answer,annotator,x,w")
+    with pytest.warns(InputWarning, match="'1' is in both row 0 and row 2, which differ in 'w'"):
+        assert read_labels(log, answers=log).counts.tolist() == [[2, 1], [0, 0], [0, 0], [0, 0]]
+    labels = read_labels(log, answers=log, weight_column="w")
+    assert labels.counts.tolist() == [[0, 0], [0, 0], [2, 1], [0, 0]]
+    assert labels.groups.tolist() == [0, 1, 0, 0]
+
+
+def test_ids_and_groups_link_rows_through_each_other():
+    table = pd.DataFrame({"id": [1, 1, 2, 3, None, None], "shop": [*"abbc", "", ""], "not": "a"})
+    labels = read_labels(table, not_column="not", group_column="shop", classes=["a", "b"])
+    assert labels.groups.tolist() == [0, 0, 0, 1, 2, 3] and labels.inputs(table).shape == (6, 0)
+    assert read_labels(TABLE, classes=["a", "b"]).groups is None
+
+
+def for_training(**sources):
+    return read_training_labels(3, read_labels(TABLE, **sources), None, None, None)
+
+
+def test_rejections_alone_are_refused_or_left_out():
+    log = sheet("7,a,no", "8,b,no")
+    with pytest.raises(InputError, match=r"2 are rejected.* Add to the same log those"):
+        for_training(suggestions=log)
+    with pytest.warns(InputWarning, match="the log is left out"):
+        labels = for_training(suggestions=log, not_labels=["b", None, "a"])
+    assert labels.counts.tolist() == [[0, 1], [0, 0], [1, 0]]
+    for reaction in ("yes", ""):
+        assert len(said(for_training(suggestions=sheet("7,a,no", f"8,b,{reaction}")))) == 2
+
+
+def test_only_plain_labels_are_warned_of_for_contradicting_each_other():
+    for_training(answers=sheet("7,a,no", "7,b,no", "8,a,yes"), rules={"r": [None, "a", None]})
+    with pytest.warns(InputWarning, match="1 row rule out every class or the row's own"):
+        for_training(not_labels=["a", "b", None], known=["a", None, None], trust_known=True)
+
+
+def test_classes_alone_give_labels_without_statements():
+    assert said(for_training(classes=["a", "b"])) == []
+    assert read_training_labels(3, None, None, None, ["a", "b"]).counts.shape == (3, 2)

@@ -1,16 +1,23 @@
 """What `fit`, `predict` and `evaluate` do with the flags of `usage.own_data`."""
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 from cll_jax._base.errors import InputError
 from cll_jax.cli.shared import tables
 from cll_jax.cli.shared.flags import Values
 from cll_jax.inputs.columns import Column
+from cll_jax.labels.descriptions import read_descriptions
 from cll_jax.tables import Table
 
-_LABEL_FLAGS = ("not_column", "known_column", "answers")
-_COLUMN_FLAGS = ("not_column", "known_column", "weight_column", "id_column")
+_SHEET_FLAGS = ("answers", "suggestions")
+_LABEL_COLUMN_FLAGS = ("not_column", "known_column", "candidates_column")
+_LABEL_FLAGS = (*_LABEL_COLUMN_FLAGS, "rule_columns", *_SHEET_FLAGS)
+_COLUMN_FLAGS = (*_LABEL_COLUMN_FLAGS, "weight_column", "id_column", "group_column")
+
+WHERE_ARE_THE_LABELS = "Say where the labels are, with any of " + ", ".join(
+    f"--{flag}" for flag in _LABEL_FLAGS
+)
 
 
 def has_labels(values: Values) -> bool:
@@ -20,18 +27,30 @@ def has_labels(values: Values) -> bool:
 
 def label_arguments(values: Values) -> dict[str, Any]:
     """The flags that were given, as arguments of `read_labels`."""
-    return {flag: values[flag] for flag in (*_LABEL_FLAGS, *_COLUMN_FLAGS) if values.get(flag)}
+    flags = (*_LABEL_FLAGS, *_COLUMN_FLAGS, "trust_known")
+    return {flag: values[flag] for flag in flags if values.get(flag)}
 
 
 def label_columns(values: Values) -> list[str]:
     """The columns of DATA that the flags name."""
-    return [values[flag] for flag in _COLUMN_FLAGS if values.get(flag)]
+    named = [values[flag] for flag in _COLUMN_FLAGS if values.get(flag)]
+    return [*named, *(values["rule_columns"] or ())]
+
+
+def declared_classes(values: Values) -> list[Hashable] | None:
+    """The classes of --classes, or else those of --class_descriptions."""
+    return (
+        values["classes"] or list(read_descriptions(values["class_descriptions"] or None)) or None
+    )
 
 
 def input_files(values: Values) -> list[str]:
     """The files that the command reads, and so must not overwrite."""
-    named = [values.get(flag) for flag in ("data", "model_file", "transition")]
-    return [path for path in [*named, *(values["answers"] or ())] if path]
+    named = [
+        values.get(flag) for flag in ("data", "model_file", "transition", "class_descriptions")
+    ]
+    sheets = [path for flag in _SHEET_FLAGS for path in values[flag] or ()]
+    return [path for path in [*named, *sheets] if path]
 
 
 def open_table_for_model(values: Values, columns: Sequence[Column]) -> Table:

@@ -7,9 +7,10 @@ from cll_jax.cli.usage.own_data import add_label_flags, add_model_flags, add_rep
 
 def flags() -> Flags:
     flags = Flags(
-        "cll-jax evaluate MODEL_FILE DATA --not_column=COLUMN [flags]",
-        "Judges a model by labels that it was not trained on: complementary ones, true ones, or\n"
-        "both. True ones also give each class's recall and precision.",
+        "cll-jax evaluate MODEL_FILE DATA [--label_column=COLUMN] [--answers=FILE] [flags]",
+        "Judges a model by labels that it was not trained on: true ones, classes ruled out, or\n"
+        "answers to random questions and audits. True ones also give each class's recall and\n"
+        "precision.",
         ["model_file", "data"],
     )
     flags.add("label_column", "The column of true classes; the same as --known_column.")

@@ -2,15 +2,20 @@
 
 from cll_jax.cli.shared.flags import Flags
 from cll_jax.cli.usage.groups import add_reading_flags
-from cll_jax.cli.usage.own_data import add_label_flags, add_report_flag
+from cll_jax.cli.usage.own_data import (
+    add_class_flags,
+    add_input_flags,
+    add_label_flags,
+    add_report_flag,
+)
 
 
 def flags() -> Flags:
     flags = Flags(
-        "cll-jax fit DATA --not_column=COLUMN [flags]",
-        "Trains a classifier on a CSV, TSV, Parquet, Excel or JSON table whose labels say what a\n"
-        "row is not. It says how it read each column and how far to trust the result, and writes\n"
-        "a model file.",
+        "cll-jax fit DATA [--not_column=COLUMN] [--answers=FILE] [flags]",
+        "Trains a classifier on a CSV, TSV, Parquet, Excel or JSON table, from any mix of classes\n"
+        "ruled out, answers, suggestions, rules and candidates. It says how it read each column\n"
+        "and how far to trust the result, and writes a model file.",
         ["data"],
     )
     add_label_flags(flags)
@@ -23,22 +28,8 @@ def flags() -> Flags:
 
 def _add_parameters(flags: Flags) -> None:
     """Adds a flag for each parameter of `ComplementaryClassifier`, with the same default."""
-    flags.add_list(
-        "classes",
-        "All the classes in order, as a,b,c; any other name is then refused. Default: those that "
-        "the labels name.",
-    )
-    flags.add_list("ignore", "Columns to leave out, as a,b.")
-    flags.add_list("categories", "Columns to read as categories, whatever they look like.")
-    flags.add_list("numbers", "Columns to read as numbers, whatever they look like.")
-    flags.add_list("image_column", "Columns of pictures' file names, relative to DATA, as a,b.")
-    flags.add_list("text_column", "Columns of free text, as a,b.")
-    flags.add_list(
-        "encoder",
-        "A Hugging Face model, its folder, or tfidf; one for pictures and one for text, as a,b. "
-        "Default: facebook/dinov2-small,sentence-transformers/all-MiniLM-L6-v2.",
-        files=True,
-    )
+    add_class_flags(flags)
+    add_input_flags(flags)
     flags.add(
         "transition",
         "A CSV file of P(label | class) with a row for each class, if you know how the labels are "

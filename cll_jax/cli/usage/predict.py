@@ -9,7 +9,8 @@ def flags() -> Flags:
     flags = Flags(
         "cll-jax predict MODEL_FILE DATA [flags]",
         "Writes DATA's rows in order, with `prediction` and a probability `p_CLASS` for each\n"
-        "class. Given the rows' labels, it predicts only classes that they leave open.",
+        "class. Given the rows' labels, it weighs them in, as far as training found them\n"
+        "reliable.",
         ["model_file", "data"],
     )
     flags.add("out", "A .csv, .tsv, .parquet, .xlsx or .jsonl file.", "predictions.csv")
