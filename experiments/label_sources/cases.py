@@ -100,7 +100,7 @@ def _trial(parts: Parts, **sources: Any) -> Trial:
 
 
 def _with_ids(table: pd.DataFrame) -> pd.DataFrame:
-    return table.reset_index(names="id")
+    return table.copy().reset_index(names="id")
 
 
 class Case(NamedTuple):
