@@ -1,3 +1,4 @@
+from . import likelihoods as likelihoods
 from . import losses as losses
 from . import models as models
 from . import theory as theory

@@ -20,7 +20,7 @@ MODULES_WITH_EXAMPLES = [
 
 def public_objects():
     """Yields each public function and class, and the public methods that this package defines."""
-    for module in (cll_jax, cll_jax.losses, cll_jax.theory, cll_jax.models):
+    for module in (cll_jax, cll_jax.likelihoods, cll_jax.losses, cll_jax.theory, cll_jax.models):
         for name in module.__all__:
             value = getattr(module, name)
             if inspect.ismodule(value):

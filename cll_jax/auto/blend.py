@@ -23,7 +23,7 @@ from scipy.special import softmax
 
 from cll_jax.auto.confidence import inverse_temperature_for
 from cll_jax.auto.label_models import LabelModel
-from cll_jax.auto.label_models.joint import LabelFit, total_log_evidence
+from cll_jax.auto.label_models.joint import LabelFit
 from cll_jax.auto.optimise import minimise
 from cll_jax.auto.priors import log_dirichlet, log_normal
 from cll_jax.auto.problem import Proposal
@@ -31,6 +31,7 @@ from cll_jax.auto.sampling import sample_rows
 from cll_jax.auto.tuning import Tuning
 from cll_jax.labels.statements import Labels
 from cll_jax.maths.types import Array
+from cll_jax.training.crossfit import held_out_weights
 from cll_jax.training.padding import pad_rows
 
 # The few parameters are settled by this many rows, and more would only cost time.
@@ -97,7 +98,7 @@ class _Data(NamedTuple):
     """What all folds' fits share, padded to N rows."""
 
     scores: Array  # [N, K, proposals], each row's from the fit without its fold
-    observed: tuple[Array, ...]  # [N, ...] for each label model
+    observed: tuple[chex.ArrayTree, ...]  # for each label model
     label_models: tuple[LabelModel, ...]
     log_prior_weights: Array  # [proposals]
     concentration: Array
@@ -111,7 +112,8 @@ def _log_posterior(
     weights = jnp.exp(jnp.minimum(params.log_weights, _LARGEST_LOG_WEIGHT))
     logits = (data.scores.reshape(-1, len(weights)) @ weights).reshape(data.scores.shape[:2])
     log_p = jax.nn.log_softmax(logits + params.offsets[None])
-    evidence = total_log_evidence(data.label_models, params.label_params, data.observed)
+    terms = zip(data.label_models, params.label_params, data.observed, strict=True)
+    evidence = sum(model.log_evidence(theta, said, len(log_p)) for model, theta, said in terms)
     log_likelihood = row_weights @ jax.nn.logsumexp(log_p + evidence, axis=1)
 
     class_shares = row_weights @ jnp.exp(log_p) / jnp.maximum(row_weights.sum(), 1e-6) + 1e-8
@@ -141,24 +143,28 @@ def fit_blend(
     tuning: Tuning,
 ) -> Blend:
     """The posterior's mode for each fold. `fold_of` is −1 for a row without labels."""
-    labelled = np.flatnonzero(fold_of >= 0)
-    rows = labelled[sample_rows(len(labelled), _MOST_ROWS)]
+    # With no label at all, the rows only show how sure the prior weights are.
+    judged = np.flatnonzero(fold_of >= 0 if fold_of.max() >= 0 else fold_of)
+    rows = judged[sample_rows(len(judged), _MOST_ROWS)]
     labels, fold_of, size = labels.select(rows), fold_of[rows], len(labels.classes)
+    row_weights = held_out_weights(labels)
     scores = np.stack([proposal.scores[rows, fold_of] for proposal in proposals], axis=2)
     prior_weights = _scaled_prior_weights(proposals, scores, beliefs.confidence, tuning)
 
     predictions = (scores @ prior_weights).argmax(1)
     observed = [model.observe(labels) for model in beliefs.label_models]
     starts = [
-        model.init(said, labels.weights, predictions)
+        model.init(said, row_weights, predictions)
         for model, said in zip(beliefs.label_models, observed, strict=True)
     ]
-    models, label_params, label_steps = zip(*starts, strict=True)
+    models = tuple(start.model for start in starts)
+    label_params = tuple(start.params for start in starts)
+    label_steps = tuple(start.step_sizes for start in starts)
     start = _Params(np.log(prior_weights), np.zeros(size), label_params)
     step_sizes = 1.0, _offset_step(labels, beliefs.concentration), label_steps
     data = _Data(
         pad_rows(scores),
-        tuple(map(pad_rows, observed)),
+        jax.tree.map(pad_rows, tuple(observed)),
         models,
         np.log(prior_weights),
         np.array(beliefs.concentration),
@@ -169,7 +175,7 @@ def fit_blend(
     def fitted(fold: int) -> _Params:
         given = (
             data,
-            pad_rows(labels.weights * (fold_of != fold)),
+            pad_rows(row_weights * (fold_of != fold)),
             beliefs.class_prior[fold],
             tuning,
         )

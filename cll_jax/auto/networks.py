@@ -19,7 +19,7 @@ from cll_jax.methods import registry
 from cll_jax.models import MLP, Linear, build_model
 from cll_jax.models.adapter import Network
 from cll_jax.training.choices import Choices
-from cll_jax.training.crossfit import CrossFit, Schedule
+from cll_jax.training.crossfit import CrossFit, Schedule, held_out_weights
 from cll_jax.training.predictor import Predictor
 from cll_jax.training.step import Program, Task
 from cll_jax.training.trainer import seed_key
@@ -79,8 +79,8 @@ class Networks:
     def held_out_losses(self, label_fit: LabelFit) -> Callable[[np.ndarray], np.ndarray]:
         """The function from `FoldModels.held_out` to each labelled row's −log P(labels | x)."""
         labelled = self.labels.select(self.labels.labelled_rows)
-        evidence = label_fit.log_evidence(labelled)
-        return lambda log_p: -labelled.weights * logsumexp(log_p + evidence, axis=1)
+        evidence, weights = label_fit.log_evidence(labelled), held_out_weights(labelled)
+        return lambda log_p: -weights * logsumexp(log_p + evidence, axis=1)
 
     def train(
         self,
@@ -97,7 +97,7 @@ class Networks:
             weights = np.where(self.crossfit.fold_of >= 0, weights, 0)
 
         def supervision(fold: int) -> Supervision:
-            evidence = label_fit.log_evidence(self.labels, fold)
+            evidence = label_fit.teaching().log_evidence(self.labels, fold)
             evidence -= evidence.max(1, keepdims=True)
             if targets is None:
                 return Supervision(evidence, np.zeros_like(evidence))

@@ -24,6 +24,7 @@ class Problem:
         features: [n, d].
         graphs: for each part of a row, a random walk between rows that are alike in it.
         has_columns: whether some part is a table's columns, where nearness may mean little.
+        first_guess: [n, K], how like each class's name or description a row is, if that is known.
         labels: what was said about these rows.
         fold_of: [n], each row's fold, or −1 if it has no label.
         label_models: how those labels arise.
@@ -34,6 +35,7 @@ class Problem:
     features: np.ndarray
     graphs: list[Graph]
     has_columns: bool
+    first_guess: np.ndarray | None
     labels: Labels
     fold_of: np.ndarray
     label_models: tuple[LabelModel, ...]

@@ -10,14 +10,16 @@ from cll_jax.auto.candidates import CANDIDATES, Candidate
 from cll_jax.auto.features.graph import Graph, build_graph
 from cll_jax.auto.features.representation import Representation, represent
 from cll_jax.auto.label_models import LABEL_MODELS
+from cll_jax.auto.learned import Learned
 from cll_jax.auto.networks import Networks
+from cll_jax.auto.noise import LabelNoise
 from cll_jax.auto.problem import Problem
 from cll_jax.auto.student import distil
 from cll_jax.auto.teacher import teach
 from cll_jax.auto.tuning import TUNING, Tuning
 from cll_jax.inputs.rows import Rows
 from cll_jax.labels.statements import Labels
-from cll_jax.training.choices import Choices, Learned
+from cll_jax.training.choices import Choices
 from cll_jax.training.crossfit import CrossFit
 
 # Raise this whenever a change gives other results, so that stored runs can be told from new ones.
@@ -31,9 +33,14 @@ class Learner:
     """Learns from any number of labellings of the same inputs, and finds their features once."""
 
     def __init__(
-        self, inputs: Rows, tuning: Tuning = TUNING, candidates: Sequence[Candidate] = CANDIDATES
+        self,
+        inputs: Rows,
+        tuning: Tuning = TUNING,
+        candidates: Sequence[Candidate] = CANDIDATES,
+        first_guess: np.ndarray | None = None,
     ) -> None:
         self._inputs, self._tuning, self._candidates = inputs, tuning, candidates
+        self._first_guess = first_guess
         self._graph_rows = np.arange(0)
         self._graphs: list[Graph] = []
 
@@ -47,7 +54,8 @@ class Learner:
             predictor = self._representation.on_inputs(predictor)
         # The student is one more model that the same held-out labels have judged.
         comparisons = sum(proposal.comparisons for proposal in teacher.proposals) + 1
-        return Learned(predictor, kept.held_out, kept.description, comparisons)
+        noise = LabelNoise.fitted(teacher.label_fit, labels, np.asarray(choices.assumptions.t_hat))
+        return Learned(predictor, kept.held_out, kept.description, comparisons, noise)
 
     def pose(self, labels: Labels, choices: Choices, on_progress: Progress = quietly) -> Problem:
         """The problem that the candidates get: features, graphs, folds and label models."""
@@ -59,13 +67,15 @@ class Learner:
         )
         crossfit = CrossFit(inputs, labels, choices.folds, choices.seed)
         rows = _scored_rows(crossfit, len(labels.classes))
+        label_models = [kind.assuming(labels, choices, tuning) for kind in LABEL_MODELS]
         return Problem(
             features=features if len(rows) == len(features) else features[rows],
             graphs=self._graphs_of(rows),
             has_columns=self._representation.has_columns,
+            first_guess=None if self._first_guess is None else self._first_guess[rows],
             labels=labels.select(rows),
             fold_of=crossfit.fold_of[rows],
-            label_models=tuple(model.assuming(choices, tuning) for model in LABEL_MODELS),
+            label_models=tuple(model for model in label_models if model is not None),
             networks=Networks(crossfit, labels, choices, tuning),
             rows=rows,
             choices=choices,

@@ -11,6 +11,21 @@ import dataclasses
 
 
 @dataclasses.dataclass(frozen=True)
+class RatePrior:
+    """A Gaussian prior on the logit of an error rate.
+
+    Attributes:
+        logit: its mean.
+        shared_scale: the deviation of what all sources of a kind share.
+        own_scale: the deviation of one source from the others.
+    """
+
+    logit: float
+    shared_scale: float
+    own_scale: float
+
+
+@dataclasses.dataclass(frozen=True)
 class Tuning:
     """The numbers of `auto`. A candidate whose prior weight is 0 is left out."""
 
@@ -48,6 +63,10 @@ class Tuning:
     ridge_ranks: tuple[int, ...] = (4, 16, 64)
     # A regression starts low because classes are seldom linear in the features.
     ridge_weight: float = 0.25
+
+    # ---- The classes' names
+
+    guess_weight: float = 3.0
 
     # ---- The neighbours' vote
 
@@ -100,7 +119,7 @@ class Tuning:
     # Networks take at least this share of labels to be random, so none rules out a class for good.
     noise_floor: float = 0.01
 
-    # ---- Label models
+    # ---- The label model of complementary labels
 
     # The logit of the share of random labels has a wide prior round 18%. Labels cannot tell their
     # own errors from the model's, so a centre of 0 would make an unsure model of every noisy set.
@@ -124,8 +143,33 @@ class Tuning:
     # by this many standard errors. The bias was then a very common class that is seldom named.
     common_class_ratio: float = 2.0
     common_class_errors: float = 3.0
-    # This share of known classes is taken to be random, so that one slip cannot bend the model.
-    known_noise: float = 0.02
+
+    # ---- The label models of answers, names, suggestions and rules
+
+    # People miss the right class about once in 13 questions, and say "yes" to a wrong one less
+    # often. Both priors are wide, so that a few hundred answers can reveal a spammer.
+    miss: RatePrior = RatePrior(-2.5, 1.5, 1.0)
+    false_yes: RatePrior = RatePrior(-3.0, 1.5, 1.0)
+    # With many classes, random questions are expected to get at most this many false "yes" answers
+    # for each true one. Otherwise the prior alone would make a "yes" worthless.
+    false_yeses_per_true: float = 0.3
+    # A source's rates rise together, and each departs from that by this share of the deviation.
+    rate_independence: float = 0.5
+    # People who name a class slip more often than a column that somebody has kept as the truth.
+    named_noise: RatePrior = RatePrior(-1.5, 1.5, 1.0)
+    known_noise: RatePrior = RatePrior(-3.5, 1.0, 0.5)
+    # Rules are mostly right where they speak. Their prior is tighter, because a wrong rule is wrong
+    # for whole clusters, which a model can learn and so confirm.
+    rule_noise: RatePrior = RatePrior(-2.5, 0.7, 0.7)
+    candidates_noise: RatePrior = RatePrior(-3.5, 0.7, 0.3)
+    # Somebody who reacts to a suggestion has looked at it, and seldom errs.
+    reaction_slip: RatePrior = RatePrior(-3.5, 1.0, 0.3)
+    # Silence may mean anything, so its prior is nearly flat.
+    silence: RatePrior = RatePrior(0.0, 3.0, 1.0)
+    # The fit starts as if this share of the suggestions without a reaction were wrong.
+    silent_wrong_share: float = 0.2
+    # Such a suggestion is taught as a class named by a source that is right this often.
+    suggestion_trust: float = 0.5
 
     # ---- The blend
 

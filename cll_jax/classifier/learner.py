@@ -8,13 +8,14 @@ import numpy as np
 from cll_jax import auto
 from cll_jax._base.errors import InputError
 from cll_jax._base.progress import Progress
+from cll_jax.auto.learned import Learned
 from cll_jax.inputs.rows import Rows
 from cll_jax.labels.statements import Labels
 from cll_jax.maths.types import Array
 from cll_jax.methods import Method, registry
 from cll_jax.models import build_model
 from cll_jax.models.adapter import Network
-from cll_jax.training.choices import Choices, Learned
+from cll_jax.training.choices import Choices
 from cll_jax.training.crossfit import CrossFit, Schedule
 from cll_jax.training.predictor import Predictor
 from cll_jax.training.protocols import training_defaults
@@ -22,19 +23,29 @@ from cll_jax.training.step import Program, Task
 from cll_jax.training.trainer import seed_key
 
 
-def learn(inputs: Rows, labels: Labels, choices: Choices, on_progress: Progress) -> Learned:
-    """Trains `auto` on every row with weight, or a method of the registry on the labelled ones."""
-    labelled = labels.labelled_rows
-    if len(labelled) < 2:
-        raise InputError(
-            f"Fitting needs at least 2 labelled rows, but got {len(labelled)} sample(s)."
-        )
-    if choices.method != registry.AUTO:
-        return _train_method(*_only(labelled, inputs, labels), choices, on_progress)
+def learn(
+    inputs: Rows,
+    labels: Labels,
+    choices: Choices,
+    on_progress: Progress,
+    first_guess: np.ndarray | None = None,
+) -> Learned:
+    """Trains `auto` on every row with weight, or a method of the registry on the labelled ones.
+
+    With a `first_guess`, the [n, K] likeness of the rows to the classes, `auto` needs no label.
+    """
+    labelled, is_auto = labels.labelled_rows, choices.method == registry.AUTO
+    rows = np.flatnonzero(labels.weights > 0) if is_auto else labelled
+    count = len(rows if is_auto and first_guess is not None else labelled)
+    if count < 2:
+        raise InputError(f"Fitting needs at least 2 labelled rows, but got {count} sample(s).")
+    inputs, labels = _only(rows, inputs, labels)
+    if not is_auto:
+        return _train_method(inputs, labels, choices, on_progress)
     if choices.loss not in (None, "cce"):
         raise InputError("Method auto takes no loss. Choose a method too, such as forward.")
-    inputs, labels = _only(np.flatnonzero(labels.weights > 0), inputs, labels)
-    return auto.Learner(inputs).learn(labels, choices, on_progress)
+    learner = auto.Learner(inputs, first_guess=None if first_guess is None else first_guess[rows])
+    return learner.learn(labels, choices, on_progress)
 
 
 def _only(rows: np.ndarray, inputs: Rows, labels: Labels) -> tuple[Rows, Labels]:

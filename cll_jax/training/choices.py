@@ -1,13 +1,11 @@
-"""What a learner is asked for, and what it gives back."""
+"""What a learner is asked for."""
 
 import dataclasses
 from collections.abc import Callable
 
 import flax.linen as nn
-import numpy as np
 
 from cll_jax.methods import Assumptions, registry
-from cll_jax.training.predictor import Predictor
 
 
 @dataclasses.dataclass(frozen=True)
@@ -31,19 +29,3 @@ class Choices:
     folds: int = 5
     match_shares: bool = False
     transition_known: bool = False
-
-
-@dataclasses.dataclass(frozen=True)
-class Learned:
-    """A predictor, and what is needed to judge it.
-
-    Attributes:
-        log_p: [m, K] for the labelled rows, each from a model that did not train on it.
-        description: what the predictor is, in words for a report.
-        candidates: how many models could have been chosen by looking at these same labels.
-    """
-
-    predictor: Predictor
-    log_p: np.ndarray
-    description: str
-    candidates: int = 1

@@ -40,7 +40,9 @@ class Schedule:
 
 
 class CrossFit:
-    """Splits the labelled rows into folds of equal size, and trains any number of models on them.
+    """Splits the labelled rows into folds, and trains any number of models on them.
+
+    The rows of a group share a fold, and the folds have equally many groups.
 
     Attributes:
         fold_of: [n], each row's fold, or −1 if it has no label.
@@ -49,9 +51,12 @@ class CrossFit:
 
     def __init__(self, inputs: Rows, labels: Labels, folds: int, seed: int) -> None:
         labelled = labels.labelled_rows
-        self.inputs, self.folds = inputs, min(folds, len(labelled))
+        groups = labelled if labels.groups is None else labels.groups[labelled]
+        distinct, group_of = np.unique(groups, return_inverse=True)
+        self.inputs, self.folds = inputs, max(2, min(folds, len(distinct)))
         self.fold_of = np.full(len(labels), -1)
-        self.fold_of[labelled] = np.random.default_rng(seed).permutation(len(labelled)) % folds
+        order = np.random.default_rng(seed).permutation(len(distinct))
+        self.fold_of[labelled] = order[group_of] % self.folds
         self._seed, self._classes, self._feed = seed, len(labels.classes), _feed(inputs)
 
     def train(
@@ -86,13 +91,17 @@ class CrossFit:
         for fold, predictor in enumerate(predictors[:-1]):
             in_fold = self.fold_of[labelled] == fold
             log_p[in_fold] = predictor.log_probabilities(self.inputs, labelled[in_fold])
-        final = predictors[-1].log_probabilities(self.inputs, labelled[:1])
+        final = predictors[-1].log_probabilities(self.inputs, np.arange(1))
         if np.isnan(log_p).any() or np.isnan(final).any():
             raise InputError("Training diverged. Give a lower learning_rate.")
         return log_p
 
     def _job(self, task: Task, fold: int, schedule: Schedule, batch_size: int) -> StepsJob:
         has_weight = np.asarray(task.weights) > 0
+        train_rows = np.flatnonzero(has_weight & (self.fold_of != fold))
+        if not len(train_rows):
+            # One group holds every label. Rows without weight leave its model as it began.
+            train_rows, task = np.arange(1), task._replace(weights=np.zeros(len(has_weight)))
         steps_per_epoch = math.ceil(has_weight.sum() / batch_size)
         round_steps = max(_SHORTEST_ROUND, min(steps_per_epoch, schedule.steps // _FEWEST_ROUNDS))
         rounds = math.ceil(schedule.steps / round_steps)
@@ -100,11 +109,20 @@ class CrossFit:
         return StepsJob(
             seed=self._seed,
             task=task._replace(labels=labels, weights=weights),
-            train_rows=np.flatnonzero(has_weight & (self.fold_of != fold)),
+            train_rows=train_rows,
             steps=schedule.steps,
             round_steps=round_steps,
             learning_rates=learning_rates(schedule.shape, schedule.learning_rate, rounds),
         )
+
+
+def held_out_weights(labels: Labels) -> np.ndarray:
+    """[n] weights for judging a model, under which a group's labelled rows count once together."""
+    weights, rows = labels.weights.astype(float), labels.labelled_rows
+    if labels.groups is not None:
+        _, group_of, sizes = np.unique(labels.groups[rows], return_inverse=True, return_counts=True)
+        weights[rows] /= sizes[group_of]
+    return weights
 
 
 def _feed(inputs: Rows) -> Feed:

@@ -10,8 +10,10 @@ def padded_size(rows: int) -> int:
 
 
 def pad_rows(values: np.ndarray, size: int | None = None) -> np.ndarray:
-    """The values as float32, followed by rows of zeros up to `size` or the next common size."""
+    """The values in 32 bits, followed by rows of zeros up to `size` or the next common size."""
     size = padded_size(len(values)) if size is None else size
-    padded = np.zeros((size, *values.shape[1:]), np.float32)
+    padded = np.zeros(
+        (size, *values.shape[1:]), np.int32 if values.dtype.kind == "i" else np.float32
+    )
     padded[: len(values)] = values
     return padded

@@ -2,13 +2,13 @@ import dataclasses
 
 import numpy as np
 import pytest
+from cll_jax.auto.label_models.known_class import KnownClass
 from scipy.special import softmax
 
 from cll_jax.auto import calibration
 from cll_jax.auto.balancing import class_scales
 from cll_jax.auto.confidence import inverse_temperature_for, stability
 from cll_jax.auto.label_models.joint import LabelFit
-from cll_jax.auto.label_models.known_class import KnownClass
 from cll_jax.auto.networks import FoldModels
 from cll_jax.auto.tuning import TUNING
 from cll_jax.labels.statements import Labels

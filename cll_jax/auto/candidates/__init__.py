@@ -1,11 +1,12 @@
 """The sources of scores that the blend weighs. A new one is a file, and a line below."""
 
-from cll_jax.auto.candidates import fitted, pooled, ridge, vote
+from cll_jax.auto.candidates import first_guess, fitted, pooled, ridge, vote
 from cll_jax.auto.candidates.contract import Candidate
 
 CANDIDATES = (
     Candidate("pooled", 0, pooled.propose),
     Candidate("ridge", 0, ridge.propose),
+    Candidate("first guess", 0, first_guess.propose),
     Candidate("vote", 1, vote.propose),
     Candidate("fitted", 1, fitted.propose, cost=6),
 )

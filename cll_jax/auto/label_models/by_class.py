@@ -14,10 +14,10 @@ import jax.numpy as jnp
 import numpy as np
 from scipy.special import logit
 
-from cll_jax.auto.label_models.contract import LabelModel, Revision, Start, centred
+from cll_jax.auto.label_models.contract import LabelModel, Revision, SourceRates, Start
 from cll_jax.auto.priors import log_none_or_large, log_normal
 from cll_jax.auto.tuning import Tuning
-from cll_jax.labels.statements import Labels
+from cll_jax.labels.statements import Labels, Origin, of_origin
 from cll_jax.maths.evidence import bias_test, count_table
 from cll_jax.maths.types import Array, Scalar
 from cll_jax.training.choices import Choices
@@ -53,16 +53,21 @@ class ByClass(LabelModel):
     cell_error: Scalar = 0.0
 
     @classmethod
-    def assuming(cls, choices: Choices, tuning: Tuning) -> Self:
+    def assuming(cls, labels: Labels, choices: Choices, tuning: Tuning) -> Self | None:
+        if of_origin(labels, Origin.GIVEN).statements.yes.all():
+            return None
         return cls(tuning, np.asarray(choices.assumptions.t_hat), not choices.transition_known)
 
-    def observe(self, labels: Labels) -> np.ndarray:
+    @staticmethod
+    def observe(labels: Labels) -> np.ndarray:
         """[n, K] counts, scaled so that a row's commonest label counts once.
 
         Repeats on one row are seldom independent, so they only say which of its labels to trust.
         """
-        return labels.counts / np.maximum(labels.counts.max(1, keepdims=True), 1)
+        counts = of_origin(labels, Origin.GIVEN).counts
+        return counts / np.maximum(counts.max(1, keepdims=True), 1)
 
+    @jax.jit
     def log_matrix(self, params: Params) -> jax.Array:
         """[K, K] log T."""
         limit, slope = self.tuning.class_noise_limit, self.tuning.class_noise_slope
@@ -72,12 +77,13 @@ class ByClass(LabelModel):
         return jax.nn.log_softmax(jnp.log(noisy + 1e-8) + self._log_bias(params))
 
     def log_evidence(
-        self, params: Params, observed: jax.Array, noise_floor: float = 0.0
-    ) -> jax.Array:
+        self, params: Params, observed: Array, rows: int, noise_floor: float = 0.0
+    ) -> Array:
+        xp = observed.__array_namespace__()
         # Taken relative to a random label, the sum over many rows stays within float32's digits.
-        log_ratios = self.log_matrix(params) + math.log(len(self.t_hat))
+        log_ratios = xp.asarray(self.log_matrix(params)) + math.log(len(self.t_hat))
         if noise_floor:
-            log_ratios = jnp.log((1 - noise_floor) * jnp.exp(log_ratios) + noise_floor)
+            log_ratios = xp.log((1 - noise_floor) * xp.exp(log_ratios) + noise_floor)
         return observed @ log_ratios.T
 
     def log_prior(self, params: Params) -> jax.Array:
@@ -98,7 +104,9 @@ class ByClass(LabelModel):
         Subtracting each label's frequency keeps noise and bias from favouring a class. Where there
         may be bias, a label also counts for more the rarer it is.
         """
-        departures, frequencies = centred(observed, weights)
+        weighted = observed * weights[:, None]
+        frequencies = weighted.sum(0) / (weighted.sum() or 1)
+        departures = weighted - weighted.sum(1, keepdims=True) * frequencies
         if self.may_be_biased:
             expected = self.t_hat.mean(0)
             departures *= expected / np.maximum(
@@ -122,6 +130,20 @@ class ByClass(LabelModel):
             Params(np.array(_FIRST_NOISE_LOGIT), np.zeros(size), np.zeros(size), cell_bias),
             (noise_step, 1.0, 1.0, 1.0),
         )
+
+    def matrix(self, params: Params) -> np.ndarray:
+        """[K, K] T, on the host."""
+        return np.exp(np.asarray(self.log_matrix(params), float))
+
+    def describe(self, params: Params, labels: Labels) -> list[SourceRates]:
+        """All sources share T. A random label names the true class once in K, hence the trace."""
+        given = of_origin(labels, Origin.GIVEN).statements
+        noise = min(float(np.trace(self.matrix(params))), 1.0)
+        return [
+            SourceRates(labels.sources[source], "labels", int(count), {"noise": noise}, 1 - noise)
+            for source, count in enumerate(np.bincount(given.source[~given.yes]))
+            if count
+        ]
 
     def with_noise(self, params: Params, rate: float) -> Params:
         return params._replace(

@@ -11,6 +11,7 @@ from flax import struct
 
 from cll_jax.auto.tuning import Tuning
 from cll_jax.labels.statements import Labels
+from cll_jax.maths.types import Array
 from cll_jax.training.choices import Choices
 
 
@@ -36,46 +37,71 @@ class Revision(NamedTuple):
     class_prior: np.ndarray
 
 
+class SourceRates(NamedTuple):
+    """How one annotator, rule, log or column errs.
+
+    Attributes:
+        kind: the kind of statement that these rates are for.
+        statements: how many of that kind the source made.
+        rates: the fitted chances of error, by name.
+        reliability: 1 for a source that is never wrong, and 0 for one that speaks at random.
+    """
+
+    name: str
+    kind: str
+    statements: int
+    rates: dict[str, float]
+    reliability: float
+
+
 class LabelModel(struct.PyTreeNode, metaclass=abc.ABCMeta):
     """P(what was said about a row | its class), for one kind of statement.
 
     A model is a pytree, so that new values of its fields compile nothing. `log_evidence` and
-    `log_prior` are pure JAX; the rest run on the host. A model without parameters needs only the
-    three abstract methods.
+    `log_prior` are pure, and can be traced; the rest run on the host. A model without parameters
+    needs only the abstract methods.
     """
 
     tuning: Tuning = struct.field(pytree_node=False)
 
     @classmethod
-    def assuming(cls, choices: Choices, tuning: Tuning) -> Self:
-        """The model of what the user has told, before any label is seen."""
-        return cls(tuning)
+    @abc.abstractmethod
+    def assuming(cls, labels: Labels, choices: Choices, tuning: Tuning) -> Self | None:
+        """The model of what the user has told, or None if the labels have none of its kind."""
 
     @abc.abstractmethod
-    def observe(self, labels: Labels) -> np.ndarray:
-        """This model's statements as an [n, ...] array, in which zeros say nothing."""
+    def observe(self, labels: Labels) -> chex.ArrayTree:
+        """This model's statements as arrays. Zeros appended to their first axes say nothing."""
 
     @abc.abstractmethod
     def log_evidence(
-        self, params: chex.ArrayTree, observed: jax.Array, noise_floor: float = 0.0
-    ) -> jax.Array:
-        """[n, K] log P(a row's statements | class), up to a constant for each row.
+        self, params: chex.ArrayTree, observed: chex.ArrayTree, rows: int, noise_floor: float = 0.0
+    ) -> Array:
+        """[rows, K] log P(a row's statements | class), up to a constant for each row.
 
         It is finite, and 0 for a row with no statement. At least the share `noise_floor` of the
         statements is taken to be random.
         """
 
     @abc.abstractmethod
-    def signal(self, observed: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    def signal(self, observed: chex.ArrayTree, weights: np.ndarray) -> np.ndarray:
         """[n, K] scores whose mean over the rows of one class is highest for that class.
 
         They are what gets pooled over similar rows, before any parameter is known. Each column
         has mean 0, and a row of weight 0 has no effect on any score.
         """
 
-    def init(self, observed: np.ndarray, weights: np.ndarray, predictions: np.ndarray) -> Start:
+    def init(self, observed: chex.ArrayTree, weights: np.ndarray, predictions: np.ndarray) -> Start:
         """The start of a fit, given [n] rough predictions that did not see their rows' labels."""
         return Start(self, (), ())
+
+    def teaching(self) -> Self:
+        """The model that networks learn from, which may use hints that cannot judge them."""
+        return self
+
+    def describe(self, params: chex.ArrayTree, labels: Labels) -> list[SourceRates]:
+        """The fitted rates of each source that made this kind of statement."""
+        return []
 
     def log_prior(self, params: chex.ArrayTree) -> jax.Array:
         """The parameters' log-density, up to a constant."""
@@ -86,17 +112,10 @@ class LabelModel(struct.PyTreeNode, metaclass=abc.ABCMeta):
         return params
 
     def revise(
-        self, observed: np.ndarray, fold_weights: np.ndarray, predictions: np.ndarray
+        self, observed: chex.ArrayTree, fold_weights: np.ndarray, predictions: np.ndarray
     ) -> Revision | None:
         """Another account, if the blend's [n] held-out predictions show this one to be wrong.
 
         `fold_weights` is [folds + 1, n]: the rows' weights without each fold, and last with all.
         """
         return None
-
-
-def centred(counts: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Weighted [n, K] counts less what the classes' frequencies predict, and those frequencies."""
-    weighted = counts * weights[:, None]
-    frequencies = weighted.sum(0) / (weighted.sum() or 1)
-    return weighted - weighted.sum(1, keepdims=True) * frequencies, frequencies

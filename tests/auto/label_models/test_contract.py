@@ -7,36 +7,77 @@ from scipy.special import softmax
 
 from cll_jax.auto.blend import Beliefs, fit_blend
 from cll_jax.auto.label_models import LABEL_MODELS
+from cll_jax.auto.label_models.answers import Answers
 from cll_jax.auto.label_models.by_class import ByClass
-from cll_jax.auto.label_models.known_class import KnownClass
+from cll_jax.auto.label_models.named import Certain, Known, Named
+from cll_jax.auto.label_models.sets import CandidateSets, Rules
+from cll_jax.auto.label_models.suggestions import Suggestions
+from cll_jax.auto.noise import LabelNoise
 from cll_jax.auto.problem import Proposal, standardised
 from cll_jax.auto.tuning import TUNING
-from cll_jax.labels.statements import Labels
+from cll_jax.labels.statements import Labels, Origin, Statements
 from cll_jax.methods import Assumptions
 from cll_jax.training.choices import Choices
+from cll_jax.training.padding import pad_rows
 
 UNIFORM = (1 - np.eye(4)) / 3
 BIASED = np.array([[0, 6, 3, 1], [6, 0, 3, 1], [1, 6, 0, 3], [3, 6, 1, 0]]) / 10
 ROWS = 6000
+# Two sources take turns, so that each has rates of its own to find.
+SOURCE = np.arange(ROWS) // 2 % 2
 
 
-def named(matrix, classes):
-    chances = np.random.default_rng(0).random((len(classes), 1))
-    return (matrix.cumsum(1)[classes] < chances).sum(1)
+def drawn(chances):
+    return (chances.cumsum(1) < np.random.default_rng(0).random((len(chances), 1))).sum(1)
+
+
+def stated(label, yes, origin, row=None):
+    row = np.arange(ROWS) if row is None else row
+    columns = np.broadcast_arrays(row, label, yes, SOURCE[row], origin)
+    return Labels(np.arange(4), Statements(*columns), np.ones(ROWS), sources=("a", "b"))
 
 
 def complementary(matrix):
     def simulate(classes):
-        labels = named(matrix, classes)
-        return Labels.from_counts(np.arange(4), np.eye(4)[labels]), matrix.T[labels]
+        labels = drawn(matrix[classes])
+        return stated(labels, False, Origin.GIVEN), matrix.T[labels]
 
     return simulate
 
 
-def known(classes):
-    matrix = 0.98 * np.eye(4) + 0.005
-    labels = named(matrix, classes)
-    return Labels.from_counts(np.arange(4), np.zeros((len(classes), 4)), labels), matrix.T[labels]
+def named(origin, *noise):
+    def simulate(classes):
+        matrices = np.array([(1 - rate) * np.eye(4) + rate / 4 for rate in noise])
+        labels = drawn(matrices[SOURCE, classes])
+        return stated(labels, True, origin), matrices[SOURCE, :, labels]
+
+    return simulate
+
+
+def replies(origins, chances):
+    """The chances of "yes", "no" and silence, by source, for a wrong class and for the true one."""
+
+    def simulate(classes):
+        generator = np.random.default_rng(3)
+        # Half the questions are about the true class, as chosen ones and suggestions are.
+        asked = np.where(generator.random(ROWS) < 0.5, classes, generator.integers(4, size=ROWS))
+        table = np.array(chances)[SOURCE[:, None], np.eye(4, dtype=int)[asked]]
+        reply = drawn(table[np.arange(ROWS), classes])
+        return stated(asked, reply == 0, np.array(origins)[reply]), table[np.arange(ROWS), :, reply]
+
+    return simulate
+
+
+def sets(origin, *noise):
+    def simulate(classes):
+        pairs = np.array([[1, 1, 0, 0], [1, 0, 1, 0], [1, 0, 0, 1]])
+        excluded = np.concatenate([pairs, 1 - pairs])
+        tables = np.array([(1 - rate) * (1 - excluded) / 3 + rate / 6 for rate in noise])
+        chosen = drawn(tables[SOURCE, :, classes])
+        row, label = np.nonzero(excluded[chosen])
+        return stated(label, False, origin, row), tables[SOURCE, chosen]
+
+    return simulate
 
 
 # Each gives labels for the classes, and the true [n, K] P(what was said | class).
@@ -44,7 +85,22 @@ SIMULATIONS = {
     "uniform": (ByClass, complementary(UNIFORM)),
     "noisy": (ByClass, complementary(0.6 * UNIFORM + 0.1)),
     "biased": (ByClass, complementary(BIASED)),
-    "known": (KnownClass, known),
+    "named": (Named, named(Origin.NAMED, 0.1, 0.7)),
+    "known": (Known, named(Origin.GIVEN, 0.02, 0.1)),
+    "certain": (Certain, named(Origin.CERTAIN, 0, 0)),
+    "answers": (
+        Answers,
+        replies([Origin.CHOSEN] * 2, [[[0.05, 0.95], [0.8, 0.2]], [[0.5, 0.5], [0.5, 0.5]]]),
+    ),
+    "suggestions": (
+        Suggestions,
+        replies(
+            [Origin.SUGGESTED, Origin.SUGGESTED, Origin.IGNORED],
+            [[[0.02, 0.58, 0.4], [0.29, 0.01, 0.7]]] * 2,
+        ),
+    ),
+    "rules": (Rules, sets(Origin.RULE, 0.05, 0.5)),
+    "candidates": (CandidateSets, sets(Origin.CANDIDATES, 0.02, 0.02)),
 }
 
 
@@ -56,7 +112,12 @@ def test_every_label_model_has_a_simulation():
 def case(request):
     kind, simulate = SIMULATIONS[request.param]
     classes = np.random.default_rng(1).integers(4, size=ROWS)
-    return kind.assuming(Choices(Assumptions.of(UNIFORM), 0), TUNING), classes, *simulate(classes)
+    labels, likelihood = simulate(classes)
+    models = [m.assuming(labels, Choices(Assumptions.of(UNIFORM), 0), TUNING) for m in LABEL_MODELS]
+    # Exactly one model takes each kind of statement.
+    (model,) = [model for model in models if model is not None]
+    assert type(model) is kind
+    return model, classes, labels, likelihood
 
 
 def test_the_blend_recovers_the_likelihood_and_the_proposal_that_knows(case):
@@ -69,46 +130,53 @@ def test_the_blend_recovers_the_likelihood_and_the_proposal_that_knows(case):
     beliefs = Beliefs((model,), np.full((3, 4), 0.25), 10.0, 0.8)
     blend = fit_blend(proposals, labels, np.arange(ROWS) % 2, beliefs, TUNING)
     fitted = softmax(blend.label_fit.log_evidence(labels), axis=1)
-    assert np.abs(fitted - likelihood / likelihood.sum(1, keepdims=True)).max() < 0.06
+    assert np.abs(fitted - likelihood / likelihood.sum(1, keepdims=True)).max() < 0.07
     assert blend.weights[-1, 0] > 5 * blend.weights[-1, 1]
     probabilities = blend.probabilities()[:, -1]
     accuracy = np.mean(probabilities.argmax(1) == classes)
     assert accuracy > 0.94 and probabilities.max(1).mean() == pytest.approx(accuracy, abs=0.06)
 
+    # The plain numbers that a model file keeps say the same.
+    kept = LabelNoise.rebuild(*LabelNoise.fitted(blend.label_fit, labels, UNIFORM).describe())
+    assert np.allclose(softmax(kept.log_evidence(labels), axis=1), fitted, atol=1e-5)
+    assert [source.name for source in kept.sources] == ["a", "b"]
 
-def test_silence_says_nothing_and_gradients_are_finite(case):
+
+def test_silence_and_padding_say_nothing_and_gradients_are_finite(case):
     model, classes, labels, _ = case
-    observed = model.observe(labels)
-    model, params, step_sizes = model.init(observed, labels.weights, classes)
+    model, params, step_sizes = model.init(model.observe(labels), labels.weights, classes)
     assert len(jax.tree.leaves(step_sizes)) == len(jax.tree.leaves(params))
-    silent = Labels.from_counts(labels.classes, np.zeros((2, 4)))
-    rows = np.float32(np.concatenate([model.observe(silent), observed[:50]]))
+    observed = model.observe(labels.select(np.arange(50)))
+    padded = jax.tree.map(lambda values: pad_rows(values, 128), observed)
 
-    @jax.jit
-    def total(params, model):
-        evidence = model.log_evidence(params, rows)
+    def total(params):
+        evidence = model.log_evidence(params, jax.device_put(padded), 128)
         return evidence.sum() + model.log_prior(params), evidence
 
-    for trial in (params, model.with_noise(params, 1e-6), model.with_noise(params, 0.999)):
-        gradient, evidence = jax.grad(total, has_aux=True)(trial, model)
-        assert evidence.shape == (52, 4) and np.isfinite(evidence).all() and not evidence[:2].any()
+    gradient_of = jax.jit(jax.grad(total, has_aux=True))
+    for trial in (params, *(jax.tree.map(lambda p, by=by: p + by, params) for by in (-30, 30))):
+        gradient, evidence = gradient_of(trial)
+        assert np.isfinite(evidence).all() and not evidence[50:].any()
         assert all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(gradient))
+    on_the_host = model.log_evidence(params, observed, 50)
+    assert np.allclose(gradient_of(params)[1][:50], on_the_host, atol=1e-4)
 
 
 def test_a_floor_on_the_noise_bounds_what_one_statement_can_say(case):
     model, classes, labels, _ = case
     observed = model.observe(labels)
     model, params, _ = model.init(observed, labels.weights, classes)
-    evidence = model.log_evidence(model.with_noise(params, 1e-6), np.float32(observed), 0.4)
+    evidence = model.log_evidence(model.with_noise(params, 1e-6), observed, ROWS, 0.4)
     # The statement has a chance of at least 0.1 under any class, and of at most 0.7.
     assert np.ptp(np.asarray(evidence), axis=1).max() <= np.log(7) + 1e-5
 
 
 def test_the_signal_is_centred_points_at_the_class_and_ignores_rows_without_weight(case):
     model, classes, labels, _ = case
-    observed, weights = model.observe(labels), np.float64(np.arange(ROWS) >= 100)
-    signal = model.signal(observed, weights)
+    weights = np.float64(np.arange(ROWS) >= 100)
+    signal = model.signal(model.observe(labels), weights)
     assert np.allclose(signal.mean(0), 0, atol=1e-6)
     assert [signal[classes == index].mean(0).argmax() for index in range(4)] == [0, 1, 2, 3]
-    shuffled = np.concatenate([observed[-100:], observed[100:]])
-    assert np.array_equal(model.signal(shuffled, weights), signal) and not signal[:100].any()
+    assert not signal[:100].any()
+    without = model.signal(model.observe(labels.select(weights > 0)), weights[100:])
+    assert np.allclose(without, signal[100:])

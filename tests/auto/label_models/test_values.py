@@ -3,7 +3,7 @@ import pytest
 
 from cll_jax.auto.label_models import joint
 from cll_jax.auto.label_models.by_class import ByClass, Params, exact_log_evidence
-from cll_jax.auto.label_models.known_class import KnownClass
+from cll_jax.auto.label_models.named import Known
 from cll_jax.auto.tuning import TUNING
 from cll_jax.labels.statements import Labels
 
@@ -32,16 +32,16 @@ def test_the_matrix_against_its_formula():
     assert np.allclose(np.exp(model.log_matrix(params))[:2], expected / [[2.21], [1.9]], atol=1e-6)
 
 
-def test_the_kinds_of_evidence_add_up_in_batches_of_any_size(monkeypatch):
-    monkeypatch.setattr(joint, "_BATCH_VALUES", 3)
-    models = ByClass(TUNING, T, may_be_biased=False), KnownClass(TUNING)
-    fit = joint.LabelFit(models, [(NO_DEPARTURE, ())]).with_noise(0.3)
-    many = Labels.from_counts(np.arange(3), np.tile(COUNTS, (400, 1)), np.tile(LABELS.known, 400))
+def test_the_kinds_of_evidence_add_up():
+    known = Known.of(LABELS, TUNING)
+    params = NO_DEPARTURE, known.first_params(known.observe(LABELS))
+    fit = joint.LabelFit((ByClass(TUNING, T, may_be_biased=False), known), [params]).with_noise(0.3)
     # Chances are relative to a random label's, after the floor of 1%. The repeat halves "not 1".
     ratios = 3 * (0.99 * (0.7 * T + 0.1) + 0.01 / 3)
-    known = np.array([0, 0, 0.98]) + 0.02 / 3
-    expected = [ratios[:, 1] * ratios[:, 2], known, ratios[:, 0] * np.sqrt(ratios[:, 1])]
-    assert np.allclose(np.exp(fit.log_evidence(many)), np.tile(expected, (400, 1)), atol=1e-5)
+    trust = 0.99 / (1 + np.exp(TUNING.known_noise.logit))
+    named = np.array([0, 0, trust]) + (1 - trust) / 3
+    expected = [ratios[:, 1] * ratios[:, 2], named, ratios[:, 0] * np.sqrt(ratios[:, 1])]
+    assert np.allclose(np.exp(fit.log_evidence(LABELS)), expected, atol=1e-5)
 
 
 def test_the_signal_against_a_hand_calculation():

@@ -1,0 +1,175 @@
+"""What the label models share in which each source has error rates of its own.
+
+A statement has one chance if the row is of the class that it names, and another if it is not.
+Each rate is the sigmoid of a logit that all sources share, plus the source's own departure, so a
+source that has said little is taken to be like the others.
+"""
+
+import abc
+from typing import ClassVar, NamedTuple, Self
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import struct
+from scipy.special import expit, softmax
+
+from cll_jax.auto.label_models.contract import LabelModel, SourceRates, Start
+from cll_jax.auto.priors import log_normal
+from cll_jax.auto.tuning import RatePrior, Tuning
+from cll_jax.labels.statements import Labels, Statements
+from cll_jax.maths.chances import Chances
+from cll_jax.maths.types import Array
+from cll_jax.training.choices import Choices
+
+Rates = dict[str, Array]
+# A shared logit is known better than a source's departure from it, so it takes shorter steps.
+_SHARED_STEP = 0.3
+# Logits stay within this bound, at which float32 still tells a rate from 0 and from 1.
+_LARGEST_LOGIT = 12.0
+
+
+class Said(NamedTuple):
+    """The distinct statements of one kind, as [m] arrays. The first five are `Statements`'.
+
+    Attributes:
+        share: what the statement counts for. A source's repeats share one vote.
+        set_size: how many statements make up its vote, as when a rule names several classes.
+    """
+
+    row: Array
+    label: Array
+    yes: Array
+    source: Array
+    origin: Array
+    share: Array
+    set_size: Array
+
+
+class Params(NamedTuple):
+    """Departures from the priors' means, in units of their deviations."""
+
+    shared: Array  # [rates]
+    own: Array  # [sources, rates]
+    carelessness: Array  # [sources], which raises all of a source's rates together
+
+
+class BySource(LabelModel):
+    """A subclass says which statements it covers, their chances, and the priors of its rates."""
+
+    classes: int = struct.field(pytree_node=False)
+    sources: int = struct.field(pytree_node=False)
+
+    # What reports and model files call this kind of source.
+    kind: ClassVar[str]
+    # Whether a source's statements about a row are a set, which is right or wrong as a whole.
+    votes_are_sets: ClassVar[bool] = False
+
+    @staticmethod
+    @abc.abstractmethod
+    def covers(statements: Statements) -> np.ndarray:
+        """[m], which of the statements are of this kind."""
+
+    @abc.abstractmethod
+    def priors(self) -> dict[str, RatePrior]:
+        """The prior of each rate, by its name."""
+
+    @abc.abstractmethod
+    def chances(self, said: Said, rates: Rates) -> Chances:
+        """Each statement's two chances, from the [m] rates of its source."""
+
+    @staticmethod
+    def reliability(rates: dict[str, float]) -> float:
+        """1 for a source that is never wrong, and 0 for one that speaks at random."""
+        return 1 - rates["noise"]
+
+    @classmethod
+    def assuming(cls, labels: Labels, choices: Choices, tuning: Tuning) -> Self | None:
+        return cls.of(labels, tuning) if cls.covers(labels.statements).any() else None
+
+    @classmethod
+    def of(cls, labels: Labels, tuning: Tuning) -> Self:
+        """The model for these classes and sources, whatever they said."""
+        return cls(tuning, len(labels.classes), len(labels.sources))
+
+    def observe(self, labels: Labels) -> Said:
+        covered = labels.statements.where(self.covers(labels.statements))
+        speaker = covered.row.astype(np.int64) * self.sources + covered.source
+        topic = speaker * self.classes + covered.label
+        _, first, repeats = np.unique(2 * topic + covered.yes, True, return_counts=True)
+        _, question = np.unique(topic[first], return_inverse=True)
+        _, vote = np.unique(speaker[first], return_inverse=True)
+        set_size = np.bincount(vote)[vote] if self.votes_are_sets else np.ones_like(vote)
+        return Said(
+            *(column[first].astype(np.int32) for column in covered),
+            share=repeats / np.bincount(question, repeats)[question],
+            set_size=set_size,
+        )
+
+    def rates(self, params: Params) -> Rates:
+        """Each rate, for every source."""
+        xp, rates = params.own.__array_namespace__(), {}
+        sigmoid = expit if xp is np else jax.nn.sigmoid
+        for index, (name, prior) in enumerate(self.priors().items()):
+            own = params.carelessness + self.tuning.rate_independence * params.own[:, index]
+            logit = prior.logit + prior.shared_scale * params.shared[index] + prior.own_scale * own
+            rates[name] = sigmoid(xp.clip(logit, -_LARGEST_LOGIT, _LARGEST_LOGIT))
+        return rates
+
+    def log_evidence(
+        self, params: Params, observed: Said, rows: int, noise_floor: float = 0.0
+    ) -> Array:
+        return self.log_evidence_at(self.rates(params), observed, rows, noise_floor)
+
+    def log_evidence_at(
+        self, rates: Rates, said: Said, rows: int, noise_floor: float = 0.0
+    ) -> Array:
+        """`log_evidence` for given rates. NumPy's arrays stay NumPy's, so nothing compiles."""
+        said = said._replace(set_size=said.set_size.clip(1))
+        if_class, otherwise = self.chances(said, {k: v[said.source] for k, v in rates.items()})
+        named_share = said.set_size / self.classes
+        at_random = noise_floor * (named_share * if_class + (1 - named_share) * otherwise)
+        log, kept = if_class.__array_namespace__().log, 1 - noise_floor
+        if_class, otherwise = log(kept * if_class + at_random), log(kept * otherwise + at_random)
+        every_class = _sum_by(said.row, said.share * otherwise / said.set_size, rows)
+        cell = said.row * self.classes + said.label
+        named = _sum_by(cell, said.share * (if_class - otherwise), rows * self.classes)
+        return every_class[:, None] + named.reshape(rows, self.classes)
+
+    def log_prior(self, params: Params) -> jax.Array:
+        return log_normal(jnp.concatenate([leaf.ravel() for leaf in params]), 1.0)
+
+    def first_params(self, said: Said) -> Params:
+        """Where the fit begins: by default at the priors' means."""
+        count = len(self.priors())
+        return Params(np.zeros(count), np.zeros((self.sources, count)), np.zeros(self.sources))
+
+    def init(self, observed: Said, weights: np.ndarray, predictions: np.ndarray) -> Start:
+        return Start(self, self.first_params(observed), (_SHARED_STEP, 1.0, 1.0))
+
+    def signal(self, observed: Said, weights: np.ndarray) -> np.ndarray:
+        """How far a row's statements move its probabilities from 1/K, less the mean such move.
+
+        The factor K puts it on the scale of a complementary label's signal.
+        """
+        observed = Said(*(column[weights[observed.row] > 0] for column in observed))
+        evidence = self.teaching().log_evidence(self.first_params(observed), observed, len(weights))
+        moves = weights[:, None] * (softmax(evidence, axis=1) - 1 / self.classes)
+        sizes = np.abs(moves).sum(1, keepdims=True)
+        return self.classes * (moves - sizes * moves.sum(0) / (sizes.sum() or 1))
+
+    def describe(self, params: Params, labels: Labels) -> list[SourceRates]:
+        rates = self.rates(jax.tree.map(np.float64, params))
+        spoken = np.bincount(labels.statements.source[self.covers(labels.statements)])
+        described = []
+        for source in np.flatnonzero(spoken):
+            own = {name: float(values[source]) for name, values in rates.items()}
+            name, count = labels.sources[source], int(spoken[source])
+            described.append(SourceRates(name, self.kind, count, own, self.reliability(own)))
+        return described
+
+
+def _sum_by(index: Array, values: Array, size: int) -> Array:
+    if isinstance(values, np.ndarray):
+        return np.bincount(index, values, size).astype(float)
+    return jax.ops.segment_sum(values, index, size)
