@@ -53,7 +53,8 @@ def answer(
     Examples:
         >>> import jax.numpy as jnp
         >>> from cll_jax import likelihoods
-        >>> print(jnp.exp(likelihoods.answer([0], [False], 3, miss=0.1, false_yes=0.2)).round(3))
+        >>> with jnp.printoptions(precision=3):
+        ...     print(jnp.exp(likelihoods.answer([0], [False], 3, miss=0.1, false_yes=0.2)))
         [[0.1 0.8 0.8]]
     """
     is_asked = _one_hot(asked, num_classes, "asked")
@@ -80,7 +81,8 @@ def named_class(named: ArrayLike, num_classes: int, noise: ArrayLike) -> jax.Arr
     Examples:
         >>> import jax.numpy as jnp
         >>> from cll_jax import likelihoods
-        >>> print(jnp.exp(likelihoods.named_class([1], 3, noise=0.3)).round(3))
+        >>> with jnp.printoptions(precision=3):
+        ...     print(jnp.exp(likelihoods.named_class([1], 3, noise=0.3)))
         [[0.1 0.8 0.1]]
     """
     is_named = _one_hot(named, num_classes, "named")
@@ -106,7 +108,8 @@ def candidate_set(candidates: ArrayLike, noise: ArrayLike) -> jax.Array:
     Examples:
         >>> import jax.numpy as jnp
         >>> from cll_jax import likelihoods
-        >>> print(jnp.exp(likelihoods.candidate_set([[True, True, False]], noise=0.2)).round(3))
+        >>> with jnp.printoptions(precision=3):
+        ...     print(jnp.exp(likelihoods.candidate_set([[True, True, False]], noise=0.2)))
         [[1.4 1.4 0.2]]
     """
     mask = as_array(candidates, "candidates")
@@ -151,7 +154,8 @@ def reaction(
         >>> import jax.numpy as jnp
         >>> from cll_jax import likelihoods
         >>> silence = likelihoods.reaction([0], [False], [False], 3, 0, 0, 1, silent_if_wrong=0.4)
-        >>> print(jnp.exp(silence).round(3))
+        >>> with jnp.printoptions(precision=3):
+        ...     print(jnp.exp(silence))
         [[1.  0.4 0.4]]
     """
     is_suggested = _one_hot(suggested, num_classes, "suggested")
@@ -191,7 +195,8 @@ def marginal_loss(logits: ArrayLike, log_likelihood: ArrayLike) -> jax.Array:
         >>> import jax.numpy as jnp
         >>> from cll_jax import likelihoods
         >>> said = likelihoods.answer([2], [True], 4, miss=0, false_yes=0)
-        >>> print(jnp.exp(-likelihoods.marginal_loss(jnp.zeros((1, 4)), said)).round(3))
+        >>> with jnp.printoptions(precision=3):
+        ...     print(jnp.exp(-likelihoods.marginal_loss(jnp.zeros((1, 4)), said)))
         [0.25]
     """
     logits = as_per_class(logits, "logits")

@@ -10,6 +10,7 @@ import numpy as np
 from scipy.special import logit
 
 from cll_jax.auto.label_models.by_source import BySource, Rates, Said
+from cll_jax.auto.label_models.named import implied_by_a_name
 from cll_jax.auto.tuning import RatePrior
 from cll_jax.labels.statements import Origin, Statements
 from cll_jax.maths import chances
@@ -22,7 +23,8 @@ class Answers(BySource):
 
     @staticmethod
     def covers(statements: Statements) -> np.ndarray:
-        return np.isin(statements.origin, (Origin.ASKED, Origin.CHOSEN, Origin.AUDIT))
+        asked = np.isin(statements.origin, (Origin.ASKED, Origin.CHOSEN, Origin.AUDIT))
+        return asked & ~implied_by_a_name(statements)
 
     def priors(self) -> dict[str, RatePrior]:
         false_yes = self.tuning.false_yes

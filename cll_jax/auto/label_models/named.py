@@ -48,3 +48,9 @@ class Certain(Named):
 
     def priors(self) -> dict[str, RatePrior]:
         return {"noise": RatePrior(-np.inf, 0.0, 0.0)}
+
+
+def implied_by_a_name(statements: Statements) -> np.ndarray:
+    """[m], whether the source has also named the row's class, so that a yes or no adds nothing."""
+    speaker = statements.row.astype(np.int64) << 32 | statements.source
+    return np.isin(speaker, speaker[Named.covers(statements)])

@@ -10,6 +10,7 @@ import numpy as np
 
 from cll_jax.auto.label_models.answers import Answers
 from cll_jax.auto.label_models.by_source import BySource, Params, Rates, Said
+from cll_jax.auto.label_models.named import implied_by_a_name
 from cll_jax.auto.tuning import RatePrior
 from cll_jax.labels.statements import Origin, Statements
 from cll_jax.maths import chances
@@ -29,16 +30,13 @@ class Suggestions(BySource):
 
     @staticmethod
     def covers(statements: Statements) -> np.ndarray:
-        return np.isin(statements.origin, (Origin.SUGGESTED, Origin.IGNORED))
+        in_a_log = np.isin(statements.origin, (Origin.SUGGESTED, Origin.IGNORED))
+        return in_a_log & ~implied_by_a_name(statements)
 
     def priors(self) -> dict[str, RatePrior]:
         slip, silence = self.tuning.reaction_slip, self.tuning.silence
-        return {
-            "miss": slip,
-            "false_yes": slip,
-            "silent_if_right": silence,
-            "silent_if_wrong": silence,
-        }
+        slips = {"miss": slip, "false_yes": slip}
+        return slips | {"silent_if_right": silence, "silent_if_wrong": silence}
 
     def chances(self, said: Said, rates: Rates) -> chances.Chances:
         silent = said.origin == Origin.IGNORED.value
