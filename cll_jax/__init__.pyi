@@ -9,7 +9,6 @@ from .classifier.estimator import load as load
 from .classifier.report import Report as Report
 from .classifier.scoring import complementary_scorer as complementary_scorer
 from .labels.reading import read_labels as read_labels
-from .labels.simulation import simulate_labels as simulate_labels
 from .labels.statements import Labels as Labels
 from .maths.ascent import ascent_objective as ascent_objective
 from .maths.ascent import gradient_ascent as gradient_ascent
@@ -31,6 +30,7 @@ from .maths.transition import weight_vector as weight_vector
 from .methods import register_loss as register_loss
 from .methods import register_method as register_method
 from .questions.making import make_questions as make_questions
+from .simulation.entry import simulate_labels as simulate_labels
 from .sweeps.entry import sweep as sweep
 from .sweeps.results import Results as Results
 from .sweeps.results import Run as Run

@@ -1,37 +1,137 @@
-"""`cll-jax simulate`: a labelled table as it would be with complementary labels alone."""
+"""`cll-jax simulate`: a labelled table as it would be with weaker labels alone."""
+
+import dataclasses
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
 
 from cll_jax._base.errors import InputError
-from cll_jax._base.notices import counted, listed
-from cll_jax.cli.shared import tables
+from cll_jax._base.notices import counted, listed, warn
+from cll_jax.cli.shared import console, tables
 from cll_jax.cli.shared.flags import Values
+from cll_jax.cli.shared.next_command import command_line
+from cll_jax.inputs.column_kinds import ColumnKinds
 from cll_jax.labels.cells import SEPARATOR
+from cll_jax.labels.ids import find_id_column, id_keys, row_ids
 from cll_jax.labels.reading import read_labels
-from cll_jax.labels.simulation import simulated_mask
+from cll_jax.labels.statements import Labels
+from cll_jax.simulation.entry import make_simulator
+from cll_jax.simulation.settings import Settings
+from cll_jax.simulation.simulator import Simulator
 from cll_jax.tables import table_format, write_table
+
+_SHEET_KINDS = ("answers", "suggestions")
+_COLUMN_FLAGS = tuple(field.name for field in dataclasses.fields(ColumnKinds))
+_FLAGS_THAT_FIT_NEEDS_TOO = ("id_column", *_COLUMN_FLAGS, "encoder", "decimal", "date_order")
+
+
+@dataclasses.dataclass
+class _Drawn:
+    """The labels of all kinds, with the flags by which `fit` finds them and what to say of them."""
+
+    masks: dict[str, np.ndarray] = dataclasses.field(default_factory=dict)
+    sheets: dict[str, pd.DataFrame] = dataclasses.field(default_factory=dict)
+    fit_flags: dict[str, object] = dataclasses.field(default_factory=dict)
+    lines: list[str] = dataclasses.field(default_factory=list)
 
 
 def main(values: Values) -> None:
     label_column = tables.required(values, "label_column", "label")
-    not_column = tables.required(values, "not_column", "not")
-    table_format(values["out"])
-    out = tables.check_output(values["out"], values["data"], values["transition"])
+    kinds = list(dict.fromkeys(values["kind"] or ["not"]))
+    named = {field.name: values[field.name] for field in dataclasses.fields(Settings)}
+    settings = Settings(**named).checked(kinds)
+    out, sheet_paths = _check_outputs(values, kinds)
 
     table = tables.open_table(values, [label_column])
     (label_column,) = table.header.require([label_column])
-    if table.header.find(not_column) not in (None, label_column):
-        raise InputError(
-            f"{table.path} has a column {not_column!r} already. Give another --not_column."
-        )
     frame = table.read()
     truth = read_labels(frame, known_column=label_column)
-    mask = simulated_mask(
-        truth, values["transition"], values["noise_rate"], values["per_row"], values["seed"]
-    )
     del frame[label_column]
-    frame[not_column] = [SEPARATOR.join(truth.classes[row]) for row in mask]
-    write_table(out, list(frame.columns), [frame], like=table, own=[not_column])
+    id_column = find_id_column(table.header, values["id_column"] or None)
+    columns = ColumnKinds(**{flag: values[flag] for flag in _COLUMN_FLAGS})
+    with console.progress() as update:
+        simulator = make_simulator(
+            truth, frame, kinds, settings, id_column, columns, values["encoder"], update
+        )
+        drawn = _draw(simulator, kinds, values, truth, row_ids(frame, id_column))
 
-    rows, wrong = counted(len(frame), "row"), (mask & truth.known_mask).sum()
-    print(f"Wrote {rows} to {out}, with {not_column!r} in place of {label_column!r}.")
-    print(f"Of {mask.sum():,} simulated labels, {wrong:,} ({wrong / mask.sum():.1%}) are wrong.")
-    print(f"Classes: {listed(truth.classes)}")
+    for name, mask in drawn.masks.items():
+        if table.header.find(name) not in (None, label_column):
+            remedy = "Give another --not_column" if name == values["not_column"] else "Rename it"
+            raise InputError(f"{table.path} has a column {name!r} already. {remedy}.")
+        frame[name] = [SEPARATOR.join(truth.classes[row]) for row in mask]
+    write_table(out, list(frame.columns), [frame], like=table, own=list(drawn.masks))
+    added = f"with {listed(drawn.masks)} in place of" if drawn.masks else "without"
+    print(f"Wrote {counted(len(frame), 'row')} to {out}, {added} {label_column!r}.")
+    for kind, sheet in drawn.sheets.items():
+        write_table(sheet_paths[kind], list(sheet), [sheet], like=table, own=list(sheet))
+        print(f"Wrote {counted(len(sheet), 'line')} to {sheet_paths[kind]}.")
+    print(*drawn.lines, f"Classes: {listed(truth.classes)}", sep="\n")
+
+    flags = drawn.fit_flags | {kind: [path] for kind, path in sheet_paths.items()}
+    if not _names_every_class(drawn, truth.classes):
+        flags["classes"] = truth.classes.tolist()
+    flags |= {name: values[name] for name in _FLAGS_THAT_FIT_NEEDS_TOO}
+    print(console.printable(f"To learn from these labels:\n  {command_line('fit', out, flags)}"))
+    if values["image_column"] and out.resolve().parent != table.path.resolve().parent:
+        warn(f"Pictures are found relative to their table, so move {out} beside {table.path}.")
+
+
+def _check_outputs(values: Values, kinds: list[str]) -> tuple[Path, dict[str, Path]]:
+    """The table's file, and beside it a file for each kind that is a sheet."""
+    table_format(values["out"])
+    inputs = values["data"], values["transition"]
+    out = tables.check_output(values["out"], *inputs)
+    sheets = {kind: out.with_stem(f"{out.stem}_{kind}") for kind in kinds if kind in _SHEET_KINDS}
+    return out, {kind: tables.check_output(str(path), *inputs) for kind, path in sheets.items()}
+
+
+def _draw(
+    simulator: Simulator, kinds: list[str], values: Values, truth: Labels, ids: np.ndarray
+) -> _Drawn:
+    drawn, is_true = _Drawn(), truth.known_mask
+
+    def is_right(sheet: pd.DataFrame) -> np.ndarray:
+        rows = id_keys(ids).get_indexer(id_keys(sheet["id"].to_numpy(object)))
+        return truth.classes[truth.known[rows]] == sheet["class"].to_numpy()
+
+    if "not" in kinds:
+        name = drawn.fit_flags["not_column"] = tables.required(values, "not_column", "not")
+        mask = drawn.masks[name] = simulator.ruled_out()
+        drawn.lines.append(f"{_share(is_true[mask], 'labels')} are wrong.")
+    if "candidates" in kinds:
+        name = drawn.fit_flags["candidates_column"] = "candidates"
+        mask = drawn.masks[name] = simulator.candidates()
+        misses = ~(mask & is_true).any(1)[mask.any(1)]
+        drawn.lines.append(f"{_share(misses, 'sets of candidates')} miss the true class.")
+    if "rules" in kinds:
+        rules = simulator.rules()
+        drawn.masks |= rules
+        drawn.fit_flags["rule_columns"] = list(rules)
+        wrong = np.concatenate([(mask & is_true).any(1)[mask.any(1)] for mask in rules.values()])
+        covered = np.any([mask.any(1) for mask in rules.values()], axis=0).mean()
+        drawn.lines.append(
+            f"{_share(wrong, 'votes of rules')} are wrong. They cover {covered:.1%} of the rows."
+        )
+    if "answers" in kinds:
+        sheet = drawn.sheets["answers"] = simulator.answers()
+        wrong = is_right(sheet) != (sheet["answer"] == "yes").to_numpy()
+        drawn.lines.append(f"{_share(wrong, 'answers')} are wrong.")
+    if "suggestions" in kinds:
+        log = drawn.sheets["suggestions"] = simulator.suggestions()
+        accepted, rejected, silent = ((log["answer"] == w).sum() for w in ("accept", "reject", ""))
+        drawn.lines.append(
+            f"{_share(~is_right(log), 'suggestions')} are wrong; {accepted:,} are accepted, "
+            f"{rejected:,} rejected and {silent:,} without a reaction."
+        )
+    return drawn
+
+
+def _share(is_so: np.ndarray, things: str) -> str:
+    return f"Of {len(is_so):,} simulated {things}, {is_so.sum():,} ({is_so.mean():.1%})"
+
+
+def _names_every_class(drawn: _Drawn, classes: np.ndarray) -> bool:
+    named = {name for mask in drawn.masks.values() for name in classes[mask.any(0)]}
+    return len(named.union(*(sheet["class"] for sheet in drawn.sheets.values()))) == len(classes)

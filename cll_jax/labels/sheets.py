@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import functools
 import os
+import re
 import warnings
 from collections.abc import Callable, Hashable
 from pathlib import Path
@@ -35,6 +36,8 @@ from cll_jax.tables.names import Header, as_text, fold, tidy
 COLUMNS = ("id", "class", "answer")
 ANNOTATOR = "annotator"
 CHOSEN = "chosen"
+# The annotators of simulated sheets are named so, or so with a number.
+SIMULATED = "simulated"
 
 _ORIGINS = {"random": Origin.ASKED, "informative": Origin.CHOSEN, "audit": Origin.AUDIT}
 
@@ -193,7 +196,10 @@ def answer_columns(table: pd.DataFrame, is_class: Callable[[object], bool]) -> l
 
 
 def holds_answers(path: Path) -> bool:
-    """Whether the file is a sheet that someone has begun to fill in, even a damaged one."""
+    """Whether the file is a sheet that someone has begun to fill in, even a damaged one.
+
+    Simulated answers do not count, since they can be made again.
+    """
     with warnings.catch_warnings(action="ignore"):
         try:
             table = open_sheet(path)
@@ -204,7 +210,7 @@ def holds_answers(path: Path) -> bool:
             beside = class_column(table.header) or table.header.find(ANNOTATOR)
             if answer is None or beside is None or _is_predictions(table):
                 return False
-            return any((_tidied(chunk[answer]) != "").any() for chunk in table.chunks())
+            return any(_has_real_answers(chunk, answer, table.header) for chunk in table.chunks())
         except InputError:
             return True
 
@@ -270,6 +276,11 @@ def _tidied(cells: pd.Series) -> np.ndarray:
 def _refuse(lines: np.ndarray, fault: str, place: Place) -> None:
     if lines.any():
         raise InputError(f"The answer in {place(int(lines.argmax()))} {fault}.")
+
+
+def _has_real_answers(lines: pd.DataFrame, answer: Hashable, header: Header) -> bool:
+    who = _annotators(lines, header, "")[_tidied(lines[answer]) != ""]
+    return not all(re.fullmatch(rf"{SIMULATED}( \d+)?", name) for name in set(who))
 
 
 def _is_predictions(table: Table) -> bool:

@@ -1,0 +1,1 @@
+"""Simulated labels of every kind for rows whose classes are known, to try before collecting."""

@@ -1,0 +1,153 @@
+"""Drawing each kind of label from the rows' true classes."""
+
+from collections.abc import Callable
+
+import jax
+import numpy as np
+import pandas as pd
+
+from cll_jax._base.errors import InputError
+from cll_jax.inputs.rows import Rows
+from cll_jax.labels.class_order import ordered_matrix
+from cll_jax.labels.matrices import noise_matrix
+from cll_jax.labels.sheets import ANNOTATOR, SIMULATED
+from cll_jax.labels.simulation import draw_labels
+from cll_jax.labels.statements import Labels
+from cll_jax.maths.counts import NO_LABEL
+from cll_jax.simulation.settings import KINDS, Settings
+
+# The model behind suggestions and rules sees this few rows of each class, which keeps it weak.
+_EXAMPLES = 2
+_RULE_COVERAGE = 0.15
+_BATCH = 1024
+
+
+class Simulator:
+    """Draws labels for n rows of K classes. A row whose class is unknown gets none.
+
+    Each kind has its own random numbers, so it is the same whichever others are drawn.
+
+    Args:
+        truth: The rows' true classes, in its `known`.
+        ids: The `[n]` ids by which sheets name the rows.
+        settings: Settings that have been checked.
+        inputs: Gives the rows as numbers. Only suggestions and rules call it.
+    """
+
+    def __init__(
+        self, truth: Labels, ids: np.ndarray, settings: Settings, inputs: Callable[[], Rows]
+    ) -> None:
+        self._classes, self._y, self._ids = truth.classes, truth.known, ids
+        self._settings, self._inputs = settings, inputs
+        self._size, self._known_rows = len(truth.classes), np.flatnonzero(self._y != NO_LABEL)
+
+    def ruled_out(self) -> np.ndarray:
+        """An `[n, K]` mask of complementary labels, which depend on the class alone."""
+        settings = self._settings
+        matrix_key, label_key = jax.random.split(jax.random.key(settings.seed))
+        clean = ordered_matrix(settings.transition, self._classes, matrix_key)
+        noisy = clean @ noise_matrix("symmetric", self._size, settings.noise_rate)
+        mask = draw_labels(label_key, self._y, noisy, settings.per_row)
+        return mask & np.isin(np.arange(len(mask)), self._covered(self._generator("not")))[:, None]
+
+    def candidates(self) -> np.ndarray:
+        """An `[n, K]` mask that holds each row's class, unless that is noise, and random others."""
+        generator, others = self._generator("candidates"), self._per_row(self._size - 2)
+        rows = self._covered(generator)
+        ranks = generator.random((len(rows), self._size))
+        is_missed = generator.random(len(rows)) < self._settings.noise_rate
+        ranks[np.arange(len(rows)), self._y[rows]] = np.where(is_missed, np.inf, -np.inf)
+        mask = np.zeros((len(self._y), self._size), bool)
+        mask[rows[:, None], ranks.argsort(1)[:, : others + 1]] = True
+        return mask
+
+    def answers(self) -> pd.DataFrame:
+        """A sheet of answered questions about random classes."""
+        generator, per_row = self._generator("answers"), self._per_row(self._size)
+        rows = self._covered(generator)
+        asked = generator.random((len(rows), self._size)).argsort(1)[:, :per_row].ravel()
+        return self.answer(np.repeat(rows, per_row), asked, generator)
+
+    def answer(
+        self, rows: np.ndarray, asked: np.ndarray, generator: np.random.Generator
+    ) -> pd.DataFrame:
+        """The sheet on which the annotators answer whether `[m]` rows are of `[m]` classes."""
+        flips = np.array(self._settings.annotators or [self._settings.noise_rate])
+        who = generator.integers(len(flips), size=len(rows))
+        yes = (asked == self._y[rows]) ^ (generator.random(len(rows)) < flips[who])
+        names = np.array([f"{SIMULATED} {number + 1}" for number in range(len(flips))])
+        return self._sheet(rows, asked, np.where(yes, "yes", "no"), names[who])
+
+    def suggestions(self) -> pd.DataFrame:
+        """A log in which each row is suggested the class with the nearest mean of a few rows."""
+        generator, settings = self._generator("suggestions"), self._settings
+        rows, inputs = self._covered(generator), self._inputs()
+        means = self._class_means(inputs, generator)
+        suggested = (_products(inputs, rows, means) - (means**2).sum(1) / 2).argmax(1)
+        is_flipped = generator.random(len(rows)) < settings.noise_rate
+        seems_right = (suggested == self._y[rows]) ^ is_flipped
+        chance = np.where(seems_right, settings.accept_rate, settings.reject_rate)
+        reactions = np.where(seems_right, "accept", "reject")
+        reactions[generator.random(len(rows)) >= chance] = ""
+        return self._sheet(rows, suggested, reactions, SIMULATED)
+
+    def rules(self) -> dict[str, np.ndarray]:
+        """For each rule, an `[n, K]` mask of what it rules out.
+
+        A rule fires on the rows that lie farthest towards a few rows of one class. It always rules
+        out the class that is rarest there, and further ones while its mistakes stay within the
+        noise rate. So, like a real rule, it is a function of the inputs.
+        """
+        generator, settings, inputs = self._generator("rules"), self._settings, self._inputs()
+        directions: list[np.ndarray] = []
+        while len(directions) < settings.num_rules:
+            means = self._class_means(inputs, generator)
+            directions += list(generator.permutation(means - means.mean(0)))
+        scores = _products(inputs, self._known_rows, np.array(directions[: settings.num_rules]))
+        covered = self._count(settings.coverage or _RULE_COVERAGE)
+        masks = {}
+        for number, score in enumerate(scores.T, 1):
+            rows = self._known_rows[np.argsort(-score, kind="stable")[:covered]]
+            counts = np.bincount(self._y[rows], minlength=self._size)
+            rarest = np.argsort(counts, kind="stable")[:-1]
+            affordable = np.count_nonzero(counts[rarest].cumsum() <= settings.noise_rate * covered)
+            masks[f"rule_{number}"] = mask = np.zeros((len(self._y), self._size), bool)
+            mask[np.ix_(rows, rarest[: max(affordable, 1)])] = True
+        return masks
+
+    def _generator(self, kind: str) -> np.random.Generator:
+        return np.random.default_rng([self._settings.seed, KINDS.index(kind)])
+
+    def _count(self, share: float) -> int:
+        return max(round(share * len(self._known_rows)), 1)
+
+    def _covered(self, generator: np.random.Generator) -> np.ndarray:
+        """The positions of the random rows that get a label, in order."""
+        count = self._count(self._settings.coverage or 1)
+        return np.sort(generator.choice(self._known_rows, count, replace=False))
+
+    def _per_row(self, most: int) -> int:
+        if self._settings.per_row > most:
+            raise InputError(
+                f"With {self._size} classes, per_row can be at most {most} for this kind of label, "
+                f"got {self._settings.per_row}."
+            )
+        return self._settings.per_row
+
+    def _class_means(self, inputs: Rows, generator: np.random.Generator) -> np.ndarray:
+        """For each class the mean of a few random rows, `[K, d]`."""
+        members = (np.flatnonzero(self._y == label) for label in range(self._size))
+        examples = (generator.permutation(rows)[:_EXAMPLES] for rows in members)
+        return np.array([inputs[rows].mean(0).ravel() for rows in examples])
+
+    def _sheet(
+        self, rows: np.ndarray, asked: np.ndarray, answers: np.ndarray, who: np.ndarray | str
+    ) -> pd.DataFrame:
+        ids, classes = self._ids[rows], self._classes[asked]
+        return pd.DataFrame({"id": ids, "class": classes, "answer": answers, ANNOTATOR: who})
+
+
+def _products(inputs: Rows, rows: np.ndarray, vectors: np.ndarray) -> np.ndarray:
+    """The inner products of `[m]` rows with `[v, d]` vectors, `[m, v]`."""
+    batches = np.split(rows, range(_BATCH, len(rows), _BATCH))
+    return np.concatenate([inputs[part].reshape(len(part), -1) @ vectors.T for part in batches])
