@@ -30,8 +30,8 @@ def find_pictures(
 
     Names are relative to the table's folder if it came from a file, and else to the working folder.
     """
-    folder = Path(style.source).parent if style.source else Path()
-    names = [[unguarded(as_text(cell)).strip() for cell in cells.tolist()] for cells in columns]
+    folder = _folder_of(style)
+    names = [[_file_name(cell) for cell in cells.tolist()] for cells in columns]
     first_row: dict[str, Hashable] = {}
     for cells, column_names in zip(columns, names, strict=True):
         for row, name in zip(cells.index, column_names, strict=True):
@@ -51,6 +51,20 @@ def find_pictures(
         )
         raise InputError("\n  ".join([heading, *lines]))
     return [[files.get(name) for name in column_names] for column_names in names]
+
+
+def find_picture(cell: object, style: Style) -> Path | None:
+    """Returns the file that one cell names, without opening it, or None if there is none."""
+    path = _existing_path(_file_name(cell), _folder_of(style))
+    return path if path and os.path.isfile(path) else None
+
+
+def _folder_of(style: Style) -> Path:
+    return Path(style.source).parent if style.source else Path()
+
+
+def _file_name(cell: object) -> str:
+    return unguarded(as_text(cell)).strip()
 
 
 def _check_all(
@@ -77,7 +91,7 @@ def _check(name: str, folder: Path) -> PictureFile:
 
     An error's message is only the reason, for the caller to put after the file's name.
     """
-    path = next(filter(os.path.exists, _possible_paths(name, folder)), None)
+    path = _existing_path(name, folder)
     if path is None:
         raise InputError("is a web address; download it first" if "://" in name else "is missing")
     if not os.path.isfile(path):
@@ -91,10 +105,11 @@ def _check(name: str, folder: Path) -> PictureFile:
     return PictureFile(path, key, shorter_side)
 
 
-def _possible_paths(name: str, folder: Path) -> list[Path]:
+def _existing_path(name: str, folder: Path) -> Path | None:
     """A table from Windows has backslashes, and macOS writes an accent apart from its letter."""
     with_slashes = name.replace("\\", "/")
     composed = unicodedata.normalize("NFC", with_slashes)
     decomposed = unicodedata.normalize("NFD", with_slashes)
     spellings = (name, with_slashes, composed, decomposed)
-    return [folder / os.path.expanduser(spelling) for spelling in spellings]
+    paths = (folder / os.path.expanduser(spelling) for spelling in spellings)
+    return next(filter(os.path.exists, paths), None)

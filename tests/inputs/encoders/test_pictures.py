@@ -92,6 +92,15 @@ def test_names_are_relative_to_the_table_and_keys_go_by_content(tmp_path):
     assert a.key == copy.key != b.key
 
 
+def test_one_cells_file_is_found_without_being_opened(tmp_path):
+    (tmp_path / "2024").mkdir()
+    (tmp_path / "2024/a.png").touch()
+    style = Style(delimiter=",", source=str(tmp_path / "labels.csv"))
+    cells = [" 2024\\a.png", "2024", "b.png", "", None]
+    found = [picture_files.find_picture(cell, style) for cell in cells]
+    assert found == [tmp_path / "2024/a.png", None, None, None, None]
+
+
 def test_an_accent_may_be_written_apart_from_its_letter(tmp_path):
     Image.fromarray(UPRIGHT).save(tmp_path / "K\u00f6ln.png")
     Image.fromarray(UPRIGHT[:50]).save(tmp_path / "Malmo\u0308.png")
