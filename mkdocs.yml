@@ -31,6 +31,7 @@ nav:
       - architecture.md
   - Results:
       - results/auto.md
+      - results/label-sources.md
       - results/encoders.md
       - results/tables.md
       - results/label-curve.md

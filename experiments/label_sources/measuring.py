@@ -51,7 +51,6 @@ def judge(trial: Trial, seed: int) -> Record:
         "processor_seconds": round(seconds),
     }
     if SPAMMER in trial.labels.sources:
-        warnings = " ".join(report.warnings)
-        named = [source for source in trial.labels.sources if source in warnings]
+        named = [source.name for source in report.sources if source.spammer]
         record["names_spammer"] = named == [SPAMMER]
     return record

@@ -1,0 +1,145 @@
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from cll_jax import auto
+from cll_jax.cli.main import guarded
+from cll_jax.labels.statements import Origin
+from experiments.label_sources import __main__ as command
+from experiments.label_sources import cases, measuring, summary
+from experiments.label_sources.cases import CASES
+from experiments.label_sources.data import Data
+from experiments.shared import read_folder
+
+ROOT = Path(__file__).parents[2]
+TOPICS = np.array(["money", "science", "sport", "world"])
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory, blobs):
+    """Made-up files of the real ones' form. A third of the texts name the wrong topic."""
+    folder = tmp_path_factory.mktemp("data")
+    rows = np.arange(7600)
+    texts = pd.DataFrame({"text": TOPICS[(rows + (rows % 3 == 0)) % 4], "label": TOPICS[rows % 4]})
+    songs = pd.DataFrame(blobs["x_train"]).add_prefix("feature")
+    songs["label"] = TOPICS[blobs["y_train"]]
+    answers = pd.DataFrame({"row": rows[:200], "annotator": rows[:200] % 3})
+    for name, table in {
+        "rules/ag_news": texts.assign(rule_1=TOPICS[(rows + 1) % 4]),
+        "text/banking77_train": texts[:6000],
+        "text/banking77_test": texts[6000:],
+        "crowd/music_genre_train": songs[:200],
+        "crowd/music_genre_test": songs[200:],
+        "crowd/music_genre_answers": answers.assign(answer=songs.label[:200]),
+    }.items():
+        (folder / name).parent.mkdir(exist_ok=True)
+        table.to_csv(folder / f"{name}.csv", index=False)
+    (folder / "candidates").mkdir()
+    y = blobs["y_train"]
+    candidates = np.eye(5, dtype=bool)[y] | np.eye(5, dtype=bool)[y + 1]
+    np.savez(folder / "candidates/lost.npz", x=blobs["x_train"], candidates=candidates, y_true=y)
+    return folder
+
+
+@pytest.fixture(autouse=True)
+def without_a_pretrained_encoder(monkeypatch):
+    monkeypatch.setattr(cases, "TEXT_ENCODER", "tfidf")
+
+
+def statements_of(name, folder, split="test"):
+    """The case's statements, each with whether its class is its row's true one."""
+    (trial,) = CASES[name].trials(Data(folder, split))
+    said = pd.DataFrame(trial.labels.statements._asdict())
+    said["source"] = np.array(trial.labels.sources)[said.source]
+    return said.assign(is_right=said.label == trial.x.index[said.row] % 4)
+
+
+@pytest.mark.parametrize(
+    ("name", "rates"), [("news_answers", [0.2]), ("news_annotators", [0.02, 0.08, 0.15, 0.5])]
+)
+def test_annotators_flip_their_shares_of_random_questions(folder, name, rates):
+    said = statements_of(name, folder)
+    assert said.row.nunique() == len(said) == 1200 and set(said.origin) == {Origin.ASKED}
+    assert said.is_right.mean() == pytest.approx(1 / 4, abs=0.04)
+    flipped = (said.yes != said.is_right).groupby(said.source).mean().to_numpy()
+    deviations = np.sqrt(np.multiply(rates, np.subtract(1, rates)) * len(rates) / 1200)
+    assert (abs(flipped - rates) < 3 * deviations).all()
+
+
+def test_suggestions_are_the_nearest_names_and_silence_hides_some_wrong_ones(folder):
+    said, quiet = (statements_of(f"banking_{end}", folder) for end in ("suggestions", "silence"))
+    assert len(said) == 3000 and said.yes.equals(said.is_right)
+    assert said.is_right.equals(said.row % 3 > 0)
+    assert quiet[["row", "label"]].equals(said[["row", "label"]]) and not quiet.yes.any()
+    rejected = (quiet.origin == Origin.SUGGESTED).groupby(quiet.is_right).mean()
+    assert rejected[True] == 0 and rejected[False] == pytest.approx(0.6, abs=0.05)
+
+
+@pytest.mark.parametrize(("name", "yes"), [("news_rules", False), ("music", True)])
+def test_the_dev_split_keeps_labels_with_their_rows_and_uses_no_test_row(folder, name, yes):
+    (whole,), (dev,) = (CASES[name].trials(Data(folder, split)) for split in ("test", "dev"))
+    assert sorted([*dev.x.index, *dev.x_test.index]) == whole.x.index.tolist()
+    assert len(dev.x) == 3 * len(dev.x_test)
+    assert not dev.x.columns.str.match("label|rule|id").any()
+    said = statements_of(name, folder, "dev")
+    assert len(said) == len(dev.x) and set(said.yes) == set(said.is_right) == {yes}
+
+
+def test_every_row_with_candidates_is_tested_once(folder):
+    trials = CASES["lost"].trials(Data(folder))
+    assert sorted(row for trial in trials for row in trial.x_test.index) == list(range(600))
+    for trial in trials:
+        assert len(trial.x) == 480 and trial.x.index.intersection(trial.x_test.index).empty
+        assert not trial.labels.counts[np.arange(480), trial.x.index % 4].any()
+
+
+def test_a_stopped_run_resumes_unless_the_learner_has_changed(folder, tmp_path, monkeypatch):
+    seeds = []
+
+    def judge(trial, seed):
+        seeds.append(seed)
+        claim = dict.fromkeys(["reported", "reported_low", "reported_high"])
+        return {"accuracy": 0.5, "confidence": 0.5} | claim
+
+    monkeypatch.setattr(measuring, "judge", judge)
+    next(measuring.measure("lost", [Data(folder)], tmp_path / "test", overwrite=False))
+    flags = [f"--data_dir={folder}", f"--out={tmp_path}", "--rows=lost"]
+    command.main([*flags, "--seeds=2"])
+    assert seeds == [0] * 5 + [1] * 5
+    command.main([*flags, "--seeds=1", "--overwrite"])
+    monkeypatch.setattr(auto, "VERSION", auto.VERSION + 1)
+    command.main([*flags, "--seeds=1"])
+    assert seeds[10:] == [0] * 10 and len(read_folder(tmp_path / "test")["lost"]) == 5
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        (["--rows=lots"], "lost"),
+        (["--split=train"], "dev"),
+        (["--rows=music"], "Give --data_dir"),
+        (["--rows=music", "--data_dir=nowhere"], "music_genre_train.csv is missing"),
+    ],
+)
+def test_bad_flags(flags, message, capsys):
+    assert guarded(command.main, flags) == 2
+    assert message in capsys.readouterr().err
+
+
+def test_the_table_averages_folds_and_then_seeds():
+    runs = pd.DataFrame({"seed": [0, 0, 1, 1], "accuracy": [0.6, 0.8, 0.7, 0.9], "confidence": 0.8})
+    claims = {"reported": 0.7, "reported_low": 0.6, "reported_high": [0.8, 0.9, None, None]}
+    results = {
+        "news_annotators": runs.assign(**claims, names_spammer=[True, True, True, False]),
+        "lost": runs[:2].assign(**dict.fromkeys(claims)),
+    }
+    first, second = summary.table(results).splitlines()[2:]
+    assert first.endswith("| 4 | 75.0 ± 7.1 | 80.0 | 70.0 (60.0 to 85.0), in 2 of 4 | 3 of 4 |")
+    assert second.endswith("| 2 | 70.0 | 80.0 | not measured | – |")
+
+
+def test_the_manual_shows_the_stored_results():
+    table = summary.table(read_folder(ROOT / "experiments/results/label_sources/test"))
+    assert f"{table}\n\n" in (ROOT / "docs/results/label-sources.md").read_text("utf-8")
