@@ -45,6 +45,7 @@ def choice(choices: Collection[str]) -> Parser:
 POSITIVE = number(float, "a number above 0", lambda x: x > 0)
 NON_NEGATIVE = number(float, "a number of at least 0", lambda x: x >= 0)
 SHARE = number(float, "at least 0 and below 1", lambda x: 0 <= x < 1)
+CHANCE = number(float, "from 0 to 1", lambda x: 0 <= x <= 1)
 COUNT = number(int, "a whole number of at least 1", lambda x: x >= 1)
 SEED = number(int, "a whole number from 0 to 2147483647", lambda x: 0 <= x < 2**31)
 

@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import pandas as pd
 
+from cll_jax._base import checks
 from cll_jax._base.notices import counted, warn
 from cll_jax._base.progress import Progress
 from cll_jax.classifier.model_file import read_model
@@ -25,6 +26,9 @@ _CLASSES_SHOWN = 12
 
 
 def main(values: Values) -> None:
+    threshold = values["min_confidence"]
+    if threshold is not None:
+        threshold = checks.CHANCE("min_confidence", threshold)
     table_format(values["out"])
     out = tables.check_output(values["out"], *own_data.input_files(values))
     runtime.start_jax()
@@ -36,17 +40,22 @@ def main(values: Values) -> None:
         reader = LabelReader(table.columns, table.style, classes=model.classes, **arguments)
 
     classes = np.array([as_text(name) for name in model.classes.tolist()], object)
-    prediction_column, *probability_columns = added = _added_columns(table, classes)
-    counts = np.zeros(len(classes), int)
+    added = _added_columns(table, classes, has_confidence=threshold is not None)
+    prediction_column, probability_columns = added[0], added[-len(classes) :]
+    # The last count is that of the rows below the threshold, whose prediction is empty.
+    counts, predictions = np.zeros(len(classes) + 1, int), np.append(classes, None)
 
     def predicted_chunks(update: Progress) -> Iterator[pd.DataFrame]:
         for chunk in table.chunks():
             labels = None if reader is None else reader.read_chunk(chunk)
             probabilities = model.predict_proba(chunk, labels, on_embedding=update)
-            likeliest = probabilities.argmax(1)
+            likeliest, rounded = probabilities.argmax(1), probabilities.round(_DECIMALS)
+            result = pd.DataFrame(rounded, chunk.index, probability_columns)
+            if threshold is not None:
+                result.insert(0, added[1], rounded.max(1))
+                likeliest[rounded.max(1) < threshold] = len(classes)
             np.add.at(counts, likeliest, 1)
-            result = pd.DataFrame(probabilities.round(_DECIMALS), chunk.index, probability_columns)
-            result.insert(0, prediction_column, classes[likeliest])
+            result.insert(0, prediction_column, predictions[likeliest])
             yield pd.concat([chunk, result], axis=1)
 
     with console.progress() as update:
@@ -60,13 +69,16 @@ def main(values: Values) -> None:
     if reader is not None:
         reader.warn_of_unmatched()
     rows = counted(int(counts.sum()), "row")
-    print(console.printable(f"Wrote {rows} to {out}: {_tally(classes, counts)}."))
+    print(console.printable(f"Wrote {rows} to {out}: {_tally(classes, counts[:-1])}."))
+    if threshold is not None:
+        print(f"Below a confidence of {threshold:g}, and so left empty: {counts[-1]:,} of {rows}.")
 
 
-def _added_columns(table: Table, classes: np.ndarray) -> list[str]:
-    """The names for the prediction and each class's probability, unlike any of the table's."""
+def _added_columns(table: Table, classes: np.ndarray, has_confidence: bool) -> list[str]:
+    """The names of the new columns, unlike any of the table's. The probabilities come last."""
     added: list[str] = []
-    for name in ("prediction", *(f"p_{name}" for name in classes)):
+    first = ["prediction", "confidence"] if has_confidence else ["prediction"]
+    for name in (*first, *(f"p_{name}" for name in classes)):
         added.append(unused_name(name, [*table.columns, *added]))
     return added
 

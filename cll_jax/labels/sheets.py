@@ -137,9 +137,9 @@ def read_sheet(
     else:
         questions, meanings = np.full(len(table), None), _meanings_alone(answers, vocabulary)
     asked = one_class_each(questions, "is about several classes. Give each a line of its own")
-    named = one_class_each(
-        np.where(meanings == NAME, answers.to_numpy(object), None), "names several classes"
-    )
+    names = answers.to_numpy(object, copy=True)
+    names[meanings != NAME] = None
+    named = one_class_each(names, "names several classes")
     is_asked, is_named = pd.notna(asked), pd.notna(named)
     _refuse(np.isin(meanings, (YES, NO)) & ~is_asked, "has no class", place)
     if vocabulary is not None:

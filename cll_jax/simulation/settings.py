@@ -19,7 +19,6 @@ _SETTINGS_OF_KIND = {
 }
 KINDS = tuple(_SETTINGS_OF_KIND)
 
-_CHANCE = checks.number(float, "from 0 to 1", lambda x: 0 <= x <= 1)
 _COVERAGE = checks.number(float, "above 0 and at most 1", lambda x: 0 < x <= 1)
 
 
@@ -58,8 +57,8 @@ class Settings:
             per_row=checks.COUNT("per_row", self.per_row),
             coverage=None if self.coverage is None else _COVERAGE("coverage", self.coverage),
             annotators=[checks.SHARE("Each of annotators", rate) for rate in flips],
-            accept_rate=_CHANCE("accept_rate", self.accept_rate),
-            reject_rate=_CHANCE("reject_rate", self.reject_rate),
+            accept_rate=checks.CHANCE("accept_rate", self.accept_rate),
+            reject_rate=checks.CHANCE("reject_rate", self.reject_rate),
             num_rules=checks.COUNT("num_rules", self.num_rules),
             seed=checks.SEED("seed", self.seed),
         )

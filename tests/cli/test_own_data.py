@@ -142,6 +142,17 @@ def test_predict_never_gives_a_class_that_is_ruled_out(ok, model):
         assert (predicted.prediction == predicted["not"]).any() == clashes
 
 
+def test_predict_leaves_rows_below_the_least_confidence_empty(ok, model):
+    ok("predict", model, NEW, "--out=all.csv")
+    said = ok("predict", model, NEW, "--min_confidence=0.9")
+    everything, sure = cells("all.csv"), cells("predictions.csv")
+    assert sure.columns[-5:].tolist() == ["prediction", "confidence", *PROBABILITIES]
+    confidence = everything[PROBABILITIES].astype(float).max(axis=1)
+    assert sure.confidence.astype(float).equals(confidence) and 0 < sum(confidence < 0.9) < 86
+    assert sure.prediction.equals(everything.prediction.where(confidence >= 0.9, ""))
+    assert f"left empty: {sum(confidence < 0.9)} of 86 rows" in said
+
+
 def test_predict_holds_only_a_chunk_of_a_long_file(ok, model, monkeypatch):
     ok("predict", model, LABELLED, "--not_column=not", "--out=whole.csv")
     sizes, predict = [], FittedModel.predict_proba
@@ -330,6 +341,7 @@ def test_real_tables_through_simulate(ok, real_data, name, label, identifiers, l
         ("predict model.cll data.csv --out=./data.csv", "would overwrite"),
         ("predict model.cll data.csv --out=p.doc", "must end in .csv"),
         ("predict model.cll data.csv --not_column=sex", "'male' in line 2 of data.csv is not one"),
+        ("predict model.cll data.csv --min_confidence=90", "must be from 0 to 1"),
         ("evaluate model.cll data.csv", "Say where the labels are"),
         ("ask data.csv", "--classes is missing"),
         ("ask data.csv --classes=a", "at least 2 classes"),

@@ -14,6 +14,12 @@ def flags() -> Flags:
         ["model_file", "data"],
     )
     flags.add("out", "A .csv, .tsv, .parquet, .xlsx or .jsonl file.", "predictions.csv")
+    flags.add(
+        "min_confidence",
+        "Adds `confidence`, the largest probability, and leaves `prediction` empty where that is "
+        "below this number.",
+        kind=float,
+    )
     add_label_flags(flags, weights=False)
     add_model_flags(flags)
     add_reading_flags(flags)
