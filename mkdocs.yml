@@ -10,6 +10,7 @@ nav:
   - index.md
   - Guide:
       - Your own data:
+          - guide/labels.md
           - guide/own-data.md
           - guide/files.md
           - guide/columns.md

@@ -31,7 +31,7 @@ from cll_jax.labels.statements import Origin, Place, table_place
 from cll_jax.labels.vocabulary import DECLARE, Vocabulary
 from cll_jax.tables import Table
 from cll_jax.tables.cells import style_of
-from cll_jax.tables.names import Header, as_text, fold, tidy
+from cll_jax.tables.names import Header, as_text, bare, fold, tidy
 
 COLUMNS = ("id", "class", "answer")
 ANNOTATOR = "annotator"
@@ -251,7 +251,7 @@ def _origins(table: pd.DataFrame, header: Header, place: Place) -> np.ndarray:
     column = header.find(CHOSEN)
     if column is None:
         return np.full(len(table), Origin.ASKED)
-    origins = each_cell(table[column], lambda cell: _ORIGINS.get(fold(cell) or "random", -1), int)
+    origins = each_cell(table[column], lambda cell: _ORIGINS.get(bare(cell) or "random", -1), int)
     if (origins < 0).any():
         line = int(origins.argmin())
         raise InputError(
