@@ -9,7 +9,7 @@ from scipy.sparse.csgraph import connected_components
 
 from cll_jax._base.notices import warn
 from cll_jax.labels.answers import each_cell
-from cll_jax.tables.cells import style_of
+from cll_jax.tables.cells import distinct, style_of
 from cll_jax.tables.names import as_text, fold
 
 
@@ -39,8 +39,8 @@ def warn_if_inputs_differ(inputs: pd.DataFrame, ids: np.ndarray, first: np.ndarr
     repeats = np.flatnonzero(first != np.arange(len(first)))
     style = style_of(inputs)
     for name, cells in inputs.items() if len(repeats) else ():
-        keys = each_cell(cells, fold, object)
-        differing = repeats[keys[repeats] != keys[first[repeats]]]
+        codes, _ = distinct(cells)
+        differing = repeats[codes[repeats] != codes[first[repeats]]]
         if len(differing):
             row = differing[0]
             earlier, later = inputs.index[[first[row], row]]

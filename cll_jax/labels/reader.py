@@ -126,10 +126,9 @@ class LabelReader:
         labels = self._labels(table, mentions, weights)
 
         columns = [*self._columns, self._group_column]
-        if self._sheets or joined_groups([first]) is not None:
-            columns.append(self._id_column)
         if self._sheets:
-            columns += answer_columns(table, _is_one_of(Vocabulary(labels.classes)))
+            is_class = _is_one_of(Vocabulary(labels.classes))
+            columns += [self._id_column, *answer_columns(table, is_class)]
         grouping = [groups, None if self._group_column is None else table[self._group_column]]
         labels = dataclasses.replace(
             labels,

@@ -289,7 +289,7 @@ def test_rows_that_share_an_id_are_one_group_and_each_answer_counts_once():
 def test_ids_and_groups_link_rows_through_each_other():
     table = pd.DataFrame({"id": [1, 1, 2, 3, None, None], "shop": [*"abbc", "", ""], "not": "a"})
     labels = read_labels(table, not_column="not", group_column="shop", classes=["a", "b"])
-    assert labels.groups.tolist() == [0, 0, 0, 1, 2, 3] and labels.inputs(table).shape == (6, 0)
+    assert labels.groups.tolist() == [0, 0, 0, 1, 2, 3] and "shop" not in labels.inputs(table)
     assert read_labels(TABLE, classes=["a", "b"]).groups is None
 
 
