@@ -1,40 +1,36 @@
 """How far to trust a classifier, computed from labels that it was not trained on."""
 
-from collections.abc import Hashable
-from typing import NamedTuple
-
 import numpy as np
 
-from cll_jax.classifier.report import CONFIDENCE, ClassScore, Estimate, Report, Suspect
-from cll_jax.labels.statements import Labels
-from cll_jax.maths import metrics
-from cll_jax.maths.evidence import bias_test, chance_test, count_table
+from cll_jax.auto.noise import LabelNoise
+from cll_jax.classifier import intervals
+from cll_jax.classifier.figures import RISK, ClassScore, Estimate, Source, Suspect, Threshold
+from cll_jax.classifier.randomness import Seen
+from cll_jax.classifier.report import Report, why_not_measured
+from cll_jax.classifier.yardsticks import Survey, Yardstick, survey
+from cll_jax.inputs.rows import Rows
+from cll_jax.labels.statements import Labels, Origin
+from cll_jax.maths.evidence import chance_test, count_table
 
-# The share of unbiased data sets that may be reported as biased.
-_BIAS_TEST_LEVEL = 0.01
 _MOST_SUSPECTS = 20
-
-
-class _Sample(NamedTuple):
-    """The rows that have one kind of label: [m] predictions, an [m, K] mask and [m] weights."""
-
-    predictions: np.ndarray
-    mask: np.ndarray
-    weights: np.ndarray
-
-    @classmethod
-    def of(cls, predictions: np.ndarray, mask: np.ndarray, weights: np.ndarray) -> "_Sample":
-        has_label = mask.any(1)
-        return cls(predictions[has_label], mask[has_label], weights[has_label])
-
-    @property
-    def hits(self) -> np.ndarray:
-        """[m], whether a label of the row names its predicted class."""
-        return self.mask[np.arange(len(self.mask)), self.predictions]
+_THRESHOLDS = (0.0, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
+# A spammer's reliability is below the first of these, while another annotator's reaches the second.
+_SPAMMER, _CAREFUL = 0.25, 0.5
+_ONLY_REJECTIONS = (
+    "The model may be worse than chance. If these labels are rejected suggestions, they teach the "
+    "opposite of the truth: give the whole log as --suggestions, with those that were accepted or "
+    "got no reaction. Otherwise add answers to the questions of `cll-jax ask`."
+)
 
 
 def assess(
-    probabilities: np.ndarray, labels: Labels, t_hat: np.ndarray, model: str, candidates: int = 1
+    probabilities: np.ndarray,
+    labels: Labels,
+    t_hat: np.ndarray,
+    model: str,
+    candidates: int = 1,
+    inputs: Rows | None = None,
+    noise: LabelNoise | None = None,
 ) -> Report:
     """Judges predictions by labels that played no part in making them.
 
@@ -46,83 +42,142 @@ def assess(
         candidates: The number of models that these same labels chose between. The intervals are
             widened as Bonferroni's correction would for the best of them. For a blend of the
             candidates that is a heuristic.
+        inputs: The inputs of the same m rows, to test that the labels do not depend on them.
+        noise: The error rates that the model was fitted with, to allow for them in an audit.
     """
-    labelled = labels.select(labels.labelled_rows)
-    classes, predictions = labels.classes.tolist(), probabilities.argmax(1)
-    complementary = _Sample.of(predictions, labelled.counts > 0, labelled.weights)
-    known = _Sample.of(predictions, labelled.known_mask, labelled.weights)
-    risk = (1 - CONFIDENCE) / candidates
+    labelled, predictions = labels.select(labels.labelled_rows), probabilities.argmax(1)
+    all_rows, size, risk = np.count_nonzero(labels.weights), len(t_hat), RISK / candidates
+    found = survey(Seen(probabilities, inputs), labelled, t_hat, all_rows, noise)
+    accuracy, yardstick, thresholds, conflict = _headline(found.yardsticks, probabilities, risk)
 
-    accuracy_bound = wrong_label_bound = known_accuracy = None
-    if complementary.mask.any():
-        accuracy_bound, wrong_label_bound = _bounds(complementary, t_hat, risk)
-    if known.mask.any():
-        known_accuracy = _clipped(*metrics.share_interval(known.hits, known.weights, risk))
-    # Either kind of label may show that the model beats guessing, so each gets half of the risk.
-    p_value = min(chance_test(*complementary), chance_test(*known, true_labels=True))
+    denials, known = found.denials, found.known
+    has_denials, known_accuracy = len(denials.statements.row) > 0, None
+    if len(known.statements.row):
+        known_accuracy = intervals.by_classes(predictions, known, risk)
+        # Wrong "yes" answers can pull the agreement with them below what other labels have shown.
+        is_certain = (known.statements.origin == Origin.CERTAIN).all()
+        if accuracy and known_accuracy.value < accuracy.low and not is_certain:
+            known_accuracy = None
+    prediction_counts = np.bincount(predictions, minlength=size)
+    # Shuffled predictions are right at most as often as the commonest of them is made.
+    beats_shuffling = accuracy and accuracy.low * len(predictions) > prediction_counts.max()
     return Report(
-        classes=tuple(classes),
+        classes=tuple(labels.classes.tolist()),
         rows=len(labels),
         labelled_rows=len(labelled),
-        label_counts=tuple(complementary.mask.sum(0).tolist()),
-        known_counts=tuple(known.mask.sum(0).tolist()),
-        prediction_counts=tuple(np.bincount(predictions, minlength=len(classes)).tolist()),
-        accuracy_bound=accuracy_bound,
-        wrong_label_bound=wrong_label_bound,
+        label_counts=tuple(np.count_nonzero(labelled.counts, axis=0).tolist()),
+        known_counts=tuple(labelled.known_mask.sum(0).tolist()),
+        prediction_counts=tuple(prediction_counts.tolist()),
+        accuracy_bound=(
+            intervals.by_denials(predictions, denials, risk, t_hat) if has_denials else None
+        ),
+        wrong_label_bound=(
+            intervals.wrong_labels(predictions, denials, risk, t_hat) if has_denials else None
+        ),
         known_accuracy=known_accuracy,
-        bias=_describe_bias(complementary, t_hat, classes),
-        learned=bool(p_value < risk / 2),
-        matrix=_estimated_matrix(complementary),
+        bias=found.bias,
+        learned=bool(beats_shuffling or _beats_guessing(predictions, found, risk)),
+        matrix=_estimated_matrix(predictions, denials),
         suspects=_suspects(probabilities, labels),
-        uniform=_is_uniform(t_hat),
+        uniform=intervals.is_uniform(t_hat),
         model=model,
-        class_scores=_class_scores(known, classes),
+        class_scores=_class_scores(predictions, known) if known_accuracy else (),
+        accuracy=accuracy,
+        caveats=_caveats(yardstick)
+        if accuracy and yardstick
+        else why_not_measured(bool(yardstick)),
+        doubts=(*found.doubts, *conflict, *(() if accuracy else _only_rejections(labelled, found))),
+        thresholds=thresholds,
     )
 
 
-def _bounds(sample: _Sample, t_hat: np.ndarray, risk: float) -> tuple[Estimate, Estimate]:
-    """The lower bound on accuracy, and the upper bound on the share of wrong labels."""
-    hit_rate = Estimate(*metrics.hit_interval(*sample, risk))
-    if _is_uniform(t_hat):
-        accuracy = _clipped(*_one_minus(hit_rate, times=len(t_hat) - 1))
-    else:
-        accuracy = _clipped(*metrics.corrected_accuracy(*sample, np.linalg.inv(t_hat), risk))
-    # A wrong prediction hides a wrong label only if T̂ names a row's own class more than another.
-    hidden_per_error = max(0, (np.diag(t_hat)[:, None] - t_hat).max())
-    wrong = np.array(hit_rate) + hidden_per_error * np.array(_one_minus(accuracy))
-    return accuracy, _clipped(*wrong)
-
-
-def _one_minus(share: Estimate, times: float = 1) -> Estimate:
-    """1 − times·share, for which the ends of the interval change places."""
-    return Estimate(1 - times * share.value, 1 - times * share.high, 1 - times * share.low)
-
-
-def _clipped(value: float, low: float, high: float) -> Estimate:
-    return Estimate(*np.clip([value, low, high], 0, 1).tolist())
-
-
-def _is_uniform(t_hat: np.ndarray) -> bool:
-    size = len(t_hat)
-    return bool(np.allclose(t_hat, (1 - np.eye(size)) / (size - 1), atol=1e-4))
-
-
-def _describe_bias(sample: _Sample, t_hat: np.ndarray, classes: list[Hashable]) -> str | None:
-    p_value, group, label = bias_test(sample.predictions, sample.mask, t_hat)
-    if p_value >= _BIAS_TEST_LEVEL:
-        return None
-    among, mask = "", sample.mask
-    if group is not None:
-        among, mask = f" on rows predicted as {classes[group]!r}", mask[sample.predictions == group]
-    share, allowed = mask[:, label].sum() / mask.sum(), max(t_hat[:, label].max(), 1 / len(classes))
-    return (
-        f"{share:.0%} of the labels{among} rule out {classes[label]!r}, "
-        f"where chance allows about {allowed:.0%}"
+def describe_sources(labels: Labels, noise: LabelNoise | None) -> tuple[Source, ...]:
+    """An entry for each source of the labels that the noise was fitted to."""
+    by_size = sorted(noise.sources if noise else (), key=lambda rates: rates.statements)
+    fitted = {rates.name: rates for rates in by_size}  # The kind that a source gave most stays.
+    people = {name: s.reliability for name, s in fitted.items() if s.kind in ("answers", "names")}
+    someone_is_careful = max(people.values(), default=0) >= _CAREFUL
+    said = labels.statements.where(labels.weights[labels.statements.row] > 0)
+    speakers = np.unique(said.row.astype(np.int64) * len(labels.sources) + said.source)
+    rows = np.bincount(speakers % len(labels.sources), minlength=len(labels.sources))
+    return tuple(
+        Source(
+            name,
+            reliability=float(np.clip(fitted[name].reliability, 0, 1)),
+            kind=fitted[name].kind,
+            coverage=float(count / np.count_nonzero(labels.weights)),
+            spammer=bool(someone_is_careful and people.get(name, 1) < _SPAMMER),
+        )
+        for name, count in zip(labels.sources, rows, strict=True)
+        if name in fitted
     )
 
 
-def _estimated_matrix(sample: _Sample) -> tuple[tuple[float, ...], ...]:
-    counts = count_table(sample.predictions, sample.mask)
+def _headline(
+    yardsticks: list[Yardstick], probabilities: np.ndarray, risk: float
+) -> tuple[Estimate | None, Yardstick | None, tuple[Threshold, ...], tuple[str, ...]]:
+    """The narrowest measurement, its yardstick, its thresholds, and any conflict with another."""
+    if not yardsticks:
+        return None, None, (), ()
+    # The ends that can miss share the risk, so all the intervals hold at once.
+    ends = sum(1 if yardstick.allowance else 2 for yardstick in yardsticks)
+    risk, predictions = risk * min(1, 2 / ends), probabilities.argmax(1)
+    measured = [(each.measure(predictions, risk, each.rows), each) for each in yardsticks]
+    accuracy, yardstick = min(measured, key=lambda pair: pair[0].high - pair[0].low)
+    lowest, doubter = min(measured, key=lambda pair: pair[0].high)
+    highest, praiser = max(measured, key=lambda pair: pair[0].low)
+    if lowest.high < highest.low:
+        conflict = (
+            f"The model does worse by {doubter.what} than by {praiser.what}. Either the first hold "
+            "mistakes, or the second were not picked at random. The report goes by the first."
+        )
+        return lowest._replace(high=1.0), doubter._replace(caveats=()), (), (conflict,)
+    if not accuracy.says_something:
+        return None, yardstick, (), ()
+    return accuracy, yardstick, _thresholds(yardstick, probabilities, risk), ()
+
+
+def _thresholds(
+    yardstick: Yardstick, probabilities: np.ndarray, risk: float
+) -> tuple[Threshold, ...]:
+    predictions, confidence = probabilities.argmax(1), probabilities.max(1)
+    thresholds = []
+    for least in _THRESHOLDS:
+        rows = yardstick.rows[confidence[yardstick.rows] >= least]
+        if len(rows) and (accuracy := yardstick.measure(predictions, risk, rows)).says_something:
+            thresholds.append(Threshold(least, len(rows) / len(yardstick.rows), accuracy))
+    return tuple(thresholds)
+
+
+def _caveats(yardstick: Yardstick) -> tuple[str, ...]:
+    rows = len(yardstick.rows)
+    groups = len(intervals.one_of_each_group(yardstick.rows, yardstick.labels))
+    once = f"Copies and the rows of a group count once, so {rows:,} rows count as {groups:,}."
+    first = f"The accuracy is measured by {yardstick.what}."
+    return first, *yardstick.caveats, *([once] if groups < rows else [])
+
+
+def _only_rejections(labels: Labels, found: Survey) -> tuple[str, ...]:
+    """A warning if the labels are rejections that depend on the row, with nothing beside them."""
+    said = labels.statements
+    are_rejections = found.bias or found.doubts or (said.origin == Origin.SUGGESTED).any()
+    other_half = said.yes | np.isin(said.origin, (Origin.IGNORED, Origin.RULE, Origin.CANDIDATES))
+    return (_ONLY_REJECTIONS,) if are_rejections and not other_half.any() else ()
+
+
+def _beats_guessing(predictions: np.ndarray, found: Survey, risk: float) -> bool:
+    """Either kind of label may show it, so each gets half of the risk."""
+
+    def p_value(labels: Labels, mask: np.ndarray, true_labels: bool) -> float:
+        rows = intervals.one_of_each_group(np.flatnonzero(mask.any(1)), labels)
+        return chance_test(predictions[rows], mask[rows], labels.weights[rows], true_labels)
+
+    by_denials = 1 if found.bias else p_value(found.denials, found.denials.counts > 0, False)
+    return min(by_denials, p_value(found.known, found.known.known_mask, True)) < risk / 2
+
+
+def _estimated_matrix(predictions: np.ndarray, denials: Labels) -> tuple[tuple[float, ...], ...]:
+    counts = count_table(predictions, denials.counts > 0)
     shares = counts / np.maximum(counts.sum(1, keepdims=True), 1)
     return tuple(tuple(row) for row in shares.tolist())
 
@@ -137,22 +192,20 @@ def _suspects(probabilities: np.ndarray, labels: Labels) -> tuple[Suspect, ...]:
     )
 
 
-def _class_scores(known: _Sample, classes: list[Hashable]) -> tuple[ClassScore, ...]:
-    if not known.mask.any():
-        return ()
-    is_right = known.hits
+def _class_scores(predictions: np.ndarray, labels: Labels) -> tuple[ClassScore, ...]:
+    known = labels.known
 
     def share_right(rows: np.ndarray) -> float | None:
         if not rows.any():
             return None
-        return float(np.average(is_right[rows], weights=known.weights[rows]))
+        return float(np.average(predictions[rows] == known[rows], weights=labels.weights[rows]))
 
     return tuple(
         ClassScore(
             name,
-            rows=int(known.mask[:, index].sum()),
-            recall=share_right(known.mask[:, index]),
-            precision=share_right(known.predictions == index),
+            rows=int(np.sum(known == index)),
+            recall=share_right(known == index),
+            precision=share_right((predictions == index) & (known >= 0)),
         )
-        for index, name in enumerate(classes)
+        for index, name in enumerate(labels.classes.tolist())
     )

@@ -1,5 +1,6 @@
 """The scikit-learn estimator: a classifier that learns from "this row is not of that class"."""
 
+import dataclasses
 import inspect
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from typing import Any, Self, SupportsIndex
@@ -13,9 +14,12 @@ from sklearn.utils.validation import check_is_fitted
 
 from cll_jax._base.errors import InputError
 from cll_jax._base.limits import check_limit
+from cll_jax._base.notices import warn
 from cll_jax._base.progress import Progress, quietly
 from cll_jax.classifier import pickling
-from cll_jax.classifier.assessment import assess
+from cll_jax.classifier.assessment import assess, describe_sources
+from cll_jax.classifier.column_effects import column_effects
+from cll_jax.classifier.copies import with_copies_grouped
 from cll_jax.classifier.fitted import FittedModel
 from cll_jax.classifier.label_checks import read_training_labels, without_label_columns
 from cll_jax.classifier.learner import learn
@@ -27,7 +31,9 @@ from cll_jax.classifier.types import FileName, Inputs, LabelsLike, ModelLike
 from cll_jax.inputs.column_kinds import ColumnKinds, Names
 from cll_jax.inputs.preprocessing import as_inputs, fit_preprocessor
 from cll_jax.labels.arrays import as_labels
-from cll_jax.methods.registry import LossFunction
+from cll_jax.labels.descriptions import DescriptionsLike, class_texts, read_descriptions
+from cll_jax.labels.statements import Labels, Origin
+from cll_jax.methods.registry import AUTO, LossFunction
 
 
 class ComplementaryClassifier(ClassifierMixin, BaseEstimator):
@@ -39,6 +45,10 @@ class ComplementaryClassifier(ClassifierMixin, BaseEstimator):
     Args:
         classes: All K classes, in the order of `classes_`. By default they are those that the
             labels name, sorted. Give them if one is never named, or to refuse any other name.
+        class_descriptions: A text for each class, as a mapping, or a table or a file with the
+            columns `class` and `description`. For texts, and pictures whose encoder reads text,
+            "auto" takes a first guess from them. By default they are the classes' names. Without
+            `classes`, these are the classes.
         method: "auto" pools the labels of similar rows, estimates their noise and bias, and learns
             from unlabelled rows too. Otherwise it is any method of `cll-jax run`, or a function as
             for `register_method`. Those ignore unlabelled rows and use that command's defaults,
@@ -73,7 +83,7 @@ class ComplementaryClassifier(ClassifierMixin, BaseEstimator):
             `class_shares`.
         transition_ (np.ndarray): `[K, K]`, the matrix that was assumed: `transition`, or the
             uniform one. It is not learned. For an estimate from the labels, see `report_.matrix`.
-        report_ (Report): Bounds on the accuracy and on the share of wrong labels, with warnings.
+        report_ (Report): The accuracy with its interval, each source's reliability, and warnings.
         columns_ (tuple): For each column of a table, its `name`, the `kind` that it was read as,
             and a `note` on what was found. It is empty for an array.
         n_features_in_ (int): The number of columns, or of values in an image.
@@ -93,6 +103,7 @@ class ComplementaryClassifier(ClassifierMixin, BaseEstimator):
         self,
         classes: Iterable[Hashable] | None = None,
         *,
+        class_descriptions: DescriptionsLike | None = None,
         method: str | LossFunction = "auto",
         loss: str | LossFunction | None = None,
         model: ModelLike | None = None,
@@ -112,6 +123,7 @@ class ComplementaryClassifier(ClassifierMixin, BaseEstimator):
         ignore: Names = None,
     ) -> None:
         self.classes = classes
+        self.class_descriptions = class_descriptions
         self.method = method
         self.loss = loss
         self.model = model
@@ -148,7 +160,8 @@ class ComplementaryClassifier(ClassifierMixin, BaseEstimator):
                 `[n, height, width, channels]`.
             not_labels: For each row, the class that it is not, a list or set of such classes, or
                 None or NaN for no label. It may also be an `[n, K]` boolean mask, or `Labels`. The
-                columns that `Labels` were read from are never used as inputs.
+                columns that `Labels` were read from are never used as inputs. None will do if
+                there is `known`, or a first guess from the classes' names.
             known: For each row its true class, or None where that is unknown.
             sample_weight: `[n]`, how much each row counts. A row of weight 0 is left out.
             on_progress: Is called with the share of the training that is done.
@@ -169,7 +182,10 @@ class ComplementaryClassifier(ClassifierMixin, BaseEstimator):
         """
         x = as_inputs(X)
         check_limit("rows", x.shape[0])
-        labels = read_training_labels(x.shape[0], not_labels, known, sample_weight, self.classes)
+        descriptions = read_descriptions(self.class_descriptions)
+        classes = (list(descriptions) or None) if self.classes is None else self.classes
+        labels = read_training_labels(x.shape[0], not_labels, known, sample_weight, classes)
+        texts = class_texts(labels.classes, descriptions)
         choices = checked_choices(self._parameters(), labels.classes)
         kinds = ColumnKinds(
             numbers=self.numbers,
@@ -189,16 +205,38 @@ class ComplementaryClassifier(ClassifierMixin, BaseEstimator):
             may_project=isinstance(self.model, str | None),
             on_progress=on_embedding or quietly,
         )
+        first_guess = preprocessor.first_guess(inputs, texts) if self.method == AUTO else None
+        if first_guess is None:
+            _do_without_first_guess(labels, descriptions)
+        kept = np.flatnonzero(labels.weights)
+        labels = with_copies_grouped(labels, inputs.select(kept), kept)
         on_training = (lambda share, _: on_progress(share)) if on_progress else quietly
-        learned = learn(inputs, labels, choices, on_training)
+        learned = learn(inputs, labels, choices, on_training, first_guess)
 
         description = learned.description
         if encoders := dict.fromkeys(map(str, preprocessor.encoders)):
             description += f", on {' and '.join(encoders)}"
-        t_hat = np.asarray(choices.assumptions.t_hat)
-        report = assess(np.exp(learned.log_p), labels, t_hat, description, learned.candidates)
+        report = assess(
+            np.exp(learned.log_p),
+            labels,
+            np.asarray(choices.assumptions.t_hat),
+            description,
+            learned.candidates,
+            inputs.select(labels.labelled_rows),
+            learned.noise,
+        )
+        report = dataclasses.replace(
+            report,
+            sources=describe_sources(labels, learned.noise),
+            column_effects=column_effects(preprocessor, learned.predictor, inputs.select(kept)),
+        )
         has_names = isinstance(x, pd.DataFrame) and all(isinstance(n, str) for n in x.columns)
-        self._adopt(FittedModel(labels.classes, preprocessor, learned.predictor, report, has_names))
+        self._adopt(
+            FittedModel(
+                labels.classes, preprocessor, learned.predictor, report, has_names, learned.noise
+            )
+        )
+        self._descriptions = descriptions or None  # Their file may be gone by the time of `save`.
         return self
 
     def predict_proba(
@@ -211,9 +249,10 @@ class ComplementaryClassifier(ClassifierMixin, BaseEstimator):
     ) -> np.ndarray:
         """Gives each row's probability of each class.
 
-        Labels that are given here enter by Bayes' rule, with the matrix `transition_`. So a class
-        that is ruled out gets 0, unless `transition` says how often that is a mistake. A known
-        class gets 1.
+        Labels that are given here enter by Bayes' rule. "auto" weighs them by the noise that it
+        found in training, so a strong prediction can overrule a wrong label. Other methods, and
+        model files of format 1 or 2, use the matrix `transition_`: a known class gets 1, and one
+        that is ruled out gets 0 unless `transition` says how often that is a mistake.
 
         Args:
             X: The n rows, in the form that `fit` was given. A table's columns are matched by name.
@@ -293,7 +332,8 @@ class ComplementaryClassifier(ClassifierMixin, BaseEstimator):
     ) -> Report:
         """Judges the classifier by new labels, as `cll-jax evaluate` does.
 
-        Labels that it was fitted on would flatter it.
+        Labels that it was fitted on would flatter it. Unlike `fit`, this takes known classes to be
+        right.
 
         Args:
             X: The n rows, in the form that `fit` was given. Only those with a label are predicted.
@@ -321,8 +361,12 @@ class ComplementaryClassifier(ClassifierMixin, BaseEstimator):
         if not len(rows):
             raise InputError("No row has a label, so there is nothing to judge the model by.")
         labelled = x.iloc[rows] if isinstance(x, pd.DataFrame | pd.Series) else x[rows]
-        probabilities = self.predict_proba(labelled, on_embedding=on_embedding)
-        return assess(probabilities, labels, self.transition_, self.report_.model)
+        fitted = self._fitted
+        inputs = fitted.preprocessor.transform(labelled, on_embedding or quietly)
+        probabilities = np.exp(fitted.predictor.log_probabilities(inputs))
+        labels = with_copies_grouped(_with_known_trusted(labels), inputs, rows)
+        model = fitted.report.model
+        return assess(probabilities, labels, self.transition_, model, 1, inputs, fitted.noise)
 
     def save(self, path: FileName) -> None:
         """Writes the fitted classifier to one file, which `load` opens in every later release.
@@ -341,7 +385,8 @@ class ComplementaryClassifier(ClassifierMixin, BaseEstimator):
             ['high', 'low']
         """
         check_is_fitted(self)
-        write_model(path, self._fitted, stored_settings(self._parameters(), self._fitted))
+        parameters = self._parameters() | {"class_descriptions": self._descriptions}
+        write_model(path, self._fitted, stored_settings(parameters, self._fitted))
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -388,6 +433,23 @@ class ComplementaryClassifier(ClassifierMixin, BaseEstimator):
 
 
 _PARAMETER_NAMES = sorted(inspect.signature(ComplementaryClassifier).parameters)
+_FIRST_GUESS = 'the method "auto", and texts or pictures whose encoder also reads text'
+
+
+def _do_without_first_guess(labels: Labels, descriptions: Mapping[Hashable, str]) -> None:
+    if not len(labels.statements.row):
+        raise InputError(
+            f"No row has a label. To learn from the classes' names alone takes {_FIRST_GUESS}. "
+            "Give some labels, or collect them with `cll-jax ask`."
+        )
+    if any(descriptions.values()):
+        warn(f"The descriptions of the classes are not used, since that takes {_FIRST_GUESS}.")
+
+
+def _with_known_trusted(labels: Labels) -> Labels:
+    said = labels.statements
+    origin = np.where(said.yes & (said.origin == Origin.GIVEN), Origin.CERTAIN, said.origin)
+    return dataclasses.replace(labels, statements=said._replace(origin=origin))
 
 
 def load(
@@ -417,4 +479,5 @@ def load(
     parameters = {name: settings[name] for name in _PARAMETER_NAMES if name in settings}
     classifier = ComplementaryClassifier(**parameters)
     classifier._adopt(fitted)
+    classifier._descriptions = settings.get("class_descriptions")
     return classifier

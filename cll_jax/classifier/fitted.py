@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from cll_jax._base.progress import Progress, quietly
+from cll_jax.auto.noise import LabelNoise
 from cll_jax.auto.posterior import posterior
 from cll_jax.classifier.report import Report
 from cll_jax.classifier.types import Inputs, LabelsLike
@@ -24,6 +25,7 @@ class FittedModel(NamedTuple):
         predictor: The trained network.
         report: What held-out labels said about it.
         has_feature_names: Whether it was fitted on a table whose columns all had text as names.
+        noise: How the labels were found to err. Without it, later labels are taken as right.
     """
 
     classes: np.ndarray
@@ -31,6 +33,7 @@ class FittedModel(NamedTuple):
     predictor: Predictor
     report: Report
     has_feature_names: bool
+    noise: LabelNoise | None = None
 
     @property
     def columns(self) -> tuple[Column, ...]:
@@ -56,4 +59,6 @@ class FittedModel(NamedTuple):
         if not_labels is None and known is None:
             return np.exp(log_p)
         labels = as_labels(len(log_p), not_labels, known, classes=self.classes)
+        if self.noise:
+            return self.noise.posterior(log_p, labels)
         return posterior(log_p, labels, self.transition)

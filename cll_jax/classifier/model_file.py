@@ -19,9 +19,10 @@ from cll_jax._base.arrays import Arrays, read_arrays, write_arrays
 from cll_jax._base.errors import InputError
 from cll_jax._base.files import atomic_path, check_format
 from cll_jax._base.version import __version__
+from cll_jax.auto.noise import LabelNoise
 from cll_jax.auto.stored import CUSTOM, describe_predictor, rebuild_predictor
 from cll_jax.classifier.fitted import FittedModel
-from cll_jax.classifier.report import ClassScore, Estimate, Report, Suspect
+from cll_jax.classifier.stored_report import rebuild_report
 from cll_jax.classifier.types import FileName, ModelLike
 from cll_jax.inputs.encoders.choice import encoder_names
 from cll_jax.inputs.stored import describe_preprocessor, rebuild_preprocessor
@@ -60,7 +61,8 @@ def to_bytes(fitted: FittedModel, settings: Mapping[str, object]) -> bytes:
     """The content of a model file, which is always the same for the same model."""
     inputs, input_arrays = describe_preprocessor(fitted.preprocessor)
     network, network_arrays = describe_predictor(fitted.predictor)
-    arrays = network_arrays | input_arrays
+    noise, noise_arrays = fitted.noise.describe() if fitted.noise else (None, {})
+    arrays = network_arrays | input_arrays | noise_arrays
     description = {
         "format": FORMAT,
         "written_by": f"cll_jax {__version__}",
@@ -69,6 +71,7 @@ def to_bytes(fitted: FittedModel, settings: Mapping[str, object]) -> bytes:
         "inputs": inputs,
         "has_feature_names": fitted.has_feature_names,
         **network,
+        "noise": noise,
         "report": dataclasses.asdict(fitted.report),
     }
     if part := _part_that_is_not_finite(description, arrays):
@@ -125,20 +128,11 @@ def _rebuild(
         classes,
         preprocessor,
         rebuild_predictor(description, arrays, shape, len(classes), model),
-        _rebuild_report(description["report"]),
+        rebuild_report(description["report"]),
         # In formats 1 and 2, every table had feature names.
         description.get("has_feature_names", bool(preprocessor.columns)),
+        LabelNoise.rebuild(noise, arrays) if (noise := description.get("noise")) else None,
     )
-
-
-def _rebuild_report(stored: Json) -> Report:
-    fields = {name: _with_tuples(value) for name, value in stored.items()}
-    for name in ("accuracy_bound", "wrong_label_bound", "known_accuracy"):
-        if fields[name] is not None:
-            fields[name] = Estimate(*fields[name])
-    fields["suspects"] = tuple(Suspect(*row) for row in stored["suspects"])
-    fields["class_scores"] = tuple(ClassScore(*row) for row in stored.get("class_scores", ()))
-    return Report(**fields)
 
 
 def _part_that_is_not_finite(description: Json, arrays: Arrays) -> str | None:
@@ -167,10 +161,6 @@ def _without_code(settings: Mapping[str, object]) -> Json:
         if value is not None and not (isinstance(value, str) and value in built_in):
             kept[name] = CUSTOM
     return kept
-
-
-def _with_tuples(value: object) -> Any:
-    return tuple(map(_with_tuples, value)) if isinstance(value, list) else value
 
 
 def _as_json(value: object) -> object:

@@ -10,7 +10,7 @@ import pandas as pd
 
 from cll_jax._base.errors import InputError
 from cll_jax._base.files import write_text
-from cll_jax.classifier.report import Report
+from cll_jax.classifier.report import AUDIT_COMMANDS, Report
 from cll_jax.inputs.columns import Column
 from cll_jax.labels.statements import Place, row_number
 from cll_jax.tables.names import as_text
@@ -39,8 +39,9 @@ def write_report(
 ) -> None:
     """Writes a report as one self-contained HTML page, as the flag `--report` does.
 
-    To the printed figures the page adds the label counts, each class's recall and precision, the
-    estimated transition matrix as a heat map, and the labels most likely to be wrong.
+    To the printed figures the page adds the accuracy of the surer predictions, every source, the
+    columns that matter, the label counts, each class's recall and precision, the estimated
+    transition matrix as a heat map, and the labels most likely to be wrong.
 
     Args:
         path: The file to write. If writing fails, an older file stays as it was.
@@ -70,6 +71,7 @@ def write_report(
     page = _TEMPLATES.get_template("page.html.jinja").render(
         title=title,
         report=report,
+        audit_commands=AUDIT_COMMANDS,
         columns=columns,
         heat_map_classes=sorted(most_named.tolist()),
         cell_names=cells.columns,

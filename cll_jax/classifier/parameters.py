@@ -14,6 +14,7 @@ from cll_jax.classifier.fitted import FittedModel
 from cll_jax.inputs.encoders.choice import encoder_names
 from cll_jax.labels.class_order import ordered_matrix, ordered_shares
 from cll_jax.methods import Assumptions, registry
+from cll_jax.tables.names import as_text
 from cll_jax.training.choices import Choices
 
 _MOST_FOLDS = 20
@@ -50,7 +51,11 @@ def checked_choices(parameters: Mapping[str, Any], classes: np.ndarray) -> Choic
 def stored_settings(parameters: Mapping[str, Any], fitted: FittedModel) -> dict[str, Any]:
     """The parameters for a model file, with the values that a path, a set or a mapping gave."""
     settings, assumptions = dict(parameters), fitted.predictor.assumptions
-    if settings["classes"] is not None:
+    if descriptions := settings["class_descriptions"]:
+        settings["class_descriptions"] = {
+            as_text(name): descriptions[name] for name in descriptions
+        }
+    if settings["classes"] is not None or descriptions:
         settings["classes"] = fitted.classes
     if _is_known(settings["transition"]):
         settings["transition"] = assumptions.t_hat

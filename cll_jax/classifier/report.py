@@ -1,65 +1,30 @@
 """The report on a classifier: its figures, and the sentences that present them."""
 
 import dataclasses
-import math
 import textwrap
 from collections.abc import Hashable
-from typing import NamedTuple
 
-from cll_jax._base.notices import counted
+from cll_jax._base.notices import counted, listed
+from cll_jax.classifier.figures import (
+    ClassScore,
+    ColumnEffect,
+    Estimate,
+    Source,
+    Suspect,
+    Threshold,
+)
 
-CONFIDENCE = 0.95
 # If an interval is narrower than this, a lack of labels cannot explain a failure to learn.
 _NARROW_INTERVAL = 0.1
 _HEADING_WIDTH = 14
 _LINE_WIDTH = 96
+_SOURCES_PRINTED = 10
 
-
-class Estimate(NamedTuple):
-    """A share from 0 to 1, with its 95% confidence interval.
-
-    Attributes:
-        value: The estimate itself.
-        low: The lower end of the interval.
-        high: The upper end of the interval.
-    """
-
-    value: float
-    low: float
-    high: float
-
-    def __str__(self) -> str:
-        return f"{self.value:.1%} ({_interval(self)})"
-
-
-class Suspect(NamedTuple):
-    """A complementary label that rules out the very class that the model predicts for its row.
-
-    Attributes:
-        row: The row's position, counted from 0.
-        label: The class that the label rules out.
-        probability: The probability that the model gives that class.
-    """
-
-    row: int
-    label: Hashable
-    probability: float
-
-
-class ClassScore(NamedTuple):
-    """How well one class is predicted, among the rows whose true class is known.
-
-    Attributes:
-        name: The class.
-        rows: How many rows are known to be of this class.
-        recall: The weighted share of those rows that are predicted as it, or None without any.
-        precision: The weighted share of its predictions that are right, or None without any.
-    """
-
-    name: Hashable
-    rows: int
-    recall: float | None
-    precision: float | None
+# The commands that measure any model.
+AUDIT_COMMANDS = (
+    "cll-jax ask DATA --choose=audit --model_file=MODEL --questions=200 --out=audit.csv",
+    "cll-jax evaluate MODEL DATA --answers=audit.csv",
+)
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
@@ -69,32 +34,40 @@ class Report:
     `ComplementaryClassifier.fit` leaves one in `report_`, and `ComplementaryClassifier.evaluate`
     makes one for new rows. `write_report` turns it into a page.
 
-    With K classes, let h be the share of complementary labels that equal their row's prediction.
-    For uniform labels without mistakes, the accuracy is 1 − (K − 1)·h. A wrong label looks the same
-    as a wrong prediction, so under symmetric noise that figure is a lower bound on the accuracy,
-    and h is an upper bound on the share of wrong labels.
+    `accuracy` is the figure to quote. It is measured only by labels that were picked at random, and
+    by audits. The fields `accuracy_bound` and `known_accuracy` are steps on the way to it.
 
     Attributes:
+        accuracy: The `value`, `low` and `high` of the accuracy, or None where the labels cannot
+            support a figure. If the labels may hold mistakes, `value` errs low and `high` is 1.
+        caveats: Sentences that say what `accuracy` was measured by, and what it assumes.
+        sources: The `name` and `reliability` of each annotator, rule, log and column of labels. It
+            is empty unless the method "auto" was fitted to them.
+        thresholds: The coverage and the accuracy at several values of `--min_confidence`.
+        column_effects: How much the model relies on each column of a table, the most first.
         classes: The K classes, in the order of the counts and of the matrix.
         rows: The number of rows.
-        labelled_rows: The number of rows that have a label of either kind and a weight above 0.
+        labelled_rows: The number of rows that have a label of any kind and a weight above 0.
         label_counts: For each class, how many rows rule it out.
-        known_counts: For each class, how many rows are known to be of it.
+        known_counts: For each class, how many rows are said to be of it.
         prediction_counts: For each class, how many of the labelled rows are predicted as it.
-        accuracy_bound: The estimate of the lower bound on accuracy. The figure to claim is its
-            `low`. It is None without complementary labels.
-        wrong_label_bound: The estimate of the upper bound on the share of labels that name the true
-            class. The figure to claim is its `high`. It is None without complementary labels.
-        known_accuracy: The accuracy on the rows whose class is known, or None without any.
-        bias: The evidence that the labels are biased, so that neither bound holds, or None.
-        learned: Whether the predictions beat guessing by more than luck would.
+        accuracy_bound: 1 − (K − 1)·h, where h is the share of random "not" labels that equal their
+            row's prediction. Wrong labels make it a lower bound on the accuracy, so its `high` is
+            no limit to that. It is None without such labels, and void if there is `bias`.
+        wrong_label_bound: The upper bound h on the share of those labels that name the true class.
+            The figure to claim is its `high`.
+        known_accuracy: The agreement with the known classes, or None if there are none, if they are
+            no fair sample, or if they hold so many mistakes that it is below `accuracy.low`.
+        bias: The evidence that the "not" labels are not random, or None.
+        doubts: Warnings about other labels, such as a sheet whose questions were not random.
+        learned: Whether labels that can measure show the predictions to beat guessing.
         matrix: `[K, K]`, an estimate of the transition matrix. Row k holds the shares of the labels
             among the rows predicted as class k, and is 0 if those have no labels.
         suspects: Up to twenty labels that are likely to be wrong, the likeliest first.
         uniform: Whether the labels were assumed to be uniform, and not to follow a given matrix.
         model: A description of what was trained.
-        class_scores: The recall and the precision of each class. It is empty without true labels,
-            and in the stored report of a model file of format 1 or 2.
+        class_scores: The recall and the precision of each class. It is empty without
+            `known_accuracy`, and in the stored report of a model file of format 1 or 2.
 
     References:
         Clopper and Pearson, "The use of confidence or fiducial limits illustrated in the case of
@@ -106,7 +79,7 @@ class Report:
         >>> clf = cll_jax.ComplementaryClassifier(method="forward", learning_rate=0.1)
         >>> clf = clf.fit(x, not_labels)
         >>> report = clf.evaluate(x, not_labels)
-        >>> report.label_counts, report.accuracy_bound.value, round(report.accuracy_bound.low, 2)
+        >>> report.label_counts, report.accuracy.value, round(report.accuracy.low, 2)
         ((20, 20), 1.0, 0.91)
     """
 
@@ -126,43 +99,41 @@ class Report:
     uniform: bool
     model: str
     class_scores: tuple[ClassScore, ...] = ()
+    accuracy: Estimate | None = None
+    caveats: tuple[str, ...] = ()
+    doubts: tuple[str, ...] = ()
+    sources: tuple[Source, ...] = ()
+    thresholds: tuple[Threshold, ...] = ()
+    column_effects: tuple[ColumnEffect, ...] = ()
 
     @property
     def assumption(self) -> str:
-        """The sentences that say what the figures rest on."""
-        typical = "the labelled rows are independent and typical of the rows to classify"
-        if self.accuracy_bound is None:
-            return f"This assumes that the known classes are right, and that {typical}."
-        drawn = (
-            "each label was picked at random from the classes that its row is not"
-            if self.uniform
-            else "each label was drawn from the given matrix by its row's class alone"
-        )
-        return (
-            f"The bounds assume that {drawn}, that mistakes are random too, and that {typical}. "
-            "Labels that depend on what is in the row, as those from rules or rejected suggestions "
-            "do, void the bounds, and no test is sure to notice."
-        )
+        """The sentences that say what the accuracy rests on, or why it is not measured."""
+        return " ".join(self.caveats)
 
     @property
     def warnings(self) -> list[str]:
-        """The reasons not to trust the model or the bounds, each in a few sentences."""
+        """The reasons not to trust the model or some labels, each in a few sentences."""
         warnings = []
         if self.bias:
             warnings.append(
-                f"The labels are biased, so the bounds do not hold: {self.bias}. Ask about a "
-                "random class for each row, or give the labels' transition matrix."
+                f'The "not" labels are biased, so they measure nothing: {self.bias}. If you know '
+                "how they depend on the class, give that as their transition matrix."
             )
-        accuracy = self.accuracy_bound or self.known_accuracy
-        if not self.learned and accuracy and 0 < accuracy.high - accuracy.low < _NARROW_INTERVAL:
+        warnings += self.doubts
+        if spammers := [source.name for source in self.sources if source.spammer]:
+            warnings.append(
+                f"The answers of {listed(spammers)} are close to random, as a spammer's are, so "
+                "they count for little."
+            )
+        shown = (None if self.bias else self.accuracy_bound) or self.known_accuracy or self.accuracy
+        if shown and not self.learned:
             warnings.append(
                 "The model does no better than guessing, although there are many labels. Either "
                 "the inputs do not tell the classes apart, or the labels are mostly noise."
-            )
-        elif not self.learned:
-            warnings.append(
-                "There are too few labels to have learned anything, or to show it: the model does "
-                "no better than lucky guessing. Collect more before relying on it."
+                if 0 < shown.high - shown.low < _NARROW_INTERVAL
+                else "There are too few labels to have learned anything, or to show it: the model "
+                "does no better on them than lucky guessing. Collect more before relying on it."
             )
         return warnings
 
@@ -183,40 +154,60 @@ class Report:
         totals = {"complementary": sum(self.label_counts), "true": sum(self.known_counts)}
         labels = " and ".join(counted(n, f"{kind} label") for kind, n in totals.items() if n)
         rows = f"{self.labelled_rows:,} of {self.rows:,} rows"
+        figure = "not measured"
+        if accuracy := self.accuracy:
+            figure = (
+                f"at least {accuracy.ends[0]} (estimate {accuracy.value:.1%}, {accuracy.interval})"
+            )
         findings = [
-            ("Labels", f"{labels} on {rows}, {len(self.classes)} classes"),
+            ("Labels", f"{labels or 'no firm label'} on {rows}, {len(self.classes)} classes"),
             ("Model", self.model),
+            ("Accuracy", figure),
         ]
-        if accuracy := self.accuracy_bound:
-            findings.append(("Accuracy", self._bound(f"at least {_down(accuracy.low)}", accuracy)))
-        if wrong := self.wrong_label_bound:
-            findings.append(("Wrong labels", self._bound(f"at most {_up(wrong.high)}", wrong)))
-        if self.known_accuracy:
-            findings.append(("True labels", f"accuracy {self.known_accuracy}"))
+        # The sources' reliabilities say the same where they are shown, and say it better.
+        wrong = self.wrong_label_bound
+        if wrong and accuracy and not (self.bias or self.doubts or self._compares_sources):
+            findings.append(("Wrong labels", f"at most {wrong.ends[1]}"))
         return findings
 
     def __str__(self) -> str:
         lines = [f"{heading + ':':{_HEADING_WIDTH}}{text}" for heading, text in self.findings()]
         notes = [*(f"WARNING: {text}" for text in self.warnings), self.assumption]
-        paragraphs = [textwrap.fill(note, _LINE_WIDTH) for note in notes]
-        return "\n\n".join(["\n".join(lines), *paragraphs])
+        parts = ["\n".join(lines), self._table_of_sources()]
+        parts += [textwrap.fill(note, _LINE_WIDTH, break_on_hyphens=False) for note in notes]
+        if self.accuracy is None:
+            parts.append("\n".join(f"    {command}" for command in AUDIT_COMMANDS))
+        return "\n\n".join(filter(None, parts))
 
     __repr__ = __str__
 
-    def _bound(self, claim: str, estimate: Estimate) -> str:
-        if self.bias:
-            return f"unknown; without bias the estimate would be {estimate}"
-        return f"{claim} (estimate {estimate.value:.1%}, {_interval(estimate)})"
+    @property
+    def _compares_sources(self) -> bool:
+        """Whether there are sources to show besides plain columns of labels."""
+        return any(source.kind not in ("labels", "known", "certain") for source in self.sources)
+
+    def _table_of_sources(self) -> str:
+        if not self._compares_sources:
+            return ""
+        shown = sorted(self.sources, key=lambda source: source.reliability)[:_SOURCES_PRINTED]
+        width = max(len("source"), *(len(source.name) for source in shown))
+        lines = [f"{'source':{width}}  {'gave':11}  coverage  reliability"]
+        lines += [
+            f"{name:{width}}  {kind:11}  {coverage:8.1%}  {reliability:11.0%}"
+            + ("  spammer" if spammer else "")
+            for name, reliability, kind, coverage, spammer in shown
+        ]
+        if more := len(self.sources) - len(shown):
+            lines.append(f"and {more:,} more, which are at least as reliable")
+        return "\n".join(lines)
 
 
-def _interval(estimate: Estimate) -> str:
-    """Rounds outwards, so that an interval that starts at 99.96% never claims 100.0%."""
-    return f"{CONFIDENCE:.0%} interval {_down(estimate.low)} to {_up(estimate.high)}"
-
-
-def _down(share: float) -> str:
-    return f"{math.floor(1000 * share) / 1000:.1%}"
-
-
-def _up(share: float) -> str:
-    return f"{math.ceil(1000 * share) / 1000:.1%}"
+def why_not_measured(has_yardstick: bool) -> tuple[str, ...]:
+    """The `caveats` of a report without an accuracy."""
+    reason = (
+        "The labels that can measure accuracy are too few, or agree too little with the model, to "
+        "give a useful interval."
+        if has_yardstick
+        else "Only labels that were picked at random can measure accuracy, and there are none."
+    )
+    return reason, "To measure it, have these questions answered, and evaluate:"

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from cll_jax._base.errors import InputError
 from cll_jax.classifier.estimator import load
-from cll_jax.classifier.report import ClassScore
+from cll_jax.classifier.figures import ClassScore
 from cll_jax.cli.shared import console, own_data, report_page, runtime
 from cll_jax.cli.shared.flags import Values
 from cll_jax.labels.reading import read_labels
@@ -26,7 +26,7 @@ def main(values: Values) -> None:
     with console.progress() as update:
         report = classifier.evaluate(frame, labels, on_embedding=update)
 
-    print(console.printable(report))
+    print(report_page.as_printed(report, values, values["model_file"]))
     print("Labels that the model was fitted on would flatter it.")
     if report.class_scores:
         _print_class_scores(report.class_scores)

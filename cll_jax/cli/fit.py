@@ -51,7 +51,7 @@ def main(values: Values) -> None:
     classifier.save(out)
     rows = [[console.printable(c.name), c.kind, c.note] for c in classifier.columns_]
     console.print_table(["column", "read as", ""], rows, text_columns=3)
-    print(f"\n{console.printable(classifier.report_)}\n")
+    print(f"\n{report_page.as_printed(classifier.report_, values, out)}\n")
     if page:
         try:
             report_page.write(page, classifier.report_, table, frame, classifier.columns_)

@@ -5,7 +5,7 @@ import pytest
 from scipy import stats
 
 from cll_jax.classifier.assessment import assess
-from cll_jax.classifier.report import Estimate
+from cll_jax.classifier.figures import Estimate
 from cll_jax.labels.arrays import as_labels
 from cll_jax.labels.statements import Labels
 from cll_jax.maths import metrics
@@ -50,7 +50,7 @@ def test_a_report_against_a_hand_calculation():
     assert report.matrix == ((0.25, 0.5, 0.25), (0, 0, 0), (0, 0, 1))
     assert report.suspects == ((3, "c", 0.9), (0, "a", 0.6))
     assert "too few labels to have learned anything" in str(report)
-    assert "picked at random" in report.assumption
+    assert report.accuracy is None and "too few" in report.assumption
 
 
 @pytest.mark.parametrize("rows", [30, 1000])
@@ -119,7 +119,7 @@ def test_bias_that_makes_an_always_wrong_model_look_good_is_caught():
     drawn = (classes + 1) % K, np.eye(K, dtype=bool)[labels]
     report = report_on(*drawn)
     assert np.ptp(report.label_counts) < 80 and report.accuracy_bound.value > 0.9
-    assert "bounds do not hold" in report.warnings[0] and "at least" not in str(report)
+    assert "measure nothing" in report.warnings[0] and "at least" not in str(report)
     given = report_on(*drawn, CIRCULANT)
     assert given.bias is None and given.accuracy_bound.high < 0.15
 
@@ -140,9 +140,9 @@ def test_guessing_is_not_taken_for_learning():
 def test_at_least_and_at_most_stand_on_the_far_ends_of_the_intervals():
     report = dataclasses.replace(
         report_on(*world(np.random.default_rng(0), 200, 0.9)),
-        accuracy_bound=Estimate(1, 0.9996, 1),
+        accuracy=Estimate(1, 0.9996, 1),
         wrong_label_bound=Estimate(0.012, 0.0019, 0.0481),
     )
     lines = str(report).splitlines()
     assert "Accuracy:     at least 99.9% (estimate 100.0%, 95% interval 99.9% to 100.0%)" in lines
-    assert "Wrong labels: at most 4.9% (estimate 1.2%, 95% interval 0.1% to 4.9%)" in lines
+    assert "Wrong labels: at most 4.9%" in lines

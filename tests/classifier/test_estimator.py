@@ -62,15 +62,67 @@ def test_the_suspects_are_the_labels_that_were_made_wrong(data, blobs):
     assert {suspect.row for suspect in report.suspects[:3]} == {5, 77, 300}
 
 
-def test_prediction_takes_the_rows_own_labels_into_account(fitted, data):
+def test_a_method_without_fitted_noise_takes_the_rows_own_labels_as_right(data):
     x = data[2][:4]
-    plain = fitted.predict_proba(x)
-    given = fitted.predict_proba(
-        x, ["cat", None, ["cat", "dog", "eel"], None], [None] * 3 + ["dog"]
-    )
+    clf = quick(method="forward", model="linear", epochs=30).fit(data[0], NAMES[data[1]])
+    plain = clf.predict_proba(x)
+    given = clf.predict_proba(x, ["cat", None, ["cat", "dog", "eel"], None], [None] * 3 + ["dog"])
     assert np.allclose(given[0], [0, *plain[0, 1:] / plain[0, 1:].sum()])
     assert np.allclose(given[1:], [plain[1], [0, 0, 0, 1], [0, 1, 0, 0]])
-    assert (fitted.predict(x, not_labels=fitted.predict(x)) != fitted.predict(x)).all()
+    assert clf.report_.sources == ()
+
+
+def test_a_strong_prediction_overrules_a_wrong_label_and_a_weak_one_gives_way(
+    fitted, data, tmp_path
+):
+    cat, dog = data[2][:2]
+    line = np.linspace(cat, dog, 201)
+    x = line[[0, np.abs(fitted.predict_proba(line)[:, 0] - 0.6).argmin()]]
+    assert fitted.predict(x).tolist() == ["cat", "cat"]
+    assert fitted.predict(x, not_labels=["cat", "cat"]).tolist() == ["cat", "dog"]
+    fitted.save(tmp_path / "m.cll")
+    for again in (cll_jax.load(tmp_path / "m.cll"), pickle.loads(pickle.dumps(fitted))):
+        assert np.array_equal(*(m.predict_proba(x, ["cat", "cat"]) for m in (fitted, again)))
+        assert again.report_ == fitted.report_
+
+
+def test_the_descriptions_of_the_classes_are_enough_for_texts(tmp_path):
+    words = np.array([["goal", "match", "team", "score"], ["bank", "loan", "money", "rate"]])
+    generator, y = np.random.default_rng(0), np.arange(200) % 2
+    texts = [" ".join(generator.choice(words[label], 6)) for label in y]
+    (file := tmp_path / "classes.csv").write_text("class,description\nb,a match\na,a bank loan\n")
+    clf = quick(class_descriptions=file, encoder="tfidf").fit(texts, None)
+    assert clf.predict(["team score", "money rate"]).tolist() == ["b", "a"]
+    assert clf.report_.accuracy is None and "Accuracy:     not measured" in str(clf.report_)
+    file.unlink()
+    clf.save(tmp_path / "m.cll")
+    again = cll_jax.load(tmp_path / "m.cll")
+    assert again.class_descriptions == {"b": "a match", "a": "a bank loan"}
+
+
+def test_numbers_cannot_be_learned_from_the_names_of_the_classes(data):
+    with pytest.raises(InputError, match=r"No row has a label.* texts or pictures"):
+        quick(classes=NAMES).fit(data[0], None)
+    with pytest.warns(InputWarning, match="descriptions of the classes are not used"):
+        quick(class_descriptions=dict.fromkeys(range(4), "a text")).fit(*data[:2])
+
+
+def test_noise_that_is_written_twice_is_not_taken_for_learning():
+    generator = np.random.default_rng(0)
+    x, labels = generator.normal(size=(300, 8)), generator.integers(4, size=300)
+    report = quick().fit(np.vstack([x, x]), np.tile(labels, 2)).report_
+    assert report.accuracy is None and report.accuracy_bound.low < 0.25 and not report.learned
+
+
+def test_the_columns_that_matter_are_those_that_decide_the_class():
+    generator = np.random.default_rng(0)
+    table = pd.DataFrame(generator.normal(size=(600, 2)), columns=["z", "a"])
+    table["kind"] = generator.choice(["p", "q", "r"], 600)
+    y = 2 * (table.z > 0) + (table.kind == "q")
+    effects = quick().fit(table, None, known=y).report_.column_effects
+    # Two random rows differ in the sign of z half of the time, and in being q with 2·(1/3)·(2/3).
+    assert dict(effects) == pytest.approx({"z": 1 / 2, "kind": 4 / 9, "a": 0}, abs=0.08)
+    assert effects[-1].name == "a"
 
 
 def test_the_score_against_a_hand_calculation(fitted, data):

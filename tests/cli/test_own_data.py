@@ -62,7 +62,7 @@ def test_the_example_goes_from_labels_to_predictions(ok):
     assert predicted[new.columns].equals(new)
     accuracy = np.mean(predicted.prediction == new.species)
     assert accuracy > 0.93
-    assert f"accuracy {accuracy:.1%}" in ok("evaluate", "model.cll", NEW, "--label_column=species")
+    assert f"estimate {accuracy:.1%}" in ok("evaluate", "model.cll", NEW, "--label_column=species")
     in_python = cll_jax.load("model.cll").predict_proba(pd.read_csv(NEW))
     assert np.allclose(predicted[PROBABILITIES].astype(float), in_python, atol=1e-6)
 
@@ -135,11 +135,13 @@ def test_predict_takes_new_values_gaps_and_formulas(ok, model):
     assert predicted.prediction_2.tolist() == ["Adelie"] * 3
 
 
-def test_predict_never_gives_a_class_that_is_ruled_out(ok, model):
-    for flags, clashes in (([], True), (["--not_column=not"], False)):
+def test_predict_gives_less_to_a_class_that_is_ruled_out(ok, model):
+    ruled_out = []
+    for flags in ([], ["--not_column=not"]):
         ok("predict", model, LABELLED, *flags)
-        predicted = cells("predictions.csv")
-        assert (predicted.prediction == predicted["not"]).any() == clashes
+        ruled_out.append([row[f"p_{row['not']}"] for _, row in cells("predictions.csv").iterrows()])
+    plain, given = np.array(ruled_out, float)
+    assert (given <= plain).all() and (given[plain < 0.5] <= plain[plain < 0.5] / 4).all()
 
 
 def test_predict_leaves_rows_below_the_least_confidence_empty(ok, model):
@@ -237,7 +239,9 @@ def test_every_sheet_is_used(ok, model, flags):
     Path("b.csv").write_text("id,label,answer\nrow-1,Gentoo,reject\nrow-3,Gentoo,accept\n")
     assert "3 complementary labels and 1 true label on 3 of" in ok("evaluate", model, NEW, *flags)
     ok("predict", model, NEW, *flags)
-    assert cells("predictions.csv").prediction[:3].tolist() == ["Chinstrap", "Adelie", "Gentoo"]
+    ok("predict", model, NEW, "--out=plain.csv")
+    given, plain = (pd.read_csv(name)[:3] for name in ("predictions.csv", "plain.csv"))
+    assert given.p_Chinstrap[0] > plain.p_Chinstrap[0] and given.p_Gentoo[2] > plain.p_Gentoo[2]
 
 
 def test_a_log_that_is_its_own_sheet_is_not_learned_by_heart(ok):

@@ -1,5 +1,7 @@
-"""What `fit` and `evaluate` do with `--report`."""
+"""What `fit` and `evaluate` do with their report: print it, and write the page of `--report`."""
 
+import re
+import shlex
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -7,11 +9,23 @@ import pandas as pd
 
 from cll_jax._base.errors import InputError
 from cll_jax.classifier.page import write_report
-from cll_jax.classifier.report import Report
-from cll_jax.cli.shared import own_data, tables
+from cll_jax.classifier.report import AUDIT_COMMANDS, Report
+from cll_jax.cli.shared import console, own_data, tables
 from cll_jax.cli.shared.flags import Values
 from cll_jax.inputs.columns import Column
 from cll_jax.tables import Table
+
+
+def as_printed(report: Report, values: Values, model_file: str | Path) -> str:
+    """The report, with this call's own files and id column in the commands that it suggests."""
+    names = {"DATA": shlex.quote(values["data"]), "MODEL": shlex.quote(str(model_file))}
+    ids = f" --id_column={shlex.quote(values['id_column'])}" if values["id_column"] else ""
+    text = str(report)
+    for command in AUDIT_COMMANDS:
+        text = text.replace(
+            command, re.sub("DATA|MODEL", lambda word: names[word[0]], command) + ids
+        )
+    return console.printable(text)
 
 
 def check_path(values: Values) -> Path | None:

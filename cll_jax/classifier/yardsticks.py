@@ -1,0 +1,225 @@
+"""Which of the labels can measure a model, and what each such measurement rests on.
+
+Suggestions, rules, candidate sets and chosen questions never can: they are about the rows and the
+classes that something found likely.
+"""
+
+import dataclasses
+import functools
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from cll_jax._base.notices import counted
+from cll_jax.auto.noise import LabelNoise
+from cll_jax.classifier import intervals
+from cll_jax.classifier.figures import Estimate
+from cll_jax.classifier.randomness import Seen, doubt_denials, doubt_questions, doubt_sample
+from cll_jax.labels.statements import Labels, Origin, of_origin
+
+# Answers are taken as right while their two error rates seem to sum to less than this.
+_FEW_SLIPS = 0.1
+
+_LOWERED = "Random mistakes in the labels only lower the estimate, so the accuracy may be higher."
+_TAKEN_AS_RIGHT = "It takes them as right: each wrong one in a hundred can move it by a point."
+
+
+class Yardstick(NamedTuple):
+    """Labels that can measure accuracy.
+
+    Attributes:
+        what: The labels in words, with their number.
+        labels: All the rows, with only the statements that it uses.
+        rows: The positions of the rows that it measures.
+        interval: One of the functions of `intervals`, which takes the labels as right.
+        caveats: What the measurement assumes, in sentences.
+        allowance: Widens that interval for mistakes in the labels, or is None if there are none.
+    """
+
+    what: str
+    labels: Labels
+    rows: np.ndarray
+    interval: Callable[[np.ndarray, Labels, float], Estimate]
+    caveats: tuple[str, ...]
+    allowance: Callable[[Estimate], Estimate] | None
+
+    def measure(self, predictions: np.ndarray, risk: float, rows: np.ndarray) -> Estimate:
+        """The accuracy on some of its rows."""
+        estimate = self.interval(predictions[rows], self.labels.select(rows), risk)
+        return self.allowance(estimate) if self.allowance else estimate
+
+
+@dataclasses.dataclass(frozen=True)
+class Survey:
+    """The labels, sorted by what they can show.
+
+    Attributes:
+        yardsticks: The measurements that passed their tests.
+        denials: The "not" labels that passed or, failing any, those that `bias` is about.
+        known: The "yes" statements that are a fair sample of the classes.
+        bias: The evidence that the column of "not" labels is not random, or None.
+        doubts: Why some other labels cannot measure although they look as if they could.
+    """
+
+    yardsticks: list[Yardstick]
+    denials: Labels
+    known: Labels
+    bias: str | None
+    doubts: list[str]
+
+
+def survey(
+    seen: Seen, labels: Labels, t_hat: np.ndarray, all_rows: int, noise: LabelNoise | None
+) -> Survey:
+    """Tests the labels of the labelled rows, which are some of `all_rows`."""
+    said = labels.statements
+    given_no, asked = (said.origin == Origin.GIVEN) & ~said.yes, said.origin == Origin.ASKED
+    doubts = []
+
+    bias = doubt_denials(seen, _only(labels, given_no), t_hat) if given_no.any() else None
+    if asked.any() and (doubt := _doubt_sheet(seen, _only(labels, asked))):
+        doubts.append(f"The questions were not random, so they measure nothing: {doubt}.")
+        asked = np.zeros_like(asked)
+    known = _outright_classes(labels, all_rows)
+    if known.any() and (doubt := _doubt_known(seen, labels, known, given_no if bias else None)):
+        doubts.append(f"The rows whose class is known are no fair sample: {doubt}.")
+        known = np.zeros_like(known)
+
+    # A given matrix describes the column of labels, and the answers only if there is none.
+    asked_no = asked & ~said.yes & (intervals.is_uniform(t_hat) or not given_no.any())
+    denials = asked_no if bias else asked_no | given_no
+    yardsticks = []
+    if denials.any():
+        yardsticks.append(_of_denials(_only(labels, denials), t_hat, all_rows))
+    if (asked & said.yes).any():
+        yardsticks.append(_of_yeses(_only(labels, asked & said.yes)))
+    if known.any():
+        yardsticks.append(_of_known(_only(labels, known), all_rows))
+    if (said.origin == Origin.AUDIT).any():
+        yardsticks.append(_of_audit(seen, of_origin(labels, Origin.AUDIT, Origin.NAMED), noise))
+    shown = _only(labels, given_no if bias else denials)
+    return Survey(yardsticks, shown, _only(labels, known | (asked & said.yes)), bias, doubts)
+
+
+def _only(labels: Labels, kept: np.ndarray) -> Labels:
+    return dataclasses.replace(labels, statements=labels.statements.where(kept))
+
+
+def _doubt_sheet(seen: Seen, asked: Labels) -> str | None:
+    doubt, size = doubt_questions(seen, asked), len(asked.classes)
+    if doubt or asked.statements.yes.all():
+        return doubt
+    return doubt_denials(seen, asked, (1 - np.eye(size)) / (size - 1))
+
+
+def _outright_classes(labels: Labels, all_rows: int) -> np.ndarray:
+    """Which of the statements give a row's class, and might be a fair sample.
+
+    People name a class when they choose to, mostly after a "no", so names count only if every row
+    has one. And where they disagree, agreeing with them is not the same as being right.
+    """
+    said, named = labels.statements, of_origin(labels, Origin.NAMED)
+    origins = [Origin.GIVEN, Origin.CERTAIN]
+    if np.count_nonzero(named.known >= 0) == all_rows and _agree_within_groups(named):
+        origins.append(Origin.NAMED)
+    return said.yes & np.isin(said.origin, origins)
+
+
+def _agree_within_groups(named: Labels) -> bool:
+    """Whether no two annotators differ on rows that are copies of each other or share an id."""
+    if named.groups is None or len(np.unique(named.statements.source)) == 1:
+        return True
+    return len(set(zip(named.groups, named.known, strict=True))) == len(set(named.groups))
+
+
+def _doubt_known(
+    seen: Seen, labels: Labels, known: np.ndarray, biased: np.ndarray | None
+) -> str | None:
+    """Tests the rows of the `known` statements. `biased` marks "not" labels that failed theirs."""
+    said = labels.statements
+    rows = np.unique(said.row[known])
+    if biased is not None and not np.isin(rows, said.row[biased]).any():
+        return "like accepted suggestions, they are just the rows that have no rejection"
+    others = np.setdiff1d(said.row[said.origin != Origin.CHOSEN], rows)
+    return doubt_sample(seen, *(intervals.one_of_each_group(r, labels) for r in (rows, others)))
+
+
+def _of_denials(labels: Labels, t_hat: np.ndarray, all_rows: int) -> Yardstick:
+    said, rows = labels.statements, labels.labelled_rows
+    are_answers = (said.origin == Origin.ASKED).all()
+    if are_answers:
+        what = counted(len(said.row), '"no" answer')
+        assumed = "the questions were picked at random"
+    else:
+        what = counted(len(said.row), '"not" label')
+        assumed = (
+            "each was picked at random from the classes that its row is not"
+            if intervals.is_uniform(t_hat)
+            else "each was drawn from the given matrix"
+        )
+        if len(rows) < all_rows:
+            assumed += ", and that the labelled rows are typical"
+    interval = functools.partial(intervals.by_denials, t_hat=t_hat)
+    return Yardstick(what, labels, rows, interval, (_tested(assumed), _LOWERED), _fallible(labels))
+
+
+def _of_yeses(labels: Labels) -> Yardstick:
+    what, rows = counted(len(labels.statements.row), '"yes" answer'), labels.labelled_rows
+    caveats = _tested("the questions were picked at random"), _LOWERED
+    return Yardstick(what, labels, rows, intervals.by_classes, caveats, _fallible(labels))
+
+
+def _of_known(labels: Labels, all_rows: int) -> Yardstick:
+    rows, are_certain = labels.labelled_rows, (labels.statements.origin == Origin.CERTAIN).all()
+    caveats = [_TAKEN_AS_RIGHT if are_certain else _LOWERED]
+    if len(rows) < all_rows:
+        caveats.insert(0, "It assumes that those rows were picked at random.")
+    what = f"the known classes of {counted(len(rows), 'row')}"
+    allowance = None if are_certain else _fallible(labels)
+    return Yardstick(what, labels, rows, intervals.by_classes, tuple(caveats), allowance)
+
+
+def _of_audit(seen: Seen, labels: Labels, noise: LabelNoise | None) -> Yardstick:
+    audit = of_origin(labels, Origin.AUDIT)
+    miss, false_yes = np.maximum(_fitted_errors(audit, noise), _errors_by_disagreement(audit))
+    are_right = miss + false_yes < _FEW_SLIPS
+    caveats = [_TAKEN_AS_RIGHT if are_right else "Some answers are wrong, which widens it."]
+    if left_open := intervals.audit_outcomes(seen.probabilities.argmax(1), labels)[1].sum():
+        caveats.append(
+            f"Of the answers, {left_open:,} only rule out another model's prediction, and the "
+            "estimate counts those rows as wrong. A new audit would settle them."
+        )
+    what = counted(len(audit.statements.row), "audit answer")
+    allowance = None if are_right else functools.partial(intervals.with_false_yeses, rate=false_yes)
+    rows = audit.labelled_rows
+    return Yardstick(what, labels, rows, intervals.by_audit, tuple(caveats), allowance)
+
+
+def _fallible(labels: Labels) -> Callable[[Estimate], Estimate]:
+    return functools.partial(intervals.with_random_mistakes, classes=len(labels.classes))
+
+
+def _fitted_errors(audit: Labels, noise: LabelNoise | None) -> np.ndarray:
+    """The mean chances of a wrong "no" and a wrong "yes", as a fit found them for these people.
+
+    A stranger is taken to be like those whom it met.
+    """
+    sources = [source for source in (noise.sources if noise else ()) if source.kind == "answers"]
+    met = {source.name: (source.rates["miss"], source.rates["false_yes"]) for source in sources}
+    usual = np.median(list(met.values()), axis=0) if met else (0, 0)
+    rates = np.array([met.get(name, usual) for name in audit.sources])
+    return rates[audit.statements.source].mean(0)
+
+
+def _errors_by_disagreement(audit: Labels) -> float:
+    """The chance ρ of a wrong answer, if two answers to one question differ with 2ρ(1 − ρ)."""
+    said = audit.statements
+    _, question = np.unique(np.stack([said.row, said.label]), return_inverse=True, axis=1)
+    answers, yeses = np.bincount(question), np.bincount(question, said.yes)
+    differing = 2 * yeses @ (answers - yeses) / max(answers @ (answers - 1), 1)
+    return float(1 - np.sqrt(max(1 - 2 * differing, 0))) / 2
+
+
+def _tested(assumption: str) -> str:
+    return f"It assumes that {assumption}. Tests found no sign against that, but cannot prove it."
