@@ -42,11 +42,12 @@ _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([ T]\d\d:\d\d(:\d\d)?)?")
 _SPREADSHEET_DAY_OF_1970, _SPREADSHEET_DAYS = 25_569, (10_000, 80_000)
 # Up to this many unreadable cells only get a warning, even if they are most of a short column.
 _FEW_CELLS = 5
+_STYLE_KEY = "cll_jax.style"
 
 
 @dataclasses.dataclass(frozen=True)
 class Style:
-    """What is known of how a table was written. A frame carries it as `attrs["style"]`.
+    """What is known of how a table was written. A frame carries it in its `attrs`.
 
     It settles only the cells that their own column leaves ambiguous.
 
@@ -73,8 +74,12 @@ class Style:
 
 def style_of(frame: pd.DataFrame) -> Style:
     """Gives the style that a frame carries, or an empty one if it came from no file."""
-    style = frame.attrs.get("style")
-    return style if isinstance(style, Style) else Style()
+    return Style(**frame.attrs.get(_STYLE_KEY, {}))
+
+
+def set_style(frame: pd.DataFrame, style: Style) -> None:
+    """Lets a frame carry a style, as plain values, since `to_parquet` stores them as JSON."""
+    frame.attrs[_STYLE_KEY] = dataclasses.asdict(style)
 
 
 def distinct(cells: pd.Series) -> tuple[np.ndarray, list[object]]:

@@ -1,6 +1,7 @@
 """Opening a table of any format."""
 
 import contextlib
+import functools
 import os
 from collections.abc import Collection, Iterator
 from pathlib import Path
@@ -77,7 +78,6 @@ class Table:
     Attributes:
         columns: The columns' names.
         header: Finds a column by a name as the user types it.
-        style: How the file writes numbers and dates.
     """
 
     def __init__(
@@ -92,10 +92,15 @@ class Table:
         suffix = Path(self.path.name.lower().removesuffix(".gz")).suffix
         with wording_errors(self.path):
             self.source = _READERS.get(suffix, open_delimited)(self.path, expected, options)
-            first_chunk = next(self.source.chunks(), pd.DataFrame())
         self.columns = self.source.columns
         self.header = Header(self.columns, str(self.path))
-        self.style = self._find_style(first_chunk, options)
+        self._options = options
+
+    @functools.cached_property
+    def style(self) -> cells.Style:
+        """How the file writes numbers and dates, judged from its first chunk."""
+        with wording_errors(self.path):
+            return self._find_style(next(self.source.chunks(), pd.DataFrame()), self._options)
 
     @property
     def notes(self) -> list[str]:
@@ -106,7 +111,7 @@ class Table:
         """Yields the rows in order, some thousands at a time."""
         with wording_errors(self.path):
             for frame in self.source.chunks():
-                frame.attrs["style"] = self.style
+                cells.set_style(frame, self.style)
                 yield frame
 
     def read(self) -> pd.DataFrame:

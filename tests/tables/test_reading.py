@@ -14,7 +14,7 @@ from cll_jax import InputError
 from cll_jax._base import limits
 from cll_jax._base.notices import InputWarning
 from cll_jax.tables import Options, Table, read_table
-from cll_jax.tables.cells import read_dates, read_numbers
+from cll_jax.tables.cells import read_dates, read_numbers, style_of
 from cll_jax.tables.names import as_text, fold
 
 pytestmark = pytest.mark.filterwarnings("ignore::cll_jax._base.notices.InputWarning")
@@ -243,3 +243,9 @@ def test_utf8_with_a_stray_byte_is_not_garbled_in_silence(tmp_path):
     path = written(tmp_path, "a,not\nKöln,x\n".encode() + b"caf\xe9,y\n")
     with pytest.warns(InputWarning, match="as in 'K[^ö]+ln,x'.*--encoding"):
         read_table(path)
+
+
+def test_pandas_can_store_a_table_that_was_read_and_keeps_its_decimal_mark(tmp_path):
+    read_table(written(tmp_path, "a;b\n1,234;x\n"), decimal=",").to_parquet(tmp_path / "a.parquet")
+    frame = pd.read_parquet(tmp_path / "a.parquet")
+    assert read_numbers(frame.a, style_of(frame)).tolist() == [1.234]
