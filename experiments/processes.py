@@ -7,6 +7,9 @@ import sys
 from collections.abc import Callable
 from typing import TypeVar
 
+# The system counts peak memory in bytes on macOS, and in kibibytes elsewhere.
+MAXRSS_UNIT = 1 if sys.platform == "darwin" else 1024
+
 Result = TypeVar("Result")
 
 
@@ -19,5 +22,4 @@ def in_new_process(function: Callable[..., Result], *arguments: object) -> Resul
 
 def peak_bytes() -> int:
     """The most memory that this process has held."""
-    unit = 1 if sys.platform == "darwin" else 1024
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * MAXRSS_UNIT
