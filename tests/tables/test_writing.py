@@ -46,7 +46,7 @@ def test_formulas_are_text_in_a_spreadsheet_and_numbers_stay_numbers(texts, tmp_
     assert "".join(cell.data_type for cell in sheet["A"]) == "sssssnssssss"
 
 
-@pytest.mark.filterwarnings("ignore:.*is read as Windows-1252")
+@pytest.mark.filterwarnings("ignore:.*is read as Windows-125")
 def test_a_european_file_stays_one(tmp_path):
     (tmp_path / "in.csv").write_bytes("a;b\n1,5;é\n".encode("cp1252"))
     table = Table(tmp_path / "in.csv")
