@@ -1,91 +1,118 @@
-"""`cll-jax ask`: writes a sheet of yes/no questions, and prints the command that learns from it."""
+"""`cll-jax ask`: writes a sheet of yes/no questions, and prints the commands that come next."""
 
-import collections
-import csv
-import io
-import shlex
-import warnings
-from collections.abc import Collection, Iterable
+from pathlib import Path
 
 import pandas as pd
 
+from cll_jax._base import checks
 from cll_jax._base.errors import InputError
 from cll_jax._base.notices import counted
-from cll_jax.cli.shared import console, tables
+from cll_jax.cli.shared import console, own_data, questions, tables
 from cll_jax.cli.shared.flags import Values
-from cll_jax.inputs.column_guessing import fit_column, suggested_flag
+from cll_jax.cli.shared.next_command import command_line
+from cll_jax.cli.usage.ask import DEFAULT_QUESTIONS
 from cll_jax.labels import sheets
 from cll_jax.labels.ids import find_id_column
 from cll_jax.questions.making import make_questions
-from cll_jax.tables import table_format, write_table
-from cll_jax.tables.cells import style_of
+from cll_jax.questions.rounds import AUDIT, CHOICES, INFORMATIVE, RANDOM
+from cll_jax.tables import Table, table_format, write_table
 
-_FLAGS_THAT_FIT_NEEDS_TOO = ("id_column", "sheet", "encoding", "decimal", "date_order")
+_FLAGS_THAT_EVALUATE_NEEDS_TOO = (
+    "id_column",
+    "model",
+    "sheet",
+    "encoding",
+    "decimal",
+    "date_order",
+)
 
 
 def main(values: Values) -> None:
-    classes = tables.required(values, "classes", "a,b,c")
+    is_first = not (own_data.has_labels(values) or values["model_file"])
+    choose = values["choose"] or (RANDOM if is_first else INFORMATIVE)
+    checks.choice(CHOICES)("--choose", choose)
+    if choose == AUDIT and is_first:
+        raise InputError("An audit asks about predictions, so give --model_file or --answers.")
+    is_by_row = choose == RANDOM and is_first and values["questions"] is None
+    if not is_by_row and (values["rows"] is not None or values["per_row"] != 1):
+        raise InputError("--rows and --per_row shape a first random sheet. Give only --questions.")
     table_format(values["out"])
-    out = tables.check_output(values["out"], values["data"])
+    out = tables.check_output(values["out"], *own_data.input_files(values))
+
+    table = _ask_by_row(values, out) if is_by_row else _ask_a_round(values, choose, out)
+    if find_id_column(table.header, values["id_column"] or None) is None:
+        print(f"The ids are row numbers, so do not sort {table.path} or remove rows until then.")
+
+
+def _ask_by_row(values: Values, out: Path) -> Table:
+    """Asks so many rows about so many random classes each, which takes no model."""
+    classes = own_data.declared_classes(values) or tables.required(values, "classes", "a,b,c")
     table = tables.open_table(values, [values["id_column"], *(values["show"] or ())])
-    id_column = find_id_column(table.header, values["id_column"] or None)
-    shown, frame = table.header.require(values["show"] or ()), table.read()
+    id_column, frame = find_id_column(table.header, values["id_column"] or None), table.read()
+    named = [*(values["image_column"] or ()), *(values["text_column"] or ())]
     sheet = make_questions(
         frame,
         classes,
         id_column=id_column,
-        show=shown,
+        show=values["show"] or named,
         rows=values["rows"],
         per_row=values["per_row"],
         seed=values["seed"],
     )
-    write_table(out, list(sheet.columns), [sheet], like=table, own=sheets.COLUMNS)
-
-    fit_flags = {"answers": str(out)}
-    if sheet["class"].nunique() < len(classes):
-        fit_flags["classes"] = _comma_list(classes)
-    inputs = frame.drop(columns=[] if id_column is None else [id_column])
-    fit_flags |= _embedding_flags(inputs, shown)
-    fit_flags |= {name: values[name] for name in _FLAGS_THAT_FIT_NEEDS_TOO if values[name]}
-    flags = " ".join(f"--{name}={shlex.quote(value)}" for name, value in fit_flags.items())
-
-    questions = counted(len(sheet), "question")
-    print(f"Wrote {questions} to {out}. Fill in `answer` with yes or no, then:")
-    print(console.printable(f"  cll-jax fit {shlex.quote(str(table.path))} {flags}"))
-    if id_column is None:
-        print(f"The ids are row numbers, so do not sort {table.path} or remove rows until then.")
+    inputs = frame.drop(columns=[id_column], errors="ignore")
+    values = values | questions.embedding_flags(values, table, inputs)
+    _write(sheet, out, table)
+    _print_command(questions.fit_command(_without_plain_classes(values, sheet), [out]))
+    return table
 
 
-def _embedding_flags(inputs: pd.DataFrame, shown: Collection[str]) -> dict[str, str]:
-    """The flags that make `fit` read the texts and pictures that people were shown.
+def _ask_a_round(values: Values, choose: str, out: Path) -> Table:
+    count = DEFAULT_QUESTIONS if values["questions"] is None else values["questions"]
+    count = checks.COUNT("--questions", count)
+    with console.progress() as update:
+        table, questioner, found = questions.open_job(values, update)
+        sheet = questioner.ask(count, choose)
+    if values["answers"]:
+        print(console.printable(questioner.progress), end="\n\n")
+    if sheet.empty:
+        raise InputError(f"No question about {table.path} is left to ask, so {out} is not written.")
+    if len(sheet) < count:
+        print(f"Fewer than {count:,} questions are worth asking in this round.")
+    _write(sheet, out, table)
 
-    It reads those only when told to. If it would have no input at all, it is told of every such
-    column, and takes whatever else was shown for text.
-    """
-    flag_of = {name: suggested_flag(inputs[name]) for name in inputs if name in shown}
-    if not any(flag_of.values()) and not any(_is_usable(inputs[name]) for name in inputs):
-        flag_of = {
-            name: suggested_flag(inputs[name]) or ("text_column" if name in shown else None)
-            for name in inputs
-        }
-    columns = collections.defaultdict(list)
-    for name, flag in flag_of.items():
-        if flag is not None:
-            columns[flag].append(name)
-    return {flag: _comma_list(names) for flag, names in columns.items()}
+    if choose == AUDIT and values["model_file"]:
+        flags = {"answers": [out]} | {name: values[name] for name in _FLAGS_THAT_EVALUATE_NEEDS_TOO}
+        _print_command(command_line("evaluate", [values["model_file"], values["data"]], flags))
+        return table
+    flags = questions.fit_flags(found, [out])
+    _print_command(command_line("fit", values["data"], flags))
+    flags |= {name: values[name] for name in ("show", "model_file", "model", "questions")}
+    flags["out"] = _next_name(out)
+    print("or, for a further round:")
+    _print_command(command_line("ask", values["data"], flags))
+    return table
 
 
-def _is_usable(cells: pd.Series) -> bool:
-    """Whether `fit` takes the column for an input. Any fault in its cells is for `fit` to name."""
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            return fit_column(cells, style_of(cells)).kind != "left out"
-    except InputError:
-        return True
+def _write(sheet: pd.DataFrame, out: Path, table: Table) -> None:
+    own = (*sheets.COLUMNS, sheets.CHOSEN)
+    write_table(out, list(sheet.columns), [sheet], like=table, own=own)
+    print(
+        f"Wrote {counted(len(sheet), 'question')} to {out}. Fill in `answer` with yes or no, then:"
+    )
 
 
-def _comma_list(items: Iterable[object]) -> str:
-    """The value of a list flag, with quotes around any item that holds a comma."""
-    line = io.StringIO()
-    csv.writer(line, lineterminator="").writerow(items)
-    return line.getvalue()
+def _print_command(command: str) -> None:
+    print(console.printable(f"  {command}"))
+
+
+def _without_plain_classes(values: Values, sheet: pd.DataFrame) -> Values:
+    """`fit` needs no --classes if the sheet names them all."""
+    is_plain = sheet["class"].nunique() == len(values["classes"] or ())
+    return values | {"classes": None} if is_plain else values
+
+
+def _next_name(out: Path) -> Path:
+    """round1.csv is followed by round2.csv, and questions.csv by questions2.csv."""
+    stem = out.stem.rstrip("0123456789")
+    digits = out.stem.removeprefix(stem) or "1"
+    return out.with_stem(f"{stem}{int(digits) + 1:0{len(digits)}}")

@@ -65,10 +65,17 @@ def make_questions(
 
     asked_rows, asked_classes = _choose_at_random(len(table), len(names), rows, per_row, seed)
     sheet = pd.DataFrame({"id": ids[asked_rows], "class": names[asked_classes], "answer": None})
+    return add_shown_columns(sheet, table, shown, asked_rows)
+
+
+def add_shown_columns(
+    sheet: pd.DataFrame, table: pd.DataFrame, shown: Iterable[Hashable], rows: np.ndarray
+) -> pd.DataFrame:
+    """Copies some of the table's columns to a sheet whose questions are about these rows."""
     for column in shown:
-        # A copied column must not be read back as the annotator of the answers.
-        name = unused_name(as_text(column), [*sheet.columns, sheets.ANNOTATOR])
-        sheet[name] = table[column].to_numpy(object)[asked_rows]
+        # A copied column must not be read back as saying who answered, or why they were asked.
+        name = unused_name(as_text(column), [*sheet.columns, sheets.ANNOTATOR, sheets.CHOSEN])
+        sheet[name] = table[column].iloc[rows].to_numpy(object)
     return sheet
 
 

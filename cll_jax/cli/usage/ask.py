@@ -1,26 +1,37 @@
 """The flags of `cll-jax ask`."""
 
 from cll_jax.cli.shared.flags import Flags
-from cll_jax.cli.usage.groups import add_reading_flags
+from cll_jax.cli.usage.questions import add_questioner_flags
+
+DEFAULT_QUESTIONS = 250
 
 
 def flags() -> Flags:
     flags = Flags(
         "cll-jax ask DATA --classes=a,b,c [flags]",
-        "Writes a sheet that asks of each row whether it is one class, picked at random. Fill in\n"
-        "`answer` with yes or no, and give the sheet to `fit --answers`.",
+        "Writes a sheet of questions, each of which asks whether one row is of one class. Fill in\n"
+        "`answer` with yes, no or the right class. Then give the sheet to `fit --answers`, or to\n"
+        "`ask --answers` for another round. In Python, this is `cll_jax.Questioner`.",
         ["data"],
     )
-    flags.add_list("classes", "All the classes, as a,b,c.")
+    flags.add(
+        "choose",
+        "informative picks the questions that teach most, audit asks random rows about their "
+        "predicted class, and random asks them about random classes. Default: informative once "
+        "there are labels or a model, and otherwise random.",
+    )
+    flags.add(
+        "questions",
+        f"How many to ask. Default: {DEFAULT_QUESTIONS}, or one for each row of a first random "
+        "sheet.",
+        kind=int,
+    )
     flags.add(
         "out",
         "A .csv, .tsv, .xlsx, .parquet or .jsonl file; never one that holds answers.",
         "questions.csv",
     )
-    flags.add("id_column", "The column that names each row. Default: id, or else row numbers.")
-    flags.add_list("show", "Columns to copy to the sheet for whoever answers, as a,b.")
-    flags.add("rows", "Ask about only so many rows, picked at random. Default: all.", kind=int)
-    flags.add("per_row", "Questions for each row, about different classes.", 1, int)
-    flags.add("seed", "Decides the rows and classes; change it for a second round.", 0, int)
-    add_reading_flags(flags)
+    flags.add("rows", "The rows of a first random sheet, in place of --questions.", kind=int)
+    flags.add("per_row", "Its questions for each row, about different classes.", 1, int)
+    add_questioner_flags(flags)
     return flags

@@ -1,0 +1,160 @@
+"""The quick model that decides what to ask. It compiles nothing, and refits in about a second.
+
+It has three stages. A kernel logistic regression is fitted to −log Σ_y p(y | x)·P(labels | y). Its
+classes are then scaled to equal totals, so that those not yet found stay in play. Lastly, beliefs
+spread between neighbours. Held-out answers weigh the stages, and show how often answers are wrong.
+"""
+
+import dataclasses
+from typing import NamedTuple
+
+import numpy as np
+from scipy import optimize
+from scipy.special import log_softmax, softmax
+
+from cll_jax.labels.statements import Labels
+from cll_jax.questions.errors import ErrorRates
+from cll_jax.questions.space import Space
+from cll_jax.questions.tuning import TUNING, Tuning
+
+# This is added to probabilities, so that their logarithms and inverses stay finite in float32.
+_TINY = 1e-12
+_LAST_STAGE_ALONE = np.array([0.0, 0.0, 1.0])
+
+
+class Beliefs(NamedTuple):
+    """What the labels so far say about n rows.
+
+    Attributes:
+        log_p: [n, K] log p(y | x).
+        held_out: The [n] likeliest classes, each by a model that did not see the row's labels.
+        rates: How often the answers are wrong.
+        stage_weights: How much each of the three stages counts.
+    """
+
+    log_p: np.ndarray
+    held_out: np.ndarray
+    rates: ErrorRates
+    stage_weights: np.ndarray
+
+
+@dataclasses.dataclass(frozen=True)
+class Model:
+    """Turns labels into beliefs.
+
+    Attributes:
+        space: The n rows.
+        guesses: [g, n, K] logits that take no label, such as those from the classes' names. Each
+            gets a weight of its own, so that a useless one does no lasting harm.
+    """
+
+    space: Space
+    guesses: np.ndarray
+    tuning: Tuning = TUNING
+
+    def fit(self, labels: Labels) -> Beliefs:
+        """The beliefs, which depend on the labels and on no earlier fit."""
+        rates, weights = ErrorRates.assumed(self.tuning), _LAST_STAGE_ALONE
+        rows = self._fitted_rows(labels)
+        held_out = np.zeros((len(rows), len(labels.classes)))
+        if len(rows):
+            fitted = labels.select(rows)
+            stages = self._held_out_stages(labels, rows)
+            for _ in range(2):
+                weights = self._stage_weights(stages, rates.log_evidence(fitted))
+                held_out = _blend(weights, stages)
+                rates = ErrorRates.fitted(held_out, fitted, self.tuning)
+        log_p = _blend(weights, self._stages(rates.log_evidence(labels), rows))
+        predictions = log_p.argmax(1)
+        predictions[rows] = held_out.argmax(1)
+        return Beliefs(log_p, predictions, rates, weights)
+
+    def gain(self, beliefs: Beliefs, earlier: Labels) -> float:
+        """How much more accurate `beliefs` take themselves to be than a fit to earlier labels."""
+        stages = self._stages(beliefs.rates.log_evidence(earlier), self._fitted_rows(earlier))
+        before, p = _blend(beliefs.stage_weights, stages).argmax(1), np.exp(beliefs.log_p)
+        return float(np.mean(p.max(1) - p[np.arange(len(p)), before]))
+
+    def _fitted_rows(self, labels: Labels) -> np.ndarray:
+        """The labelled rows. Of too many, a sample is taken, and those with a "yes" come first."""
+        rows = np.random.default_rng(0).permutation(labels.labelled_rows)
+        return rows[np.argsort(labels.known[rows] < 0, kind="stable")][: self.tuning.most_rows]
+
+    def _held_out_stages(self, labels: Labels, rows: np.ndarray) -> np.ndarray:
+        """[3, m, K] log-probabilities of these rows, each from a fit without its fold."""
+        groups = np.arange(len(labels)) if labels.groups is None else labels.groups
+        folds = np.random.default_rng(0).integers(self.tuning.folds, size=groups.max() + 1)[groups]
+        evidence = ErrorRates.assumed(self.tuning).log_evidence(labels)
+        stages = np.empty((3, len(rows), len(labels.classes)), np.float32)
+        for fold in np.unique(folds[rows]):
+            held = folds[rows] == fold
+            others = evidence * (folds != fold)[:, None]
+            stages[:, held] = self._stages(others, rows[~held])[:, rows[held]]
+        return stages
+
+    def _stages(self, evidence: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        """[3, n, K] log-probabilities: fitted to these rows, then balanced, and then spread."""
+        tuning, likelihood = self.tuning, np.exp(evidence)
+        fitted = softmax(tuning.sharpening * self._logits(likelihood, rows), axis=1) + _TINY
+        spread = balanced = _normalised(fitted * self._class_scales(fitted * likelihood))
+        for _ in range(tuning.spreading_steps):
+            nearby = self.space.walk @ _normalised(spread * likelihood)
+            spread = tuning.own_share * balanced + (1 - tuning.own_share) * nearby
+        return np.log(np.stack([fitted, balanced, spread]) + _TINY)
+
+    def _logits(self, likelihood: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        """[n, K] logits ΦW + Σ_g (1 + a_g)·guess_g, at the posterior mode of W and a."""
+        tuning, count = self.tuning, len(self.guesses)
+        features, guesses, said = self.space.features[rows], self.guesses[:, rows], likelihood[rows]
+        shape = features.shape[1], likelihood.shape[1]
+
+        # The parameters are counted in prior deviations, so that their penalty is ½‖θ‖².
+        def logits(theta: np.ndarray, features: np.ndarray, guesses: np.ndarray) -> np.ndarray:
+            a, w = np.split(theta.astype(np.float32), [count])
+            guessed = np.tensordot(1 + tuning.guess_deviation * a, guesses, 1)
+            return features @ (tuning.prior_scale * w.reshape(shape)) + guessed
+
+        def loss(theta: np.ndarray) -> tuple[float, np.ndarray]:
+            p = softmax(logits(theta, features, guesses), axis=1) + _TINY
+            chances = np.sum(p * said, axis=1, keepdims=True)
+            residuals = p - p * said / chances
+            by_guess = tuning.guess_deviation * np.tensordot(guesses, residuals, 2)
+            by_feature = tuning.prior_scale * features.T @ residuals
+            value = theta @ theta / 2 - np.log(chances).sum(dtype=float)
+            return value, theta + np.concatenate([by_guess, by_feature.ravel()])
+
+        options = {"maxiter": tuning.iterations, "maxcor": 5, "ftol": 1e-4}
+        start = np.zeros(count + shape[0] * shape[1])
+        theta = optimize.minimize(loss, start, jac=True, method="L-BFGS-B", options=options).x
+        return logits(theta, self.space.features, self.guesses)
+
+    def _class_scales(self, masses: np.ndarray) -> np.ndarray:
+        """[K] factors that give the classes equal totals once rows sum to 1 (Sinkhorn 1964)."""
+        scales = np.ones(masses.shape[1], np.float32)
+        for _ in range(self.tuning.balancing_rounds):
+            scales = 1 / ((1 / (masses @ scales)) @ masses + _TINY)
+            scales = np.maximum(scales / scales.max(), _TINY)
+        return scales
+
+    def _stage_weights(self, stages: np.ndarray, evidence: np.ndarray) -> np.ndarray:
+        """The weights under which held-out labels are likeliest, near those of the last stage."""
+
+        def loss(weights: np.ndarray) -> tuple[float, np.ndarray]:
+            p = np.exp(_blend(weights, stages)) + _TINY
+            chances = np.sum(p * likelihood, axis=1, keepdims=True)
+            away = (weights - _LAST_STAGE_ALONE) / deviation
+            gradient = np.tensordot(stages, p - p * likelihood / chances, 2) + away / deviation
+            return away @ away / 2 - np.log(chances).sum(dtype=float), gradient
+
+        likelihood, deviation = np.exp(evidence), self.tuning.stage_deviation
+        return optimize.minimize(
+            loss, _LAST_STAGE_ALONE, jac=True, method="L-BFGS-B", bounds=[(0, None)] * 3, tol=1e-5
+        ).x
+
+
+def _blend(weights: np.ndarray, stages: np.ndarray) -> np.ndarray:
+    return log_softmax(np.tensordot(weights.astype(np.float32), stages, 1), axis=1)
+
+
+def _normalised(masses: np.ndarray) -> np.ndarray:
+    return masses / masses.sum(1, keepdims=True)

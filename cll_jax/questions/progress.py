@@ -1,0 +1,71 @@
+"""How far a labelling job has come."""
+
+import dataclasses
+from collections.abc import Hashable
+from typing import Self
+
+import numpy as np
+
+from cll_jax._base.notices import counted, listed
+from cll_jax.classifier.report import Estimate
+from cll_jax.labels.statements import Labels, Origin, of_origin
+from cll_jax.maths.metrics import share_interval
+from cll_jax.questions.tuning import TUNING
+
+
+@dataclasses.dataclass(frozen=True)
+class Progress:
+    """How far a labelling job has come. As text, it says so in a few sentences.
+
+    Attributes:
+        answers: How many questions have been answered.
+        accuracy: The share of "yes" among the latest audits, as `value`, `low` and `high` of a 95%
+            interval, or None with too few. It trails the model, which has learned since, and an
+            annotator's mistakes count against it.
+        audits: How many audits that rests on.
+        earlier_accuracy: The same for the audits just before those.
+        missing_classes: The classes that no row has been said to have.
+        stalled: Whether the latest quarter of the answers improved the predictions by less than
+            half a point, as the model judged at its last fit.
+    """
+
+    answers: int
+    accuracy: Estimate | None
+    audits: int
+    earlier_accuracy: Estimate | None
+    missing_classes: tuple[Hashable, ...]
+    stalled: bool
+
+    @classmethod
+    def of(cls, labels: Labels, answers: int, stalled: bool) -> Self:
+        """The progress that these labels show. Their statements are in the order of time."""
+        confirmed = of_origin(labels, Origin.AUDIT).statements.yes[::-1]
+        window = max(TUNING.audit_window, len(confirmed) // 3)
+        latest, earlier = confirmed[:window], confirmed[window : 2 * window]
+        found = labels.statements.label[labels.statements.yes]
+        missing = tuple(np.delete(labels.classes, found).tolist())
+        return cls(answers, _share(latest), len(latest), _share(earlier), missing, stalled)
+
+    def __str__(self) -> str:
+        lines = [f"{counted(self.answers, 'answer')} so far."]
+        if now := self.accuracy:
+            lines.append(
+                f"Accuracy in the latest {self.audits:,} audits: {now.value:.0%} "
+                f"(95% interval {now.low:.0%} to {now.high:.0%})."
+            )
+        if before := self.earlier_accuracy:
+            lines.append(
+                f"In the audits before those: {before.value:.0%} "
+                f"({before.low:.0%} to {before.high:.0%})."
+            )
+        if self.missing_classes:
+            lines.append(f"No row has been found yet for {listed(self.missing_classes)}.")
+        if self.stalled:
+            lines.append("The latest answers hardly improved the model, so more may not help.")
+        return "\n".join(lines)
+
+
+def _share(confirmed: np.ndarray) -> Estimate | None:
+    if len(confirmed) < TUNING.fewest_audits:
+        return None
+    return Estimate(*share_interval(confirmed, np.ones(len(confirmed)), risk=0.05))

@@ -1,0 +1,338 @@
+"""The ask-and-tell interface: it gives out questions, and learns from their answers."""
+
+import dataclasses
+import threading
+from collections.abc import Hashable, Iterable
+
+import numpy as np
+import pandas as pd
+
+from cll_jax._base import checks
+from cll_jax._base.errors import InputError
+from cll_jax._base.limits import check_limit
+from cll_jax._base.notices import counted, listed, warn
+from cll_jax._base.progress import Progress as OnProgress
+from cll_jax._base.progress import quietly
+from cll_jax.classifier.estimator import ComplementaryClassifier
+from cll_jax.classifier.types import Inputs
+from cll_jax.inputs.column_kinds import ColumnKinds, Names, header_of
+from cll_jax.inputs.columns import Column
+from cll_jax.inputs.encoders.choice import EncoderNames
+from cll_jax.inputs.preprocessing import as_inputs
+from cll_jax.labels import sheets
+from cll_jax.labels.arrays import as_labels
+from cll_jax.labels.descriptions import DescriptionsLike, class_texts, read_descriptions
+from cll_jax.labels.ids import check_present, find_id_column, id_keys
+from cll_jax.labels.reader import SheetSource
+from cll_jax.labels.reading import read_labels
+from cll_jax.labels.statements import Labels
+from cll_jax.labels.vocabulary import Vocabulary
+from cll_jax.questions.making import add_shown_columns
+from cll_jax.questions.pool import Pool
+from cll_jax.questions.progress import Progress
+from cll_jax.questions.record import Question, Record, read_lines
+from cll_jax.questions.rounds import AUDIT, CHOICES, INFORMATIVE, RANDOM, Fit, Round
+from cll_jax.tables.names import as_text
+
+
+class Questioner:
+    """Chooses the yes/no questions whose answers will teach a classifier most.
+
+    Call `ask` and `tell` in turn, and then fit a `ComplementaryClassifier` to `labels`. A quick
+    model of its own picks rows that are typical and in doubt, and asks about their likeliest
+    classes. Texts and pictures are embedded when it is first fitted. Several threads may call it.
+
+    Args:
+        X: The n rows, in any form that `ComplementaryClassifier.fit` takes.
+        classes: All the classes. The default is those of `labels`, or else of `classifier`.
+        labels: What is known already, from `read_labels`. Give sheets to `tell` instead, which
+            keeps their order and their skips. A row of weight 0 is never asked about.
+        classifier: A fitted classifier, whose predictions an audit asks about. They are also a
+            first guess for informative questions.
+        id_column: The column that names each row. The default is a column named `id`, and without
+            one the ids are "row-1" and so on.
+        show: A column, or a list of columns, to copy to the sheets for whoever answers.
+        class_descriptions: A text for each class, as for the classifier. The default is its name.
+        image_column: The columns that hold the names of pictures' files, as for the classifier.
+        text_column: The columns that hold free text.
+        encoder: What embeds those.
+        numbers: The columns to read as numbers.
+        categories: The columns to read as categories.
+        ignore: The columns to leave out.
+        random_state: Decides the random questions, the audits and near ties.
+        on_embedding: Is called with the share of a stage of embedding that is done, and its name.
+
+    Attributes:
+        classes (np.ndarray): The `[K]` classes.
+        descriptions (list[str]): The text of each class.
+        table (pd.DataFrame): `X` if that is a table, and otherwise a table without columns.
+        ids (np.ndarray): The `[n]` ids, as the sheets have them.
+
+    Examples:
+        >>> import numpy as np
+        >>> import cll_jax
+        >>> truth = np.repeat(["low", "middle", "high"], 40)
+        >>> x = np.repeat([0, 5, 10], 40)[:, None] + np.random.default_rng(0).random((120, 1))
+        >>> questioner = cll_jax.Questioner(x, ["low", "middle", "high"])
+        >>> for _ in range(3):
+        ...     sheet = questioner.ask(6)
+        ...     sheet["answer"] = sheet["class"] == truth[sheet.index]
+        ...     questioner.tell(sheet)
+        >>> print(questioner.progress)
+        18 answers so far.
+        >>> bool((questioner.predict() == truth).all())
+        True
+    """
+
+    def __init__(
+        self,
+        X: Inputs,
+        classes: Iterable[Hashable] | None = None,
+        labels: Labels | None = None,
+        *,
+        classifier: ComplementaryClassifier | None = None,
+        id_column: Hashable | None = None,
+        show: str | Iterable[Hashable] = (),
+        class_descriptions: DescriptionsLike | None = None,
+        image_column: Names = None,
+        text_column: Names = None,
+        encoder: EncoderNames = None,
+        numbers: Names = None,
+        categories: Names = None,
+        ignore: Names = None,
+        random_state: int = 0,
+        on_embedding: OnProgress | None = None,
+    ) -> None:
+        x, descriptions = as_inputs(X), read_descriptions(class_descriptions)
+        check_limit("rows", x.shape[0])
+        if x.shape[0] < 2:
+            raise InputError("Choosing questions needs at least 2 rows.")
+        table = x if isinstance(x, pd.DataFrame) else pd.DataFrame(index=range(x.shape[0]))
+        id_column = find_id_column(header_of(table), id_column)
+        if classes is None and labels is None:
+            classes = list(descriptions) or getattr(classifier, "classes_", None)
+        labels = _first_labels(table, classes, labels, id_column)
+        if classifier is not None:
+            _check_classes(classifier, labels.classes)
+        kinds = ColumnKinds(
+            numbers=numbers,
+            categories=categories,
+            ignore=ignore,
+            image_column=image_column,
+            text_column=text_column,
+        )
+        texts = class_texts(labels.classes, descriptions)
+        self._pool = Pool(
+            x, labels, id_column, kinds, encoder, texts, classifier, on_embedding or quietly
+        )
+        self.classes, self.descriptions = labels.classes, texts
+        self.table, self.ids = table, self._pool.ids
+        check_present(id_keys(self.ids), table)
+        self._shown = header_of(table).require([show] if isinstance(show, str) else show)
+        self._seed = checks.SEED("random_state", random_state)
+        self._record = Record()
+        self._fit: Fit | None = None
+        # Fitting has a lock of its own, so that nothing else waits for it.
+        self._recording, self._fitting = threading.Lock(), threading.Lock()
+
+    def ask(self, n: int, choose: str = INFORMATIVE, *, refit: bool = True) -> pd.DataFrame:
+        """Gives out questions. None is about a row that was skipped, or still has one pending.
+
+        Args:
+            n: How many. There are fewer if no more are worth asking.
+            choose: "informative" picks what teaches most, and mixes in a few audits. "audit" asks
+                random rows about their predicted class. "random" asks them about random classes.
+            refit: Whether to learn from the latest answers first. Without that a question takes
+                milliseconds, and new answers count only for their own rows.
+
+        Returns:
+            A sheet with the columns `id`, `class`, an empty `answer`, `chosen`, and those of
+            `show`. Its index holds the rows' positions in `X`.
+
+        Examples:
+            >>> import cll_jax
+            >>> questioner = cll_jax.Questioner([[0.1], [0.2], [0.9]], ["low", "high"])
+            >>> questioner.ask(1, choose="random").columns.tolist()
+            ['id', 'class', 'answer', 'chosen']
+        """
+        count, choose = checks.COUNT("n", n), checks.choice(CHOICES)("choose", choose)
+        uses_fit = choose == INFORMATIVE or (choose == AUDIT and self._pool.classifier is None)
+        fit = self._fitted(refit) if uses_fit else None
+        with self._recording:
+            record = self._record
+            generator = np.random.default_rng([self._seed, len(record.lines), len(record.pending)])
+            picks = Round(self._pool, record, generator)
+            if choose == RANDOM:
+                chosen = [(question, RANDOM) for question in picks.random(count)]
+            elif choose == AUDIT:
+                chosen = [(each, AUDIT) for each in self._audits(picks.audit_rows(count), fit)]
+            else:
+                assert fit is not None
+                chosen = picks.informative(count, fit)
+            questions = [question for question, _ in chosen]
+            self._record = record.given(questions)
+        rows, labels = np.array(questions, int).reshape(-1, 2).T
+        sheet = pd.DataFrame(
+            {"id": self.ids[rows], "class": self.classes[labels], "answer": None}, index=rows
+        )
+        sheet[sheets.CHOSEN] = [kind for _, kind in chosen]
+        return add_shown_columns(sheet, self.table, self._shown, rows)
+
+    def tell(self, answers: SheetSource) -> None:
+        """Takes a sheet of answers, whether or not `ask` made it. Nothing is refitted yet.
+
+        Args:
+            answers: A DataFrame or a file, as for `read_labels`. An answer is yes, no or the right
+                class. After "skip" the row is left alone. A question whose answer is empty may be
+                given out again.
+
+        Examples:
+            >>> import pandas as pd
+            >>> import cll_jax
+            >>> questioner = cll_jax.Questioner([[0.1], [0.2], [0.9]], ["low", "high"])
+            >>> questioner.tell(pd.DataFrame({"id": ["row-3"], "class": "low", "answer": "high"}))
+            >>> questioner.progress.missing_classes
+            ('low',)
+        """
+        lines = read_lines(answers, self._pool)
+        with self._recording:
+            self._record = self._record.told(lines)
+
+    def forget(self, answers: SheetSource) -> None:
+        """Takes back answers or skips. Their questions are pending again.
+
+        Args:
+            answers: A sheet. Each line undoes the latest answer that has its id, its class and,
+                if it names one, its annotator.
+
+        Examples:
+            >>> import cll_jax
+            >>> questioner = cll_jax.Questioner([[0.1], [0.2], [0.9]], ["low", "high"])
+            >>> sheet = questioner.ask(2, choose="random").assign(answer="no")
+            >>> questioner.tell(sheet)
+            >>> questioner.forget(sheet.tail(1))
+            >>> questioner.progress.answers
+            1
+        """
+        lines = read_lines(answers, self._pool)
+        with self._recording:
+            record = self._record
+            for line in lines:
+                if (rest := record.without(line)) is None:
+                    row_id = as_text(self.ids[line.question[0]])
+                    raise InputError(f"There is no such answer about {row_id!r} to take back.")
+                record = rest
+            self._record = record
+
+    def release(self, questions: SheetSource) -> None:
+        """Lets pending questions that nobody will answer be given out again.
+
+        Args:
+            questions: Lines of a sheet that `ask` made.
+
+        Examples:
+            >>> import cll_jax
+            >>> questioner = cll_jax.Questioner([[0.1], [0.2], [0.9]], ["low", "high"])
+            >>> sheet = questioner.ask(3, choose="random")
+            >>> questioner.release(sheet.head(1))
+            >>> len(questioner.ask(1, choose="random"))
+            1
+        """
+        lines = read_lines(questions, self._pool)
+        with self._recording:
+            self._record = self._record.released(lines)
+
+    def refit(self) -> None:
+        """Learns from the answers, if any is new. Meanwhile other threads can ask and tell.
+
+        Examples:
+            >>> import cll_jax
+            >>> questioner = cll_jax.Questioner([[0.1], [0.2], [0.9]], ["low", "high"])
+            >>> questioner.refit()
+            >>> len(questioner.ask(1, refit=False))
+            1
+        """
+        self._fitted(refit=True)
+
+    def predict(self) -> np.ndarray:
+        """Gives each row's likeliest class by the quick model, which `fit` usually improves on.
+
+        Returns:
+            `[n]` members of `classes`.
+
+        Examples:
+            >>> import cll_jax
+            >>> x = [[0.1], [0.2], [0.8], [0.9]]
+            >>> labels = cll_jax.read_labels(x, known=["low", None, None, "high"])
+            >>> cll_jax.Questioner(x, labels=labels).predict().tolist()
+            ['low', 'low', 'high', 'high']
+        """
+        return self.classes[self._fitted(refit=True).beliefs.log_p.argmax(1)]
+
+    @property
+    def labels(self) -> Labels:
+        """All the labels so far, for `ComplementaryClassifier.fit`."""
+        return self._record.labels(self._pool.labels)
+
+    @property
+    def progress(self) -> Progress:
+        """The count of `answers`, the audited `accuracy`, the `missing_classes`, and `stalled`."""
+        record, stalled = self._record, self._fit is not None and self._fit.stalled
+        return Progress.of(record.labels(self._pool.labels), record.answers, stalled)
+
+    @property
+    def columns(self) -> tuple[Column, ...]:
+        """How each column was read, as in the classifier's `columns_`."""
+        return self._pool.prepared[0].columns
+
+    def _fitted(self, refit: bool) -> Fit:
+        if self._fit is not None and not refit:
+            return self._fit
+        with self._fitting:
+            record = self._record
+            if self._fit is None or self._fit.lines != record.lines:
+                self._fit = Fit.of(self._pool, record)
+            return self._fit
+
+    def _audits(self, rows: np.ndarray, fit: Fit | None) -> list[Question]:
+        """Asks about the quick model's held-out predictions, or else about the classifier's."""
+        if fit is not None:
+            return list(zip(rows.tolist(), fit.beliefs.held_out[rows].tolist(), strict=True))
+        if seen := len(np.intersect1d(rows, self.labels.labelled_rows)):
+            warn(
+                f"The audit has {counted(seen, 'row')} with earlier labels. If the model was "
+                "fitted to those, the audit flatters it. Audit fewer rows, or new ones."
+            )
+        predictions = self._pool.classify(rows).argmax(1).tolist() if len(rows) else []
+        return list(zip(rows.tolist(), predictions, strict=True))
+
+
+def _first_labels(
+    table: pd.DataFrame,
+    classes: Iterable[Hashable] | None,
+    labels: Labels | None,
+    id_column: Hashable | None,
+) -> Labels:
+    """The labels before any question. The id column is no input, as it will be none for `fit`."""
+    if labels is None:
+        if classes is None:
+            raise InputError("Give all the classes (classes=, or --classes).")
+        labels = read_labels(table, classes=classes, id_column=id_column)
+    elif isinstance(labels, Labels):
+        labels = as_labels(len(table), labels, classes=classes)
+    else:
+        raise InputError(f"labels must come from read_labels, got {type(labels).__name__}.")
+    if id_column is None or id_column in labels.columns:
+        return labels
+    return dataclasses.replace(labels, columns=(*labels.columns, id_column))
+
+
+def _check_classes(classifier: ComplementaryClassifier, classes: np.ndarray) -> None:
+    if not hasattr(classifier, "classes_"):
+        raise InputError("classifier must be a ComplementaryClassifier that has been fitted.")
+    own = Vocabulary(classifier.classes_)
+    if set(map(own.find, classes)) != set(range(len(own.classes))):
+        raise InputError(
+            f"The model's classes are {listed(own.classes)}, but the questions' are "
+            f"{listed(classes)}."
+        )

@@ -1,0 +1,86 @@
+"""The numbers behind the choice of questions, each with its reason."""
+
+import dataclasses
+
+
+@dataclasses.dataclass(frozen=True)
+class Tuning:
+    """They were set on held-out training rows of tables, texts and pictures."""
+
+    # ---- The rows
+
+    # A kernel is described by its values at this many rows. More cost time and gain little.
+    landmarks: int = 512
+    # The kernel is exp(−d²/(width·D²)), where D² is the mean squared distance between two rows.
+    kernel_width: float = 0.5
+    # A row joins this many nearest rows, or one for every `rows_per_neighbour` in a small table.
+    neighbours: int = 15
+    rows_per_neighbour: int = 10
+    # Features are mixed with their mean over a walk of this length, so that a cluster moves as one.
+    feature_steps: int = 8
+    feature_mix: float = 1.0
+
+    # ---- The model
+
+    # The prior deviation of a logit. A strong penalty keeps the fit smooth, and sharpening then
+    # gives back the confidence that it took.
+    prior_scale: float = 3.0
+    sharpening: float = 2.0
+    # The fit stops here, since the choice of questions settles long before the weights do.
+    iterations: int = 30
+    # At most this many labelled rows are fitted, the latest answers first.
+    most_rows: int = 10_000
+    # Cosines with the classes' names become logits at this scale, until answers say otherwise.
+    name_scale: float = 10.0
+    # A guess's weight starts at 1 with this deviation, so some dozens of answers can silence it.
+    guess_deviation: float = 1.0
+    # Beliefs are passed to neighbours this often, and a row keeps this share of its own each time.
+    spreading_steps: int = 3
+    own_share: float = 0.3
+    # This many rounds of scaling bring the classes' totals close to equal.
+    balancing_rounds: int = 20
+    # Held-out answers weigh the model's stages. The weights have this prior deviation.
+    folds: int = 3
+    stage_deviation: float = 0.1
+
+    # ---- The annotators
+
+    # The chances of "no" to the right class and of "yes" to a wrong one, before any evidence, and
+    # how many answers that belief is worth.
+    miss: float = 0.02
+    false_yes: float = 0.005
+    prior_answers: float = 50.0
+
+    # ---- The questions
+
+    # A row gets further questions in one round while their classes hold less than this chance.
+    reach: float = 0.7
+    # A typical row teaches more. Its density counts with this exponent.
+    density_power: float = 1.0
+    # Once a row is picked, another's worth is multiplied by 1 − similarity to this power.
+    similarity_power: float = 3.0
+    # A repeated question is worth this share of a new one, since people repeat their mistakes.
+    repeat_worth: float = 0.25
+    # A row that has its class gets a second opinion only if that class is this likely to be wrong.
+    doubt: float = 0.2
+    # A round is picked from at least this many rows, and this many for each question.
+    shortlist: int = 3000
+    shortlist_per_question: int = 4
+
+    # ---- Progress
+
+    # One question in this many is an audit.
+    audit_every: int = 12
+    # This share of the rows, or this many if that is fewer, is kept for audits.
+    reserved_share: float = 0.15
+    most_reserved: int = 1000
+    # The accuracy rests on the latest third of the audits, but on this many if there are so many.
+    audit_window: int = 40
+    # With fewer audits, an interval says next to nothing.
+    fewest_audits: int = 5
+    # Answers have stopped helping if the latest quarter, at least this many, gained less than this.
+    fewest_recent: int = 50
+    least_gain: float = 0.005
+
+
+TUNING = Tuning()
