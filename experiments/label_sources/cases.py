@@ -1,7 +1,7 @@
 """Each kind of labels, as a function from the data to what is fitted and what it is judged by."""
 
 import functools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,12 +9,12 @@ import pandas as pd
 
 import cll_jax
 from cll_jax.inputs.preprocessing import fit_preprocessor
+from cll_jax.labels.sheets import SIMULATED
 from experiments.label_sources.data import Data, Parts
 from experiments.shared import TEXT_ENCODER
 
-SPAMMER = "annotator 4"
-_ONE_ANNOTATOR = {"annotator": 0.2}
-_FOUR_ANNOTATORS = {"annotator 1": 0.02, "annotator 2": 0.08, "annotator 3": 0.15, SPAMMER: 0.5}
+_ONE_ANNOTATOR, _FOUR_ANNOTATORS = (0.2,), (0.02, 0.08, 0.15, 0.5)
+SPAMMER = f"{SIMULATED} 4"
 _NEWS_ROWS, _QUESTIONS, _SUGGESTIONS = 2000, 1200, 3000
 _NOTICED = 0.6
 
@@ -28,15 +28,18 @@ class Trial(NamedTuple):
     y_test: np.ndarray
 
 
-def news_answers(data: Data, flip_rates: Mapping[str, float]) -> list[Trial]:
+def news_answers(data: Data, flip_rates: Sequence[float]) -> list[Trial]:
     """Random questions, shared between annotators who each flip some of their answers."""
-    parts, generator = data.news(), np.random.default_rng(data.seed)
-    train = parts.train.sample(_NEWS_ROWS, random_state=generator)
-    sheet = cll_jax.make_questions(_with_ids(train), parts.classes, rows=_QUESTIONS, seed=data.seed)
-    sheet["annotator"] = generator.permutation(np.resize(list(flip_rates), len(sheet)))
-    is_flipped = generator.random(len(sheet)) < sheet.annotator.map(flip_rates)
-    is_right = sheet["class"] == train.label[sheet.id].to_numpy()
-    sheet["answer"] = np.where(is_right != is_flipped, "yes", "no")
+    parts = data.news()
+    train = parts.train.sample(_NEWS_ROWS, random_state=data.seed)
+    sheet = cll_jax.simulate_labels(
+        train.label,
+        kind="answers",
+        X=_with_ids(train),
+        coverage=_QUESTIONS / _NEWS_ROWS,
+        annotators=flip_rates,
+        seed=data.seed,
+    )
     return [_trial(parts._replace(train=train), answers=sheet)]
 
 

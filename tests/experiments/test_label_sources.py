@@ -63,6 +63,7 @@ def test_annotators_flip_their_shares_of_random_questions(folder, name, rates):
     said = statements_of(name, folder)
     assert said.row.nunique() == len(said) == 1200 and set(said.origin) == {Origin.ASKED}
     assert said.is_right.mean() == pytest.approx(1 / 4, abs=0.04)
+    assert (said.source.max() == cases.SPAMMER) == (0.5 in rates)
     flipped = (said.yes != said.is_right).groupby(said.source).mean().to_numpy()
     deviations = np.sqrt(np.multiply(rates, np.subtract(1, rates)) * len(rates) / 1200)
     assert (abs(flipped - rates) < 3 * deviations).all()
@@ -143,3 +144,11 @@ def test_the_table_averages_folds_and_then_seeds():
 def test_the_manual_shows_the_stored_results():
     table = summary.table(read_folder(ROOT / "experiments/results/label_sources/test"))
     assert f"{table}\n\n" in (ROOT / "docs/results/label-sources.md").read_text("utf-8")
+
+
+def test_a_fit_is_judged_by_the_held_out_rows(folder):
+    trial = CASES["music"].trials(Data(folder))[0]
+    y_test = np.where(np.arange(400) < 100, "none of them", trial.y_test)
+    record = measuring.judge(trial._replace(y_test=y_test), seed=0)
+    assert record["accuracy"] == pytest.approx(0.75, abs=0.01) and record["confidence"] > 0.9
+    assert "names_spammer" not in record
