@@ -87,6 +87,12 @@ class Blend:
         shares = self.weights[-1] / self.weights[-1].sum()
         return list(zip(self.proposals, shares.tolist(), strict=True))
 
+    def trusted_graph(self, graphs: int) -> int:
+        """The index of the graph whose pooled labels have the most weight."""
+        shares = self.shares()
+        trust = [sum(share for p, share in shares if p.graph == index) for index in range(graphs)]
+        return int(np.argmax(trust))
+
 
 class _Params(NamedTuple):
     log_weights: Array  # [proposals]

@@ -8,17 +8,19 @@ import jax
 import numpy as np
 from scipy.optimize import minimize
 
+from cll_jax.maths.types import Scalar
+
 Params = TypeVar("Params", bound=chex.ArrayTree)
 
 # The search ends when a step gains less than this many nats, which changes no prediction.
 _TOLERANCE = 0.01
-_MOST_EVALUATIONS = 200
 
 
 def minimise(
-    value_and_gradient: Callable[[Params], tuple[jax.Array, Params]],
+    value_and_gradient: Callable[[Params], tuple[Scalar, Params]],
     start: Params,
     step_sizes: chex.ArrayTree,
+    most_evaluations: int = 200,
 ) -> Params:
     """A local minimum near `start`, searched in units of one step size for each of its arrays.
 
@@ -41,5 +43,5 @@ def minimise(
         return float(value), to_vector(gradient) * scale
 
     first = to_vector(start) / scale
-    options = {"maxfun": _MOST_EVALUATIONS, "ftol": _TOLERANCE / max(1, abs(evaluate(first)[0]))}
+    options = {"maxfun": most_evaluations, "ftol": _TOLERANCE / max(1, abs(evaluate(first)[0]))}
     return to_tree(minimize(evaluate, first, jac=True, method="L-BFGS-B", options=options).x)

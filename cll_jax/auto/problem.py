@@ -9,7 +9,9 @@ import functools
 import numpy as np
 
 from cll_jax.auto.features.graph import Graph
-from cll_jax.auto.label_models import LabelModel
+from cll_jax.auto.guess import guess_share
+from cll_jax.auto.label_models import ByClass, LabelModel
+from cll_jax.auto.label_models.joint import LabelFit
 from cll_jax.auto.networks import FoldModels, Networks
 from cll_jax.auto.tuning import Tuning
 from cll_jax.labels.statements import Labels
@@ -24,6 +26,8 @@ class Problem:
         features: [n, d].
         graphs: for each part of a row, a random walk between rows that are alike in it.
         has_columns: whether some part is a table's columns, where nearness may mean little.
+        embedding_scales: [d] factors that leave of the features only an encoder's vectors, at their
+            original lengths, or None if there are none.
         first_guess: [n, K], how like each class's name or description a row is, if that is known.
         labels: what was said about these rows.
         fold_of: [n], each row's fold, or −1 if it has no label.
@@ -35,6 +39,7 @@ class Problem:
     features: np.ndarray
     graphs: list[Graph]
     has_columns: bool
+    embedding_scales: np.ndarray | None
     first_guess: np.ndarray | None
     labels: Labels
     fold_of: np.ndarray
@@ -60,6 +65,29 @@ class Problem:
             for fold, weights in enumerate(self.fold_weights):
                 signal[:, fold] += model.signal(observed, weights)
         return signal
+
+    @property
+    def only_complementary(self) -> bool:
+        """Whether all the labels are complementary ones, of which each says little."""
+        return [type(model) for model in self.label_models] == [ByClass]
+
+    @functools.cached_property
+    def guess_scores(self) -> np.ndarray | None:
+        """[n, K], the first guess, standardised."""
+        return None if self.first_guess is None else standardised(self.first_guess[:, None])[:, 0]
+
+    @functools.cached_property
+    def label_share(self) -> float:
+        """The labels' part of what is known, beside the first guess.
+
+        It multiplies the prior weight of every proposal that comes from the labels alone.
+        """
+        if self.guess_scores is None:
+            return 1.0
+        labels, guesses = self.labels, self.guess_scores.argmax(1)
+        starts = [m.init(m.observe(labels), labels.weights, guesses) for m in self.label_models]
+        fit = LabelFit(tuple(s.model for s in starts), [tuple(s.params for s in starts)])
+        return 1 - guess_share(self.guess_scores, labels, fit, self.tuning)
 
     @property
     def class_prior(self) -> np.ndarray:

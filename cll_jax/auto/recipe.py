@@ -72,6 +72,7 @@ class Learner:
             features=features if len(rows) == len(features) else features[rows],
             graphs=self._graphs_of(rows),
             has_columns=self._representation.has_columns,
+            embedding_scales=self._representation.embedding_scales,
             first_guess=None if self._first_guess is None else self._first_guess[rows],
             labels=labels.select(rows),
             fold_of=crossfit.fold_of[rows],

@@ -22,6 +22,7 @@ def teach(problem: Problem, candidates: Sequence[Candidate], on_progress: Progre
     proposals: list[Proposal] = []
     blend = None
     for _, stage in itertools.groupby(ordered, lambda candidate: candidate.stage):
+        before = len(proposals)
         for candidate in stage:
             progress = between(
                 on_progress, spent / total_cost, (spent + candidate.cost) / total_cost
@@ -29,7 +30,8 @@ def teach(problem: Problem, candidates: Sequence[Candidate], on_progress: Progre
             progress(0, "training")
             proposals += [p for p in candidate.propose(problem, blend, progress) if p.prior_weight]
             spent += candidate.cost
-        blend = _blend(problem, proposals, _beliefs(problem, proposals))
+        if len(proposals) > before:
+            blend = _blend(problem, proposals, _beliefs(problem, proposals))
     assert blend is not None
     revised = _revised_beliefs(problem, blend)
     return blend if revised is None else _blend(problem, proposals, revised)

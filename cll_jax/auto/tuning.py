@@ -66,7 +66,17 @@ class Tuning:
 
     # ---- The classes' names
 
-    guess_weight: float = 3.0
+    guess_weight: float = 5.0
+    guess_worth: float = 4.0
+    guess_factors: tuple[float, ...] = (0.5, 1.0, 2.0, 4.0)
+    linear_precisions: tuple[float, ...] = (1.0, 0.05)
+    linear_weight: float = 2.0
+    spread_weight: float = 8.0
+    spread_rounds: int = 3
+    spread_steps: int = 4
+    spread_power: float = 2.0
+    spread_hold: float = 0.6
+    spread_floor: float = 0.01
 
     # ---- The neighbours' vote
 

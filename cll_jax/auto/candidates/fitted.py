@@ -13,7 +13,7 @@ from cll_jax.auto.problem import Problem, Proposal, standardised
 def propose(problem: Problem, earlier: Blend | None, on_progress: Progress) -> Iterator[Proposal]:
     """Each architecture at its best weight decay, under the bias that the earlier blend found."""
     assert earlier is not None
-    if not problem.has_columns:
+    if not (problem.has_columns and problem.label_share):
         return
     networks, tuning = problem.networks, problem.tuning
     label_fit = earlier.label_fit.with_noise(tuning.fitted_noise)
@@ -24,7 +24,7 @@ def propose(problem: Problem, earlier: Blend | None, on_progress: Progress) -> I
         yield Proposal(
             f"{models.description} fitted to the labels",
             standardised(models.scores(networks.crossfit.inputs, problem.rows)),
-            tuning.fitted_weight,
+            tuning.fitted_weight * problem.label_share,
             comparisons=tried + 1,
             models=models,
         )

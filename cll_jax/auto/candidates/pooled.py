@@ -14,6 +14,8 @@ from cll_jax.training.padding import pad_rows
 
 def propose(problem: Problem, earlier: Blend | None, on_progress: Progress) -> Iterator[Proposal]:
     """Pˡ·signal for each graph's walk P and each length l. The graphs share the prior weight."""
+    if not problem.label_share:
+        return
     signal, tuning = problem.signal, problem.tuning
     rows = len(signal)
     # The shortest walk is taken however few the rows are.
@@ -26,6 +28,5 @@ def propose(problem: Problem, earlier: Blend | None, on_progress: Progress) -> I
             is_short = length <= tuning.longest_short_walk
             pooled = (values + walk(graph, values, 1)) / 2 if is_short else values
             scores = standardised(np.asarray(pooled)[:rows].reshape(signal.shape))
-            yield Proposal(
-                "the labels of similar rows", scores, weight / len(problem.graphs), graph=index
-            )
+            share = problem.label_share / len(problem.graphs)
+            yield Proposal("the labels of similar rows", scores, weight * share, graph=index)

@@ -11,8 +11,9 @@ from cll_jax.auto.problem import Problem, Proposal, standardised
 
 def propose(problem: Problem, earlier: Blend | None, on_progress: Progress) -> Iterator[Proposal]:
     """One regression for each of the tuning's ranks."""
+    weight = problem.tuning.ridge_weight * problem.label_share
     for scores in regress(problem.features, problem.signal, problem.tuning.ridge_ranks):
-        yield Proposal("a linear trend", standardised(scores), problem.tuning.ridge_weight)
+        yield Proposal("a linear trend", standardised(scores), weight)
 
 
 def regress(x: np.ndarray, signal: np.ndarray, ranks: tuple[int, ...]) -> Iterator[np.ndarray]:

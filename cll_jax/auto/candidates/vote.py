@@ -34,11 +34,7 @@ def propose(problem: Problem, earlier: Blend | None, on_progress: Progress) -> I
     """The vote on the graph whose pooled labels the earlier blend trusts most."""
     assert earlier is not None
     tuning, rows = problem.tuning, len(problem.labels)
-    trust = [
-        sum(share for proposal, share in earlier.shares() if proposal.graph == index)
-        for index in range(len(problem.graphs))
-    ]
-    graph = problem.graphs[int(np.argmax(trust))]
+    graph = problem.graphs[earlier.trusted_graph(len(problem.graphs))]
     scores = earlier.scores()
     field = pad_rows(tuning.vote_score_pull * scores / (scores.std() or 1))
 

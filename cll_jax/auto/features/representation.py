@@ -36,12 +36,15 @@ class Representation:
         views: for each block of a row, [n, d] points that are near where rows are alike.
         fixed: the arrays of `Projected` that give the features, or None if they are the inputs.
         has_columns: whether some block is a table's columns, where nearness may mean little.
+        embedding_scales: [width] factors that leave of the features only an encoder's vectors,
+            without their whitening, or None if there are none.
     """
 
     features: np.ndarray
     views: list[np.ndarray]
     fixed: dict[str, np.ndarray] | None
     has_columns: bool
+    embedding_scales: np.ndarray | None
 
     def on_inputs(self, head: Predictor) -> Predictor:
         """The predictor of the original inputs, from one of the features."""
@@ -85,7 +88,8 @@ def represent(inputs: Rows, tuning: Tuning = TUNING) -> Representation:
     parts = _split(features, [block.axes.shape[1] for block in blocks])
     views = [_view(block, part, tuning) for block, part in zip(blocks, parts, strict=True)]
     unchanged = all(block.deviations is None for block in blocks)
-    return Representation(features, views, None if unchanged else fixed, "columns" in kinds)
+    scales = np.hstack(list(map(_embedding_scales, blocks))) if "embedding" in kinds else None
+    return Representation(features, views, None if unchanged else fixed, "columns" in kinds, scales)
 
 
 def project(inputs: Rows, fixed: dict[str, np.ndarray]) -> np.ndarray:
@@ -119,6 +123,12 @@ def _view(block: _Block, features: np.ndarray, tuning: Tuning) -> np.ndarray:
         # An encoder has already weighed its directions, so their whitening is undone.
         points = points * np.sqrt(block.deviations[: tuning.graph_components])
     return points / np.maximum(np.linalg.norm(points, axis=1, keepdims=True), 1e-12)
+
+
+def _embedding_scales(block: _Block) -> np.ndarray:
+    if block.kind != "embedding" or block.deviations is None:
+        return np.zeros(block.axes.shape[1], np.float32)
+    return np.sqrt(block.deviations * block.deviations.mean(), dtype=np.float32)
 
 
 def _flat_description(fixed: Mapping[str, Array], x: np.ndarray) -> Array:
