@@ -253,6 +253,24 @@ def test_a_log_that_is_its_own_sheet_is_not_learned_by_heart(ok):
     assert cll_jax.load("model.cll").feature_names_in_.tolist() == cells(NEW).columns[1:].tolist()
 
 
+def test_every_source_mixes_in_one_fit_and_none_becomes_an_input(ok):
+    kinds = "--kind=not,answers,suggestions,rules,candidates"
+    said = ok("simulate", NEW, "--label_column=species", kinds, "--num_rules=2")
+    data, *flags = shlex.split(re.search("cll-jax fit (.*)", said)[1])
+    cells(data).assign(shop=np.arange(86) % 40, truth=["Adelie"] + [""] * 85).to_csv(
+        data, index=False
+    )
+    Path("about.csv").write_text("class,description\nGentoo,large\nAdelie,\nChinstrap,\n")
+    flags += ["--group_column=shop", "--known_column=truth", "--trust_known"]
+    ok("fit", data, *flags, "--class_descriptions=about.csv", *INSTANT)
+    clf = cll_jax.load("model.cll")
+    assert clf.classes_.tolist() == ["Gentoo", "Adelie", "Chinstrap"]
+    assert clf.feature_names_in_.tolist() == cells(NEW).columns[1:].tolist()
+    ok("predict", "model.cll", data, *flags)
+    assert float(cells("predictions.csv").p_Adelie[0]) == 1
+    assert "Accuracy" in ok("evaluate", "model.cll", data, *flags)
+
+
 def test_doubtful_answers(ok):
     cells(NEW).drop(columns="species").to_csv("data.csv", index=False)
     lines = ["row-1,a,yes", "row-1,b,yes", "row-2,a,no", "row-2,b,no", "row-3,a,yes", "row-4,c,?"]
