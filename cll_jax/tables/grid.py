@@ -107,7 +107,7 @@ def grid_source(
             for frame in quick_frames(first_line, columns):
                 next_line += len(frame)
                 yield frame
-        rest = _data_lines(lines(next_line), lines(first_line), file_name)
+        rest = _data_lines(lines(next_line), lines(first_line), len(columns), file_name)
         for batch in batches(rest, chunk_rows(len(columns))):
             rows = list(itertools.starmap(cut_to_columns, batch))
             yield pd.DataFrame(rows, [number for number, _ in batch], columns, dtype)
@@ -123,14 +123,16 @@ def _starts_with_units(rows: list[Sequence[object]]) -> bool:
     topped = [column for column in columns if not is_gap(column[0])]
     return bool(topped) and all(
         not (is_number(top) or split_unit(top)[1])
-        and any(map(is_number, below))
+        and sum(map(is_number, below)) > 1
         and all(is_number(cell) or is_gap(cell) for cell in below)
         for top, *below in topped
     )
 
 
-def _data_lines(lines: Iterator[Line], body: Iterator[Line], file_name: str) -> Iterator[Line]:
-    """Yields the lines without empty rows and a last row of totals, and warns of both.
+def _data_lines(
+    lines: Iterator[Line], body: Iterator[Line], width: int, file_name: str
+) -> Iterator[Line]:
+    """Yields the lines without empty rows and a closing rule or row of totals, and warns of each.
 
     `body` has all the table's rows, and is read only if the last one looks like totals.
     """
@@ -146,8 +148,15 @@ def _data_lines(lines: Iterator[Line], body: Iterator[Line], file_name: str) -> 
         warn(f"Left out {counted(num_empty, 'empty row')} of {file_name}.")
     if last and _is_totals(last, body):
         warn(f"Line {last[0]} of {file_name} is a row of totals, and is left out.")
+    elif last and width > 1 and _is_rule(last[1]):
+        warn(f"Line {last[0]} of {file_name} is {last[1][0]!r} and no row, and is left out.")
     elif last:
         yield last
+
+
+def _is_rule(cells: Sequence[object]) -> bool:
+    """Whether the line has no delimiter, letter or digit, like the ``` under a pasted table."""
+    return len(cells) == 1 and not any(map(str.isalnum, str(cells[0])))
 
 
 def _is_totals(last: Line, body: Iterator[Line]) -> bool:

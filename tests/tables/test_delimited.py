@@ -28,16 +28,23 @@ def awkward_table(generator):
     names += generator.sample(["not", "größe", "size, cm", "a|b"], generator.randint(0, 3))
     rows = [[cell() for _ in names] for _ in range(generator.choice([1, 2, 5, 30]))]
     # Empty rows and a last row of totals are left out on purpose, and have tests of their own.
-    return names, [*(row for row in rows if "".join(row).strip()), ["end"] * len(names)]
+    rows = [row for row in rows if "".join(row).strip()]
+    return names, [*rows, ["end", *(cell() for _ in names[1:])]]
 
 
 @pytest.mark.filterwarnings("ignore:The quotes")
 @pytest.mark.parametrize("quoting", [csv.QUOTE_MINIMAL, csv.QUOTE_ALL])
 @pytest.mark.parametrize("delimiter", ",;\t|")
-def test_awkward_text_from_a_standard_writer_reads_back_cell_for_cell(tmp_path, delimiter, quoting):
-    for seed in range(40):
-        names, rows = awkward_table(random.Random(seed))
-        with (tmp_path / "data.csv").open("w", encoding="utf-8", newline="") as file:
+def test_awkward_text_from_a_standard_writer_reads_back_cell_for_cell(
+    tmp_path, monkeypatch, delimiter, quoting
+):
+    for seed in range(30):
+        generator = random.Random(f"{seed}{delimiter}{quoting}")
+        names, rows = awkward_table(generator)
+        # Only a file of several chunks reaches Arrow's parser.
+        monkeypatch.setattr(source, "_CHUNK_ROWS", generator.choice([2, 100]))
+        encoding = generator.choice(["utf-8", "utf-8", "utf-8-sig", "utf-16"])
+        with (tmp_path / "data.csv").open("w", encoding=encoding, newline="") as file:
             csv.writer(file, delimiter=delimiter, quoting=quoting).writerows([names, *rows])
         frame = Table(tmp_path / "data.csv", names[:1] if seed % 2 else []).read()
         assert [list(frame), *frame.to_numpy().tolist()] == [names, *rows], seed

@@ -73,6 +73,7 @@ SAVED = {
     "american dates": CLEAN.replace("2024-01-31", "1/31/2024").replace("2024-02-01", "2/1/2024"),
     "units": CLEAN.replace("not\n", "not\n,g,mm,-,\n"),
     "totals": CLEAN + "Total,16700,79.35,,\n",
+    "pasted": f"```csv\n{CLEAN}```\n",
     "short row": CLEAN.rstrip(",\n"),
 }
 
@@ -170,6 +171,7 @@ def test_a_file_past_the_limits_is_refused_before_it_is_parsed(tmp_path):
         ("title", "header .* line 3"),
         ("units", "Line 2 .* units"),
         ("totals", "Line 5 .* totals"),
+        ("pasted", "Line 6 .* is '```' and no row"),
         ("empty rows", "8 empty rows"),
         ("windows-1252", "read as .*, as in 'Orléans;3.750"),
     ],
