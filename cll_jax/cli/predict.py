@@ -43,7 +43,7 @@ def main(values: Values) -> None:
     added = _added_columns(table, classes, has_confidence=threshold is not None)
     prediction_column, probability_columns = added[0], added[-len(classes) :]
     # The last count is that of the rows below the threshold, whose prediction is empty.
-    counts, predictions = np.zeros(len(classes) + 1, int), np.append(classes, None)
+    counts, predictions = np.zeros(len(classes) + 1, int), np.array([*classes, None])
 
     def predicted_chunks(update: Progress) -> Iterator[pd.DataFrame]:
         for chunk in table.chunks():
