@@ -6,16 +6,23 @@ from cll_jax.auto.noise import LabelNoise
 from cll_jax.classifier import intervals
 from cll_jax.classifier.figures import RISK, ClassScore, Estimate, Source, Suspect, Threshold
 from cll_jax.classifier.randomness import Seen
-from cll_jax.classifier.report import Report, why_not_measured
+from cll_jax.classifier.report import Report, plain_tally, why_not_measured
 from cll_jax.classifier.yardsticks import Survey, Yardstick, survey
 from cll_jax.inputs.rows import Rows
-from cll_jax.labels.statements import Labels, Origin
+from cll_jax.labels.statements import OUTRIGHT, Labels, Origin, Statements, of_origin
 from cll_jax.maths.evidence import chance_test, count_table
 
 _MOST_SUSPECTS = 20
 _THRESHOLDS = (0.0, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
 # A spammer's reliability is below the first of these, while another annotator's reaches the second.
 _SPAMMER, _CAREFUL = 0.25, 0.5
+# What the report calls each source's say about one row.
+_NOUNS = {
+    "answer": (Origin.ASKED, Origin.CHOSEN, Origin.AUDIT, Origin.NAMED),
+    "suggestion": (Origin.SUGGESTED, Origin.IGNORED),
+    "rule vote": (Origin.RULE,),
+    "candidate set": (Origin.CANDIDATES,),
+}
 _ONLY_REJECTIONS = (
     "The model may be worse than chance. If these labels are rejected suggestions, they teach the "
     "opposite of the truth: give the whole log as --suggestions, with those that were accepted or "
@@ -46,7 +53,7 @@ def assess(
         noise: The error rates that the model was fitted with, to allow for them in an audit.
     """
     labelled, predictions = labels.select(labels.labelled_rows), probabilities.argmax(1)
-    all_rows, size, risk = np.count_nonzero(labels.weights), len(t_hat), RISK / candidates
+    all_rows, size, risk = int(np.count_nonzero(labels.weights)), len(t_hat), RISK / candidates
     found = survey(Seen(probabilities, inputs), labelled, t_hat, all_rows, noise)
     accuracy, yardstick, thresholds, conflict = _headline(found.yardsticks, probabilities, risk)
 
@@ -88,6 +95,7 @@ def assess(
         else why_not_measured(bool(yardstick)),
         doubts=(*found.doubts, *conflict, *(() if accuracy else _only_rejections(labelled, found))),
         thresholds=thresholds,
+        tally=_tally(labelled, yes_is_true=known_accuracy is not None),
     )
 
 
@@ -111,6 +119,28 @@ def describe_sources(labels: Labels, noise: LabelNoise | None) -> tuple[Source, 
         for name, count in zip(labels.sources, rows, strict=True)
         if name in fitted
     )
+
+
+def _tally(labels: Labels, yes_is_true: bool) -> tuple[tuple[str, int], ...]:
+    """Counts the labels by kind. Sound answers to random questions count as plain labels."""
+    said = labels.statements
+    is_sound = yes_is_true or not said.yes.any()
+    is_plain = is_sound and np.isin(said.origin, (*OUTRIGHT, Origin.ASKED)).all()
+    plain = labels if is_plain else of_origin(labels, *OUTRIGHT)
+    tally = list(plain_tally(int(np.count_nonzero(plain.counts)), int(np.sum(plain.known >= 0))))
+    for noun, origins in {} if is_plain else _NOUNS.items():
+        part = said.where(np.isin(said.origin, origins))
+        if len(part.row):
+            tally.append((noun, _count(part)))
+    return tuple(tally)
+
+
+def _count(said: Statements) -> int:
+    """A set of classes counts once, and so does an answer that also names the right class."""
+    speaker = said.row.astype(np.int64) * (said.source.max() + 1) + said.source
+    is_part = np.isin(said.origin, (Origin.RULE, Origin.CANDIDATES, Origin.NAMED))
+    is_answered = np.isin(speaker, speaker[np.isin(said.origin, (Origin.ASKED, Origin.AUDIT))])
+    return int(np.sum(~is_part)) + len(np.unique(speaker[is_part & ~is_answered]))
 
 
 def _headline(

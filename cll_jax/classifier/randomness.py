@@ -100,11 +100,14 @@ def _doubt_by_guessing(
         hits, sizes = int(mask[part, guess].sum()), mask[part].sum(1)
         allowed = sizes @ largest_share[guess]
         p_value = stats.binom.sf(hits - 1, len(part), min(allowed / len(part), 1))
-        results.append((p_value, hits / sizes.sum(), allowed / sizes.sum()))
-    p_value, share, chance = min(results)
+        results.append((p_value, hits / sizes.sum(), allowed / sizes.sum(), len(part)))
+    p_value, share, chance, count = min(results)
     if p_value * len(guesses) >= _LEVEL:
         return None
-    return f"{what} can be guessed {share:.0%} of the time, where chance allows {chance:.1%}"
+    return (
+        f"on {count:,} rows, {what} can be guessed from the row {share:.0%} of the time, where "
+        f"chance allows {chance:.1%}"
+    )
 
 
 def _probe(

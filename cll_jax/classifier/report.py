@@ -48,6 +48,7 @@ class Report:
         classes: The K classes, in the order of the counts and of the matrix.
         rows: The number of rows.
         labelled_rows: The number of rows that have a label of any kind and a weight above 0.
+        tally: What kinds of labels there are, and how many of each.
         label_counts: For each class, how many rows rule it out.
         known_counts: For each class, how many rows are said to be of it.
         prediction_counts: For each class, how many of the labelled rows are predicted as it.
@@ -104,6 +105,7 @@ class Report:
     doubts: tuple[str, ...] = ()
     sources: tuple[Source, ...] = ()
     thresholds: tuple[Threshold, ...] = ()
+    tally: tuple[tuple[str, int], ...] = ()
     column_effects: tuple[ColumnEffect, ...] = ()
 
     @property
@@ -151,8 +153,8 @@ class Report:
             >>> dict(report.findings())["Accuracy"]
             'at least 91.1% (estimate 100.0%, 95% interval 91.1% to 100.0%)'
         """
-        totals = {"complementary": sum(self.label_counts), "true": sum(self.known_counts)}
-        labels = " and ".join(counted(n, f"{kind} label") for kind, n in totals.items() if n)
+        *others, last = [counted(count, kind) for kind, count in self.tally] or ["none"]
+        labels = f"{', '.join(others)} and {last}" if others else last
         rows = f"{self.labelled_rows:,} of {self.rows:,} rows"
         figure = "not measured"
         if accuracy := self.accuracy:
@@ -160,7 +162,7 @@ class Report:
                 f"at least {accuracy.ends[0]} (estimate {accuracy.value:.1%}, {accuracy.interval})"
             )
         findings = [
-            ("Labels", f"{labels or 'no firm label'} on {rows}, {len(self.classes)} classes"),
+            ("Labels", f"{labels} on {rows}, {len(self.classes)} classes"),
             ("Model", self.model),
             ("Accuracy", figure),
         ]
@@ -202,12 +204,18 @@ class Report:
         return "\n".join(lines)
 
 
+def plain_tally(ruled_out: int, known: int) -> tuple[tuple[str, int], ...]:
+    """The `tally` of labels that only rule classes out or give them."""
+    counts = {"complementary label": ruled_out, "true label": known}
+    return tuple((kind, count) for kind, count in counts.items() if count)
+
+
 def why_not_measured(has_yardstick: bool) -> tuple[str, ...]:
     """The `caveats` of a report without an accuracy."""
     reason = (
         "The labels that can measure accuracy are too few, or agree too little with the model, to "
         "give a useful interval."
         if has_yardstick
-        else "Only labels that were picked at random can measure accuracy, and there are none."
+        else "Only random labels, random questions or an audit can measure accuracy."
     )
     return reason, "To measure it, have these questions answered, and evaluate:"

@@ -7,6 +7,7 @@ from sklearn.base import BaseEstimator
 from cll_jax._base.errors import InputError
 from cll_jax.classifier.types import Inputs, LabelsLike
 from cll_jax.labels.arrays import as_labels
+from cll_jax.labels.statements import Origin, of_origin
 
 
 def complementary_scorer(
@@ -25,7 +26,8 @@ def complementary_scorer(
         estimator: Anything with `predict` and `classes_`, such as a pipeline.
         X: The n rows to predict.
         not_labels: The classes that each row is not, in any form that `fit` takes. A label that a
-            row repeats counts once, and true labels do not count.
+            row repeats counts once, and true labels do not count. Nor do rules, suggestions,
+            candidates, audits and chosen questions, which are not uniform.
         sample_weight: `[n]`, how much each row counts.
 
     Returns:
@@ -43,8 +45,9 @@ def complementary_scorer(
     """
     predictions = np.asarray(estimator.predict(X))
     labels = as_labels(len(predictions), not_labels, None, sample_weight, estimator.classes_)
-    label_weights = (labels.counts > 0) * labels.weights[:, None]
+    uniform = of_origin(labels, Origin.GIVEN, Origin.ASKED)
+    label_weights = (uniform.counts > 0) * labels.weights[:, None]
     if not label_weights.any():
-        raise InputError("None of the rows to score has a complementary label.")
+        raise InputError("None of the rows to score has a complementary label that is random.")
     hit_rate = label_weights[predictions[:, None] == labels.classes].sum() / label_weights.sum()
     return float(1 - (len(labels.classes) - 1) * hit_rate)

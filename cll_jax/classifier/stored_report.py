@@ -1,7 +1,7 @@
 """A report from the JSON of a model file."""
 
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from cll_jax.classifier.figures import (
@@ -13,10 +13,10 @@ from cll_jax.classifier.figures import (
     Threshold,
 )
 from cll_jax.classifier.intervals import with_random_mistakes
-from cll_jax.classifier.report import Report, why_not_measured
+from cll_jax.classifier.report import Report, plain_tally, why_not_measured
 
 _ESTIMATES = ("accuracy", "accuracy_bound", "wrong_label_bound", "known_accuracy")
-_RECORDS = {
+_RECORDS: dict[str, Callable[..., object]] = {
     "suspects": Suspect,
     "class_scores": ClassScore,
     "sources": Source,
@@ -43,6 +43,8 @@ def rebuild_report(stored: Mapping[str, Any]) -> Report:
 
 def _with_accuracy(report: Report) -> Report:
     """Formats 1 and 2 hold the figures that the accuracy derives from."""
+    tally = plain_tally(sum(report.label_counts), sum(report.known_counts))
+    report = dataclasses.replace(report, tally=tally)
     figures = [] if report.bias else [report.accuracy_bound, report.known_accuracy]
     widened = [with_random_mistakes(each, len(report.classes)) for each in figures if each]
     best = max(widened, key=lambda estimate: estimate.low, default=None)

@@ -57,7 +57,7 @@ class Survey:
     Attributes:
         yardsticks: The measurements that passed their tests.
         denials: The "not" labels that passed or, failing any, those that `bias` is about.
-        known: The "yes" statements that are a fair sample of the classes.
+        known: The known classes that passed or, failing any, the "yes" to random questions.
         bias: The evidence that the column of "not" labels is not random, or None.
         doubts: Why some other labels cannot measure although they look as if they could.
     """
@@ -99,7 +99,8 @@ def survey(
     if (said.origin == Origin.AUDIT).any():
         yardsticks.append(_of_audit(seen, of_origin(labels, Origin.AUDIT, Origin.NAMED), noise))
     shown = _only(labels, given_no if bias else denials)
-    return Survey(yardsticks, shown, _only(labels, known | (asked & said.yes)), bias, doubts)
+    classes = _only(labels, known if known.any() else asked & said.yes)
+    return Survey(yardsticks, shown, classes, bias, doubts)
 
 
 def _only(labels: Labels, kept: np.ndarray) -> Labels:

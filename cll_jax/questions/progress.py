@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from cll_jax._base.notices import counted, listed
-from cll_jax.classifier.report import Estimate
+from cll_jax.classifier.figures import Estimate
 from cll_jax.labels.statements import Labels, Origin, of_origin
 from cll_jax.maths.metrics import share_interval
 from cll_jax.questions.tuning import TUNING

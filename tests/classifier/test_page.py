@@ -1,3 +1,4 @@
+import dataclasses
 from html.parser import HTMLParser
 
 import numpy as np
@@ -6,6 +7,7 @@ import pytest
 
 from cll_jax import InputError, write_report
 from cll_jax.classifier.assessment import assess
+from cll_jax.classifier.figures import ColumnEffect, Estimate, Source, Threshold
 from cll_jax.inputs.columns import Column
 from cll_jax.labels.statements import Labels
 
@@ -69,6 +71,27 @@ def test_the_page_has_every_part_and_users_text_stays_text(tmp_path):
         ["<img src=x>", "number", "<i>"],
     ):
         assert row in page.rows
+
+
+def test_the_page_shows_thresholds_sources_and_columns_only_where_there_are_some(tmp_path):
+    plain, path = report_on(NAMES, [1, 0, 1, 1]), tmp_path / "report.html"
+    headings = {"Accuracy against coverage", "Sources", "Which columns matter"}
+    write_report(path, plain)
+    assert not headings & Page(path).texts and "--choose=audit" in path.read_text("utf-8")
+    accuracy = Estimate(0.8, 0.7, 0.9)
+    full = dataclasses.replace(
+        plain,
+        accuracy=accuracy,
+        thresholds=(Threshold(0, 1, accuracy), Threshold(0.9, 0.25, Estimate(1, 0.9496, 1))),
+        sources=(Source(NAMES[0], 0.04, "answers", 0.5, True),),
+        column_effects=(ColumnEffect(NAMES[0], 0.125),),
+    )
+    write_report(path, full)
+    page = Page(path)
+    assert headings <= page.texts and not page.tags & {"script", "pre"}
+    assert ["0.9", "25.0%", "100.0%", "94.9% to 100.0%"] in page.rows
+    assert [NAMES[0], "answers", "50.0%", "4%", "spammer"] in page.rows
+    assert [NAMES[0], "12.5%"] in page.rows
 
 
 def test_the_heat_map_shows_the_forty_classes_that_are_named_most(tmp_path):

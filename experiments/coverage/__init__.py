@@ -1,0 +1,1 @@
+"""How often the report's interval holds the true accuracy, for every source of labels."""
