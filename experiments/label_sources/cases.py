@@ -98,7 +98,8 @@ def _rules(parts: Parts) -> list[Trial]:
 def _trial(parts: Parts, **sources: Any) -> Trial:
     """Reads the labels beside the inputs alone, so that no true class can reach the learner."""
     x, x_test = (part.filter(regex=r"^(text|feature\d+)$") for part in parts)
-    labels = cll_jax.read_labels(_with_ids(x), **{"classes": parts.classes} | sources)
+    sources.setdefault("classes", parts.classes)
+    labels = cll_jax.read_labels(_with_ids(x), **sources)
     return Trial(x, labels, x_test, parts.held_out.label.to_numpy())
 
 

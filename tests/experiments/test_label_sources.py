@@ -7,6 +7,7 @@ import pytest
 from cll_jax import auto
 from cll_jax.cli.main import guarded
 from cll_jax.labels.statements import Origin
+from experiments import class_names
 from experiments.label_sources import __main__ as command
 from experiments.label_sources import cases, measuring, summary
 from experiments.label_sources.cases import CASES
@@ -152,3 +153,8 @@ def test_a_fit_is_judged_by_the_held_out_rows(folder):
     record = measuring.judge(trial._replace(y_test=y_test), seed=0)
     assert record["accuracy"] == pytest.approx(0.75, abs=0.01) and record["confidence"] > 0.9
     assert "names_spammer" not in record
+
+
+def test_names_alone_are_scored_against_the_true_classes(folder):
+    texts, truth, _ = class_names.SAMPLES["ag_news"](Data(folder))
+    assert class_names.accuracies(texts[:120], truth[:120], "tfidf") == pytest.approx([2 / 3] * 3)
