@@ -31,7 +31,9 @@ def blocks(page, language):
 
 def command_lines(page):
     """The arguments of each call of `cll-jax` in the page's shell blocks."""
-    script = "".join(blocks(page, "(?:bash|sh|shell|console)")).replace("\\\n", " ").replace("…", "")
+    script = (
+        "".join(blocks(page, "(?:bash|sh|shell|console)")).replace("\\\n", " ").replace("…", "")
+    )
     script = script.replace("python -m experiments.run", "cll-jax run")
     lines = re.findall(r"^(?:\$ |time )?cll-jax (.*)", script, re.MULTILINE)
     return [shlex.split(line, comments=True) for line in lines]

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from scipy.sparse.csgraph import connected_components
 
 from cll_jax._base.notices import warn
 from cll_jax.labels.answers import each_cell
@@ -31,7 +30,7 @@ def joined_groups(partitions: Sequence[np.ndarray]) -> np.ndarray | None:
     size = len(partitions[0])
     ends = np.tile(np.arange(size), len(partitions)), np.concatenate(partitions)
     links = sparse.coo_array((np.ones(len(ends[0])), ends), shape=(size, size))
-    return connected_components(links, directed=False)[1]
+    return sparse.csgraph.connected_components(links, directed=False)[1]
 
 
 def warn_if_inputs_differ(inputs: pd.DataFrame, ids: np.ndarray, first: np.ndarray) -> None:

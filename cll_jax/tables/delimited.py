@@ -9,7 +9,6 @@ from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-import clevercsv
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -61,12 +60,17 @@ def open_delimited(path: Path, expected: Collection[str], options: Options) -> S
 
 
 def detect_dialect(path: Path, encoding: str) -> Dialect:
-    """Asks clevercsv for the delimiter of the first lines, without the text in quoted cells."""
+    """Lets clevercsv choose among the delimiters that the first lines have outside of quotes."""
     csv.field_size_limit(max(csv.field_size_limit(), _LONGEST_CELL))
     head = "".join(itertools.islice(text_lines(path, encoding), SAMPLE_ROWS))
     head = _QUOTED_CELL.sub("x", head).replace("\0", "")
-    sniffed = clevercsv.Sniffer().sniff(head, delimiters=list(_DELIMITERS))
-    delimiter = (sniffed and sniffed.delimiter) or NO_DELIMITER
+    present = [delimiter for delimiter in _DELIMITERS if delimiter in head]
+    delimiter = present[0] if present else NO_DELIMITER
+    if len(present) > 1:
+        import clevercsv  # Importing it takes as long as predicting 10,000 rows.
+
+        sniffed = clevercsv.Sniffer().sniff(head, delimiters=present)
+        delimiter = (sniffed and sniffed.delimiter) or NO_DELIMITER
     is_quoted = delimiter != "\t" or _is_quoted_tsv(path, encoding)
     return Dialect(delimiter, is_quoted and f'{delimiter} "' in head, is_quoted)
 
@@ -106,6 +110,7 @@ def _regular_frames(
         return
     cell = rf'([^"\r\n\x{{feff}}{dialect.delimiter}]*|"([^"\r\n]|"")*")'
     whole_row = rf"^{cell}([{dialect.delimiter}]{cell})*[\r\n]*$"
+    types = dict.fromkeys(columns, pa.large_string())  # pandas takes this type without a copy.
     unread = itertools.islice(text_lines(path, encoding), first - 1, None)
     for chunk, next_chunk in itertools.pairwise(batches(unread, chunk_rows(len(columns)))):
         lines = pa.array([*chunk, next_chunk[0]], pa.large_string())
@@ -116,7 +121,7 @@ def _regular_frames(
                 pa.py_buffer("".join(chunk).encode()),
                 pyarrow.csv.ReadOptions(column_names=columns, use_threads=False),
                 pyarrow.csv.ParseOptions(delimiter=dialect.delimiter),
-                pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(columns, pa.string())),
+                pyarrow.csv.ConvertOptions(column_types=types, check_utf8=False),
             )
         except pa.ArrowInvalid:  # Some row has too few cells, or too many.
             return
