@@ -93,38 +93,45 @@ class Model:
         return stages
 
     def _stages(self, evidence: np.ndarray, rows: np.ndarray) -> np.ndarray:
-        """[3, n, K] log-probabilities: fitted to these rows, then balanced, and then spread."""
-        tuning, likelihood = self.tuning, np.exp(evidence)
-        fitted = softmax(tuning.sharpening * self._logits(likelihood, rows), axis=1) + _TINY
-        spread = balanced = _normalised(fitted * self._class_scales(fitted * likelihood))
-        for _ in range(tuning.spreading_steps):
+        """[3, n, K] log-probabilities: fitted to these rows, spread, and balanced and spread."""
+        likelihood = np.exp(evidence) + _TINY
+        fitted = softmax(self.tuning.sharpening * self._logits(likelihood, rows), axis=1) + _TINY
+        balanced = _normalised(fitted * self._class_scales(fitted * likelihood))
+        spread = [self._spread(p, likelihood) for p in (fitted, balanced)]
+        return np.log(np.stack([fitted, *spread]) + _TINY)
+
+    def _spread(self, own: np.ndarray, likelihood: np.ndarray) -> np.ndarray:
+        """Mixes each row's [n, K] probabilities with what its neighbours and their labels say."""
+        spread, share = own, self.tuning.own_share
+        for _ in range(self.tuning.spreading_steps):
             nearby = self.space.walk @ _normalised(spread * likelihood)
-            spread = tuning.own_share * balanced + (1 - tuning.own_share) * nearby
-        return np.log(np.stack([fitted, balanced, spread]) + _TINY)
+            spread = share * own + (1 - share) * nearby
+        return spread
 
     def _logits(self, likelihood: np.ndarray, rows: np.ndarray) -> np.ndarray:
-        """[n, K] logits ΦW + Σ_g (1 + a_g)·guess_g, at the posterior mode of W and a."""
-        tuning, count = self.tuning, len(self.guesses)
+        """[n, K] logits ΦW + b + Σ_g (1 + a_g)·guess_g, at the posterior mode of W, b and a."""
+        tuning, count, size = self.tuning, len(self.guesses), likelihood.shape[1]
         features, guesses, said = self.space.features[rows], self.guesses[:, rows], likelihood[rows]
-        shape = features.shape[1], likelihood.shape[1]
 
         # The parameters are counted in prior deviations, so that their penalty is ½‖θ‖².
         def logits(theta: np.ndarray, features: np.ndarray, guesses: np.ndarray) -> np.ndarray:
-            a, w = np.split(theta.astype(np.float32), [count])
+            a, b, w = np.split(theta.astype(np.float32), [count, count + size])
             guessed = np.tensordot(1 + tuning.guess_deviation * a, guesses, 1)
-            return features @ (tuning.prior_scale * w.reshape(shape)) + guessed
+            learned = features @ (tuning.prior_scale * w.reshape(-1, size))
+            return learned + tuning.bias_scale * b + guessed
 
         def loss(theta: np.ndarray) -> tuple[float, np.ndarray]:
             p = softmax(logits(theta, features, guesses), axis=1) + _TINY
             chances = np.sum(p * said, axis=1, keepdims=True)
             residuals = p - p * said / chances
             by_guess = tuning.guess_deviation * np.tensordot(guesses, residuals, 2)
+            by_bias = tuning.bias_scale * residuals.sum(0)
             by_feature = tuning.prior_scale * features.T @ residuals
             value = theta @ theta / 2 - np.log(chances).sum(dtype=float)
-            return value, theta + np.concatenate([by_guess, by_feature.ravel()])
+            return value, theta + np.concatenate([by_guess, by_bias, by_feature.ravel()])
 
         options = {"maxiter": tuning.iterations, "maxcor": 5, "ftol": 1e-4}
-        start = np.zeros(count + shape[0] * shape[1])
+        start = np.zeros(count + size + features.shape[1] * size)
         theta = optimize.minimize(loss, start, jac=True, method="L-BFGS-B", options=options).x
         return logits(theta, self.space.features, self.guesses)
 
@@ -142,11 +149,14 @@ class Model:
         def loss(weights: np.ndarray) -> tuple[float, np.ndarray]:
             p = np.exp(_blend(weights, stages)) + _TINY
             chances = np.sum(p * likelihood, axis=1, keepdims=True)
-            away = (weights - _LAST_STAGE_ALONE) / deviation
-            gradient = np.tensordot(stages, p - p * likelihood / chances, 2) + away / deviation
-            return away @ away / 2 - np.log(chances).sum(dtype=float), gradient
+            away = weights - _LAST_STAGE_ALONE
+            gradient = np.tensordot(stages, p - p * likelihood / chances, 2) + precision @ away
+            return away @ precision @ away / 2 - np.log(chances).sum(dtype=float), gradient
 
-        likelihood, deviation = np.exp(evidence), self.tuning.stage_deviation
+        likelihood, tuning = np.exp(evidence), self.tuning
+        unbalancing = tuning.balance_deviation * np.array([0, 1, -1])
+        covariance = tuning.stage_deviation**2 * np.eye(3) + np.outer(unbalancing, unbalancing)
+        precision = np.linalg.inv(covariance)
         return optimize.minimize(
             loss, _LAST_STAGE_ALONE, jac=True, method="L-BFGS-B", bounds=[(0, None)] * 3, tol=1e-5
         ).x

@@ -37,15 +37,7 @@ class Fit(NamedTuple):
         model, labels = pool.model, record.labels(pool.labels)
         beliefs = model.fit(labels)
         worth = _plan(pool, beliefs, labels, np.arange(len(labels))).worth
-        recent, stalled = len(record.lines) // 4, False
-        # While classes are being found, long runs of "no" gain nothing and are still needed.
-        found = np.unique(labels.statements.label[labels.statements.yes])
-        if recent >= model.tuning.fewest_recent:
-            earlier = Record(record.lines[:-recent]).labels(pool.labels)
-            found_earlier = np.unique(earlier.statements.label[earlier.statements.yes])
-            stalled = len(found) == len(found_earlier) > 1
-            stalled = stalled and model.gain(beliefs, earlier) < model.tuning.least_gain
-        return cls(record.lines, beliefs, worth, stalled)
+        return cls(record.lines, beliefs, worth, _has_stalled(pool, record, beliefs))
 
 
 @dataclasses.dataclass
@@ -123,6 +115,21 @@ class Round:
 
     def _shuffled(self, mask: np.ndarray) -> np.ndarray:
         return self.generator.permutation(np.flatnonzero(mask))
+
+
+def _has_stalled(pool: Pool, record: Record, beliefs: Beliefs) -> bool:
+    """Whether the latest quarter of the answers gained next to nothing.
+
+    While classes are being sought, a long run of "no" gains nothing and is still needed. So those
+    answers must have confirmed many rows, and no new class.
+    """
+    split, tuning = len(record.lines) * 3 // 4, pool.model.tuning
+    earlier = Record(record.lines[:split]).labels(pool.labels)
+    recent = [label for line in record.lines[split:] for label, yes, *_ in line.said if yes]
+    found = earlier.statements.label[earlier.statements.yes]
+    if len(recent) < tuning.fewest_recent or not np.isin(recent, found).all():
+        return False
+    return pool.model.gain(beliefs, earlier) < tuning.least_gain
 
 
 def _plan(pool: Pool, beliefs: Beliefs, labels: Labels, rows: np.ndarray) -> choosing.Plans:

@@ -24,8 +24,10 @@ class Tuning:
 
     # The prior deviation of a logit. A strong penalty keeps the fit smooth, and sharpening then
     # gives back the confidence that it took.
-    prior_scale: float = 3.0
-    sharpening: float = 2.0
+    prior_scale: float = 4.5
+    sharpening: float = 1.5
+    # The prior deviation of a class's bias, which lets one class be far commoner than the others.
+    bias_scale: float = 0.7
     # The fit stops here, since the choice of questions settles long before the weights do.
     iterations: int = 30
     # At most this many labelled rows are fitted, the latest answers first.
@@ -42,6 +44,8 @@ class Tuning:
     # Held-out answers weigh the model's stages. The weights have this prior deviation.
     folds: int = 3
     stage_deviation: float = 0.1
+    # Classes are often far from equal, so that assumption is given up more readily.
+    balance_deviation: float = 0.5
 
     # ---- The annotators
 
@@ -56,9 +60,9 @@ class Tuning:
     # A row gets further questions in one round while their classes hold less than this chance.
     reach: float = 0.7
     # A typical row teaches more. Its density counts with this exponent.
-    density_power: float = 1.0
+    density_power: float = 2.0
     # Once a row is picked, another's worth is multiplied by 1 − similarity to this power.
-    similarity_power: float = 3.0
+    similarity_power: float = 4.0
     # A repeated question is worth this share of a new one, since people repeat their mistakes.
     repeat_worth: float = 0.25
     # A row that has its class gets a second opinion only if that class is this likely to be wrong.
@@ -78,8 +82,8 @@ class Tuning:
     audit_window: int = 40
     # With fewer audits, an interval says next to nothing.
     fewest_audits: int = 5
-    # Answers have stopped helping if the latest quarter, at least this many, gained less than this.
-    fewest_recent: int = 50
+    # Answers have stopped helping if the latest quarter has this many "yes", and gained less.
+    fewest_recent: int = 25
     least_gain: float = 0.005
 
 
