@@ -31,6 +31,7 @@ from .methods import register_loss as register_loss
 from .methods import register_method as register_method
 from .questions.making import make_questions as make_questions
 from .questions.questioner import Questioner as Questioner
+from .questions.simulation import simulate_questions as simulate_questions
 from .simulation.entry import simulate_labels as simulate_labels
 from .sweeps.entry import sweep as sweep
 from .sweeps.results import Results as Results

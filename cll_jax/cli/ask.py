@@ -17,15 +17,6 @@ from cll_jax.questions.making import make_questions
 from cll_jax.questions.rounds import AUDIT, CHOICES, INFORMATIVE, RANDOM
 from cll_jax.tables import Table, table_format, write_table
 
-_FLAGS_THAT_EVALUATE_NEEDS_TOO = (
-    "id_column",
-    "model",
-    "sheet",
-    "encoding",
-    "decimal",
-    "date_order",
-)
-
 
 def main(values: Values) -> None:
     is_first = not (own_data.has_labels(values) or values["model_file"])
@@ -81,8 +72,7 @@ def _ask_a_round(values: Values, choose: str, out: Path) -> Table:
     _write(sheet, out, table)
 
     if choose == AUDIT and values["model_file"]:
-        flags = {"answers": [out]} | {name: values[name] for name in _FLAGS_THAT_EVALUATE_NEEDS_TOO}
-        _print_command(command_line("evaluate", [values["model_file"], values["data"]], flags))
+        _print_command(questions.evaluate_command(values, out))
         return table
     flags = questions.fit_flags(found, [out])
     _print_command(command_line("fit", values["data"], flags))

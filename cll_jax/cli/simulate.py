@@ -8,7 +8,8 @@ import pandas as pd
 
 from cll_jax._base.errors import InputError
 from cll_jax._base.notices import counted, listed, warn
-from cll_jax.cli.shared import console, tables
+from cll_jax.cli import simulate_questions
+from cll_jax.cli.shared import console, questions, tables
 from cll_jax.cli.shared.flags import Values
 from cll_jax.cli.shared.next_command import command_line
 from cll_jax.inputs.column_kinds import ColumnKinds
@@ -22,8 +23,14 @@ from cll_jax.simulation.simulator import Simulator
 from cll_jax.tables import table_format, write_table
 
 _SHEET_KINDS = ("answers", "suggestions")
-_COLUMN_FLAGS = tuple(field.name for field in dataclasses.fields(ColumnKinds))
-_FLAGS_THAT_FIT_NEEDS_TOO = ("id_column", *_COLUMN_FLAGS, "encoder", "decimal", "date_order")
+_FLAGS_THAT_FIT_NEEDS_TOO = (
+    "id_column",
+    "class_descriptions",
+    *questions.COLUMN_FLAGS,
+    "encoder",
+    "decimal",
+    "date_order",
+)
 
 
 @dataclasses.dataclass
@@ -38,7 +45,7 @@ class _Drawn:
 
 def main(values: Values) -> None:
     label_column = tables.required(values, "label_column", "label")
-    kinds = list(dict.fromkeys(values["kind"] or ["not"]))
+    kinds = _kinds(values)
     named = {field.name: values[field.name] for field in dataclasses.fields(Settings)}
     settings = Settings(**named).checked(kinds)
     out, sheet_paths = _check_outputs(values, kinds)
@@ -49,12 +56,17 @@ def main(values: Values) -> None:
     truth = read_labels(frame, known_column=label_column)
     del frame[label_column]
     id_column = find_id_column(table.header, values["id_column"] or None)
-    columns = ColumnKinds(**{flag: values[flag] for flag in _COLUMN_FLAGS})
-    with console.progress() as update:
-        simulator = make_simulator(
-            truth, frame, kinds, settings, id_column, columns, values["encoder"], update
-        )
-        drawn = _draw(simulator, kinds, values, truth, row_ids(frame, id_column))
+    if values["questions"] is not None:
+        inputs = frame.drop(columns=[id_column], errors="ignore")
+        values = values | questions.embedding_flags(values, table, inputs, all_shown=True)
+        drawn = _Drawn(sheets={"answers": simulate_questions.play(values, frame, truth)})
+    else:
+        columns = ColumnKinds(**{flag: values[flag] for flag in questions.COLUMN_FLAGS})
+        with console.progress() as update:
+            simulator = make_simulator(
+                truth, frame, kinds, settings, id_column, columns, values["encoder"], update
+            )
+            drawn = _draw(simulator, kinds, values, truth, row_ids(frame, id_column))
 
     for name, mask in drawn.masks.items():
         if table.header.find(name) not in (None, label_column):
@@ -76,6 +88,19 @@ def main(values: Values) -> None:
     print(console.printable(f"To learn from these labels:\n  {command_line('fit', out, flags)}"))
     if values["image_column"] and out.resolve().parent != table.path.resolve().parent:
         warn(f"Pictures are found relative to their table, so move {out} beside {table.path}.")
+
+
+def _kinds(values: Values) -> list[str]:
+    """The kinds of labels to draw. Rounds of questions give answers, and nothing else."""
+    if values["questions"] is None:
+        if values["per_round"] is not None:
+            raise InputError("--per_round needs --questions, the number to ask in all.")
+        return list(dict.fromkeys(values["kind"] or ["not"]))
+    if values["kind"] not in (None, ["answers"]) or values["coverage"] or values["per_row"] != 1:
+        raise InputError(
+            "--questions chooses its own, so it takes no --kind, --coverage or --per_row."
+        )
+    return ["answers"]
 
 
 def _check_outputs(values: Values, kinds: list[str]) -> tuple[Path, dict[str, Path]]:

@@ -1,8 +1,9 @@
 """The quick model that decides what to ask. It compiles nothing, and refits in about a second.
 
-It has three stages. A kernel logistic regression is fitted to −log Σ_y p(y | x)·P(labels | y). Its
-classes are then scaled to equal totals, so that those not yet found stay in play. Lastly, beliefs
-spread between neighbours. Held-out answers weigh the stages, and show how often answers are wrong.
+It blends three stages. The first is a kernel logistic regression, fitted to
+−log Σ_y p(y | x)·P(labels | y). The second spreads that between neighbours. The third scales the
+classes to equal totals before it spreads them, so that those not yet found stay in play. Held-out
+answers weigh the stages, and show how often answers are wrong.
 """
 
 import dataclasses

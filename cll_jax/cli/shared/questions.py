@@ -22,7 +22,7 @@ from cll_jax.questions.questioner import Questioner
 from cll_jax.tables import Table
 from cll_jax.tables.cells import style_of
 
-_COLUMN_FLAGS = tuple(field.name for field in dataclasses.fields(ColumnKinds))
+COLUMN_FLAGS = tuple(field.name for field in dataclasses.fields(ColumnKinds))
 _EMBEDDING_FLAGS = ("image_column", "text_column")
 _READING_FLAGS = ("sheet", "encoding", "decimal", "date_order")
 
@@ -68,7 +68,7 @@ def open_job(values: Values, on_embedding: Progress = quietly) -> Job:
     if classifier is not None:
         values |= _columns_of_model(classifier, inputs, values)
     else:
-        values |= embedding_flags(values, table, inputs)
+        values |= embedding_flags(values, table, inputs, all_shown=not values["show"])
     values["show"] = values["show"] or [c for flag in _EMBEDDING_FLAGS for c in values[flag] or ()]
     questioner = Questioner(
         frame,
@@ -80,7 +80,7 @@ def open_job(values: Values, on_embedding: Progress = quietly) -> Job:
         encoder=values["encoder"] or None,
         random_state=values["seed"],
         on_embedding=on_embedding,
-        **{flag: values[flag] or None for flag in _COLUMN_FLAGS},
+        **{flag: values[flag] or None for flag in COLUMN_FLAGS},
     )
     for sheet in sheets:
         questioner.tell(sheet)
@@ -92,15 +92,24 @@ def fit_command(values: Values, sheets: Sequence[object]) -> str:
     return command_line("fit", values["data"], fit_flags(values, sheets))
 
 
+def evaluate_command(values: Values, sheet: object) -> str:
+    """The call of `evaluate` that turns an audit of --model_file into its accuracy."""
+    flags = {name: values[name] for name in ("id_column", "model", *_READING_FLAGS)}
+    files = [values["model_file"], values["data"]]
+    return command_line("evaluate", files, {"answers": [sheet]} | flags)
+
+
 def fit_flags(values: Values, sheets: Sequence[object]) -> dict[str, object]:
     """The flags that say where the labels are and how to read DATA, with these further sheets."""
     flags = {"answers": None} | own_data.label_arguments(values)
     flags["answers"] = list(dict.fromkeys(map(str, [*(values["answers"] or ()), *sheets])))
-    names = ("classes", "class_descriptions", *_COLUMN_FLAGS, "encoder", *_READING_FLAGS)
+    names = ("classes", "class_descriptions", *COLUMN_FLAGS, "encoder", *_READING_FLAGS)
     return flags | {name: values[name] for name in names}
 
 
-def embedding_flags(values: Values, table: Table, inputs: pd.DataFrame) -> Values:
+def embedding_flags(
+    values: Values, table: Table, inputs: pd.DataFrame, all_shown: bool = False
+) -> Values:
     """The flags that make a model read the texts and pictures that people are shown.
 
     It reads those only when told to. If it would have no input at all, it is told of every such
@@ -108,9 +117,9 @@ def embedding_flags(values: Values, table: Table, inputs: pd.DataFrame) -> Value
     """
     if any(values[flag] for flag in _EMBEDDING_FLAGS):
         return {}
-    shown, ignored = (table.header.require(values[flag] or ()) for flag in ("show", "ignore"))
+    shown, ignored = (table.header.require(values.get(flag) or ()) for flag in ("show", "ignore"))
     inputs = inputs.drop(columns=ignored, errors="ignore")
-    flag_of = {name: suggested_flag(inputs[name]) for name in inputs if name in shown}
+    flag_of = {name: suggested_flag(inputs[name]) for name in inputs if all_shown or name in shown}
     if not any(flag_of.values()) and not any(_is_usable(inputs[name]) for name in inputs):
         flag_of = {
             name: suggested_flag(inputs[name]) or ("text_column" if name in shown else None)
@@ -136,7 +145,7 @@ def _columns_of_model(
     classifier: ComplementaryClassifier, inputs: pd.DataFrame, values: Values
 ) -> Values:
     """The input flags that read DATA as the model does, unless the user has given any."""
-    if any(values[flag] for flag in _COLUMN_FLAGS):
+    if any(values[flag] for flag in COLUMN_FLAGS):
         return {}
     kinds = {column.name: column.kind for column in classifier.columns_}
     of_kind = collections.defaultdict(list)

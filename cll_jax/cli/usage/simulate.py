@@ -27,10 +27,24 @@ def flags() -> Flags:
     )
     command.add("not_column", "The name of the new column of the kind not.", "not")
     _add_settings(command)
+    _add_rounds(command)
     command.add("id_column", "The column that names the rows on a sheet. Default: id, or numbers.")
     add_input_flags(command)
     add_reading_flags(command)
     return command
+
+
+def _add_rounds(command: Flags) -> None:
+    """Adds the flags of `simulate_questions`."""
+    command.add(
+        "questions",
+        "Play rounds of so many chosen questions in all, and plot the accuracy beside that of "
+        "random questions and of full labels. In Python, this is `cll_jax.simulate_questions`.",
+        kind=int,
+    )
+    command.add("per_round", "The questions of one round. Default: a tenth of all.", kind=int)
+    command.add("plot", "The .png, .pdf or .svg file of those rounds.", "questions.png")
+    command.add("class_descriptions", "A table with the columns class and description, as for fit.")
 
 
 def _add_settings(command: Flags) -> None:

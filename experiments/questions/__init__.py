@@ -1,0 +1,1 @@
+"""What chosen questions reach, beside random ones and true labels."""
