@@ -108,6 +108,7 @@ class _Data(NamedTuple):
     label_models: tuple[LabelModel, ...]
     log_prior_weights: Array  # [proposals]
     concentration: Array
+    prior_strength: Array  # above 1 where the labels overstate what they say
 
 
 # A line search needs more digits than an accelerator's products have by default.
@@ -125,15 +126,15 @@ def _log_posterior(
     class_shares = row_weights @ jnp.exp(log_p) / jnp.maximum(row_weights.sum(), 1e-6) + 1e-8
     moved = jnp.asarray(params.log_weights - data.log_prior_weights)
     total_moved = jax.nn.logsumexp(params.log_weights) - jax.nn.logsumexp(data.log_prior_weights)
-    label_priors = zip(data.label_models, params.label_params, strict=True)
-    return (
-        log_likelihood
-        + log_dirichlet(class_shares, class_prior, data.concentration)
+    log_prior = (
+        log_dirichlet(class_shares, class_prior, data.concentration)
         + log_normal(moved - moved.mean(), tuning.weight_prior_scale)
         + log_normal(total_moved, tuning.total_weight_prior_scale)
         + log_normal(params.offsets, tuning.offset_prior_scale)
-        + sum(model.log_prior(label_params) for model, label_params in label_priors)
     )
+    label_priors = zip(data.label_models, params.label_params, strict=True)
+    log_label_prior = sum(model.log_prior(theta) for model, theta in label_priors)
+    return log_likelihood + data.prior_strength * log_prior + log_label_prior
 
 
 _loss_and_gradient = jax.jit(
@@ -174,6 +175,7 @@ def fit_blend(
         models,
         np.log(prior_weights),
         np.array(beliefs.concentration),
+        np.array(max((model.overstatement(labels) for model in models), default=1.0)),
     )
     data = jax.device_put(data)
 

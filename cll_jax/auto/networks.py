@@ -93,11 +93,12 @@ class Networks:
         """Fits the labels' likelihood and any targets. Only targets teach an unlabelled row."""
         choices, gain = self.choices, self.tuning.offset_gain
         weights = self.labels.weights
+        heard = label_fit.teaching() if targets is None else label_fit.beside_teacher()
         if targets is None:
             weights = np.where(self.crossfit.fold_of >= 0, weights, 0)
 
         def supervision(fold: int) -> Supervision:
-            evidence = label_fit.teaching().log_evidence(self.labels, fold)
+            evidence = heard.log_evidence(self.labels, fold)
             evidence -= evidence.max(1, keepdims=True)
             if targets is None:
                 return Supervision(evidence, np.zeros_like(evidence))

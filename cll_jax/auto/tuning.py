@@ -111,6 +111,9 @@ class Tuning:
     replacing_share: float = 0.5
     # The student's targets are smooth already, so one moderate prior serves all data.
     student_precision: float = 1.0
+    # The teacher has already weighed every label. The student also hears a source directly only if
+    # it is this reliable, since a network learns the mistakes of any other by heart.
+    first_hand_reliability: float = 0.9
     # One hidden layer of this width can copy the teacher, and trains in seconds on a CPU.
     hidden_units: int = 128
     batch_size: int = 128
@@ -171,6 +174,8 @@ class Tuning:
     # Rules are mostly right where they speak. Their prior is tighter, because a wrong rule is wrong
     # for whole clusters, which a model can learn and so confirm.
     rule_noise: RatePrior = RatePrior(-2.5, 0.7, 0.7)
+    # In weighing the candidates, all the votes of one rule count as at most this many rows.
+    rule_worth: float = 20.0
     candidates_noise: RatePrior = RatePrior(-3.5, 0.7, 0.3)
     # Somebody who reacts to a suggestion has looked at it, and seldom errs.
     reaction_slip: RatePrior = RatePrior(-3.5, 1.0, 0.3)

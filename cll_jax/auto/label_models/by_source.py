@@ -55,10 +55,15 @@ class Params(NamedTuple):
 
 
 class BySource(LabelModel):
-    """A subclass says which statements it covers, their chances, and the priors of its rates."""
+    """A subclass says which statements it covers, their chances, and the priors of its rates.
+
+    Attributes:
+        least_reliability: sources below this are not heard.
+    """
 
     classes: int = struct.field(pytree_node=False)
     sources: int = struct.field(pytree_node=False)
+    least_reliability: float = -1.0
 
     # What reports and model files call this kind of source.
     kind: ClassVar[str]
@@ -79,7 +84,7 @@ class BySource(LabelModel):
         """Each statement's two chances, from the [m] rates of its source."""
 
     @staticmethod
-    def reliability(rates: dict[str, float]) -> float:
+    def reliability(rates: Rates) -> Array:
         """1 for a source that is never wrong, and 0 for one that speaks at random."""
         return 1 - rates["noise"]
 
@@ -125,8 +130,10 @@ class BySource(LabelModel):
         self, rates: Rates, said: Said, rows: int, noise_floor: float = 0.0
     ) -> Array:
         """`log_evidence` for given rates. NumPy's arrays stay NumPy's, so nothing compiles."""
-        said = said._replace(set_size=said.set_size.clip(1))
-        if_class, otherwise = self.chances(said, {k: v[said.source] for k, v in rates.items()})
+        rates = {name: values[said.source] for name, values in rates.items()}
+        is_heard = self.reliability(rates) >= self.least_reliability
+        said = said._replace(share=said.share * is_heard, set_size=said.set_size.clip(1))
+        if_class, otherwise = self.chances(said, rates)
         named_share = said.set_size / self.classes
         at_random = noise_floor * (named_share * if_class + (1 - named_share) * otherwise)
         log, kept = if_class.__array_namespace__().log, 1 - noise_floor
@@ -158,14 +165,17 @@ class BySource(LabelModel):
         sizes = np.abs(moves).sum(1, keepdims=True)
         return self.classes * (moves - sizes * moves.sum(0) / (sizes.sum() or 1))
 
+    def beside_teacher(self) -> Self:
+        return self.replace(least_reliability=self.tuning.first_hand_reliability)
+
     def describe(self, params: Params, labels: Labels) -> list[SourceRates]:
         rates = self.rates(jax.tree.map(np.float64, params))
         spoken = np.bincount(labels.statements.source[self.covers(labels.statements)])
-        described = []
+        reliability, described = self.reliability(rates), []
         for source in np.flatnonzero(spoken):
             own = {name: float(values[source]) for name, values in rates.items()}
             name, count = labels.sources[source], int(spoken[source])
-            described.append(SourceRates(name, self.kind, count, own, self.reliability(own)))
+            described.append(SourceRates(name, self.kind, count, own, float(reliability[source])))
         return described
 
 

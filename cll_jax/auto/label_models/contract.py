@@ -96,8 +96,16 @@ class LabelModel(struct.PyTreeNode, metaclass=abc.ABCMeta):
         return Start(self, (), ())
 
     def teaching(self) -> Self:
-        """The model that networks learn from, which may use hints that cannot judge them."""
+        """The model that candidates learn from, which may use hints that cannot judge them."""
         return self
+
+    def beside_teacher(self) -> Self:
+        """The model of the statements that the student also gets at first hand."""
+        return self
+
+    def overstatement(self, labels: Labels) -> float:
+        """How many times fewer independent rows than labelled ones there are to judge by."""
+        return 1.0
 
     def describe(self, params: chex.ArrayTree, labels: Labels) -> list[SourceRates]:
         """The fitted rates of each source that made this kind of statement."""

@@ -26,8 +26,12 @@ class LabelFit:
         return LabelFit(self.models, params)
 
     def teaching(self) -> "LabelFit":
-        """The same fit, with each model as networks are to learn from it."""
+        """The same fit, with each model as candidates are to learn from it."""
         return LabelFit(tuple(model.teaching() for model in self.models), self.params)
+
+    def beside_teacher(self) -> "LabelFit":
+        """The same fit, for the statements that the student also gets at first hand."""
+        return LabelFit(tuple(model.beside_teacher() for model in self.models), self.params)
 
     def log_evidence(self, labels: Labels, fold: int = -1) -> np.ndarray:
         """[n, K] log P(all that was said | class), with the tuning's floor on the noise.

@@ -1,22 +1,39 @@
 """Sets of classes that are ruled out together: by a rule, or by not being a row's candidates.
 
 With chance `noise` the set is a random one of its size, and otherwise it spares the true class.
-Where a rule speaks depends on the input alone, so its silence says nothing more of the class.
 """
+
+from typing import Self
 
 import numpy as np
 
 from cll_jax.auto.label_models.by_source import BySource, Rates, Said
 from cll_jax.auto.tuning import RatePrior
-from cll_jax.labels.statements import Origin, Statements
+from cll_jax.labels.statements import Labels, Origin, Statements
 from cll_jax.maths import chances
 
 
-class Rules(BySource):
-    """Each rule has its own noise."""
+class CandidateSets(BySource):
+    """To say that a row is of one of some classes is to rule out the rest."""
+
+    kind = "candidates"
+    votes_are_sets = True
+
+    @staticmethod
+    def covers(statements: Statements) -> np.ndarray:
+        return statements.origin == Origin.CANDIDATES
+
+    def priors(self) -> dict[str, RatePrior]:
+        return {"noise": self.tuning.candidates_noise}
+
+    def chances(self, said: Said, rates: Rates) -> chances.Chances:
+        return chances.of_exclusion(rates["noise"], said.set_size, self.classes)
+
+
+class Rules(CandidateSets):
+    """A rule speaks or abstains by the input alone, so it makes its mistakes on similar rows."""
 
     kind = "rule"
-    votes_are_sets = True
 
     @staticmethod
     def covers(statements: Statements) -> np.ndarray:
@@ -25,18 +42,13 @@ class Rules(BySource):
     def priors(self) -> dict[str, RatePrior]:
         return {"noise": self.tuning.rule_noise}
 
-    def chances(self, said: Said, rates: Rates) -> chances.Chances:
-        return chances.of_exclusion(rates["noise"], said.set_size, self.classes)
+    def overstatement(self, labels: Labels) -> float:
+        """Held-out votes also reward a model that copies the rule's mistakes."""
+        said, covered = labels.statements, self.covers(labels.statements)
+        worth = self.tuning.rule_worth * len(np.unique(said.source[covered]))
+        independent = worth + len(np.unique(said.row[~covered]))
+        return max(1.0, len(np.unique(said.row)) / max(independent, 1))
 
-
-class CandidateSets(Rules):
-    """To say that it is one of some classes is to rule out the rest."""
-
-    kind = "candidates"
-
-    @staticmethod
-    def covers(statements: Statements) -> np.ndarray:
-        return statements.origin == Origin.CANDIDATES
-
-    def priors(self) -> dict[str, RatePrior]:
-        return {"noise": self.tuning.candidates_noise}
+    def beside_teacher(self) -> Self:
+        """None is heard, since a rule's fitted reliability counts the mistakes that were copied."""
+        return self.replace(least_reliability=np.inf)
