@@ -8,7 +8,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy.special import softmax
 
-from cll_jax.labels.statements import Labels, Origin
+from cll_jax.labels.statements import Labels, Origin, of_origin
 from cll_jax.questions import choosing
 from cll_jax.questions.beliefs import Beliefs
 from cll_jax.questions.pool import Pool
@@ -67,21 +67,22 @@ class Round:
         kept = np.argsort(turns[rows[at]] + turn, kind="stable")[:count]
         return list(zip(rows[at[kept]].tolist(), classes[at, turn][kept].tolist(), strict=True))
 
-    def audit_rows(self, count: int, only_reserved: bool = False) -> np.ndarray:
-        """A random sample of the rows that have had no audit.
+    def audit_rows(self, count: int, among: np.ndarray | bool = True) -> np.ndarray:
+        """A random sample of the rows that have had no audit, from an [n] mask if one is given.
 
         The reserved rows come first, and among them those that have had no random question. Both
         are random samples too, and have no answers that a model could have learned by heart.
         """
-        free = self._free & ~self._has(Origin.AUDIT)
-        rows = self._shuffled(free & self.pool.reserved if only_reserved else free)
+        rows = self._shuffled(self._free & among & ~self._has(Origin.AUDIT))
         rank = np.where(self.pool.reserved, self._has(Origin.ASKED), 2)
         return rows[np.argsort(rank[rows], kind="stable")[:count]]
 
     def informative(self, count: int, fit: Fit) -> list[tuple[Question, str]]:
         """Informative questions with audits among them, each with its kind."""
         model, beliefs = self.pool.model, fit.beliefs
-        audits = ((row, beliefs.held_out[row]) for row in self.audit_rows(count, True).tolist())
+        is_known = of_origin(self._labels, Origin.GIVEN, Origin.CERTAIN).known >= 0
+        rows = self.audit_rows(count, among=self.pool.reserved & ~is_known)
+        audits = zip(rows.tolist(), beliefs.held_out[rows].tolist(), strict=True)
         kinds = {INFORMATIVE: self._picked(count, fit), AUDIT: audits}
         # A model that has nothing to go by is not worth measuring.
         can_predict = len(model.guesses) > 0 or self._labels.statements.yes.any()
@@ -89,7 +90,7 @@ class Round:
         for turn in range(start + 1, start + count + 1):
             is_due = can_predict and turn % model.tuning.audit_every == 0
             order = (AUDIT, INFORMATIVE) if is_due else (INFORMATIVE, AUDIT)
-            offers = (((row, int(label)), kind) for kind in order for row, label in kinds[kind])
+            offers = ((question, kind) for kind in order for question in kinds[kind])
             questions += itertools.islice(offers, 1)
         return questions
 
