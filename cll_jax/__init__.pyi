@@ -30,6 +30,7 @@ from .maths.transition import weight_vector as weight_vector
 from .methods import register_loss as register_loss
 from .methods import register_method as register_method
 from .questions.making import make_questions as make_questions
+from .questions.page.server import LabellingPage as LabellingPage
 from .questions.questioner import Questioner as Questioner
 from .questions.simulation import simulate_questions as simulate_questions
 from .simulation.entry import simulate_labels as simulate_labels

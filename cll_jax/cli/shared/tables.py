@@ -31,6 +31,14 @@ def required(values: Values, name: str, example: str) -> Any:
 
 def check_output(path: str, *others: str | None) -> Path:
     """Refuses, before any work, an output that cannot be written or would destroy something."""
+    target = check_writable(path, *others)
+    if os.path.exists(target) and holds_answers(target):
+        raise InputError(f"{path} holds answers, which would be lost. Choose another name.")
+    return target
+
+
+def check_writable(path: str, *others: str | None) -> Path:
+    """Refuses a file that cannot be written, or that is one of the others."""
     target = Path(path).expanduser()
     for other in others:
         if other and _is_same_file(target, Path(other).expanduser()):
@@ -40,8 +48,6 @@ def check_output(path: str, *others: str | None) -> Path:
     folder = next(parent for parent in target.absolute().parents if os.path.exists(parent))
     if not (folder.is_dir() and os.access(folder, os.W_OK)):
         raise InputError(f"Cannot write {path}: {folder} is not a folder that you can write to.")
-    if os.path.exists(target) and holds_answers(target):
-        raise InputError(f"{path} holds answers, which would be lost. Choose another name.")
     return target
 
 

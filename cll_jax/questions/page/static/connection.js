@@ -1,0 +1,61 @@
+// Talks to the server: one request at a time, each repeated until it gets through.
+// Every request may be repeated safely, because an answer is known by its question's ticket.
+"use strict";
+
+const RETRY_MILLISECONDS = 1000;
+const TIMEOUT_MILLISECONDS = 15000;
+
+// The server read the request and will never accept it.
+class Refusal extends Error {}
+
+class Connection {
+  #token = new URLSearchParams(location.search).get("token");
+  #queue = Promise.resolve();
+  #onTrouble;
+
+  // `onTrouble` is given a sentence when a request fails, and "" when one succeeds.
+  constructor(onTrouble) {
+    this.#onTrouble = onTrouble;
+  }
+
+  address(path) {
+    return `${path}?token=${encodeURIComponent(this.#token)}`;
+  }
+
+  // Resolves to the server's reply. Without `retry`, a failure resolves to null.
+  send(method, path, body, { retry }) {
+    const reply = this.#queue.then(async () => {
+      for (;;) {
+        const result = await this.#attempt(method, path, body);
+        if (result || !retry) return result;
+        await new Promise((resume) => setTimeout(resume, RETRY_MILLISECONDS));
+      }
+    });
+    this.#queue = reply.catch(() => {});
+    return reply;
+  }
+
+  // Sends a request that outlives the page.
+  sendLast(method, path) {
+    fetch(this.address(path), { method, keepalive: true }).catch(() => {});
+  }
+
+  async #attempt(method, path, body) {
+    let response, reply;
+    try {
+      response = await fetch(this.address(path), {
+        method,
+        headers: { "Content-Type": "application/json" },
+        body: JSON.stringify(body),
+        signal: AbortSignal.timeout(TIMEOUT_MILLISECONDS),
+      });
+      reply = await response.json();
+    } catch {
+      this.#onTrouble("The connection is lost. Trying again…");
+      return null;
+    }
+    if (response.status === 422) throw new Refusal(reply.error);
+    this.#onTrouble(response.ok ? "" : reply.error);
+    return response.ok ? reply : null;
+  }
+}

@@ -1,0 +1,146 @@
+// Answering. The server deals this page a hand of questions, of which the first is shown.
+// The page moves on only when the server has said that the answer is on disk.
+"use strict";
+
+const HEARTBEAT_MILLISECONDS = 2000;
+// When a question changes without an answer, a key that was meant for the old one is ignored.
+const SETTLE_MILLISECONDS = 700;
+const UNDO_DEPTH = 500;
+const KEYS = { y: "yes", n: "no", s: "skip", u: "undo" };
+
+// A reloaded or duplicated tab is a new seat, so that two tabs never share a hand.
+const seat = crypto.getRandomValues(new Uint32Array(2)).join("-");
+const token = new URLSearchParams(location.search).get("token");
+const [DONE, UNSENT] = [`done ${token}`, `unsent ${token} `];
+const connection = new Connection(showTrouble);
+
+// This tab's answers, oldest first, each with its `ticket` and a `summary`.
+const done = JSON.parse(sessionStorage.getItem(DONE) ?? "[]");
+// The drawn row of each question in the hand, by ticket.
+let rows = new Map();
+let current = null;
+let isSaving = false;
+let isSyncing = false;
+let settledAt = 0;
+
+function person() {
+  return { seat, annotator: byId("name").value };
+}
+
+function showTrouble(text) {
+  setText("trouble", text && isSaving ? `${text} Your last step is kept until it is saved.` : text);
+  enableControls();
+}
+
+function enableControls() {
+  // An ordinary save is so quick that disabling the buttons would only make them flicker.
+  const isStuck = isSaving && byId("trouble").textContent !== "";
+  for (const id of ["yes", "no", "skip", "search"]) byId(id).disabled = !current || isStuck;
+  byId("undo").disabled = !done.length || isStuck;
+  byId("card").setAttribute("aria-busy", isSaving);
+}
+
+function show({ questions, ...progress }) {
+  const address = (path) => connection.address(path);
+  rows = new Map(questions.map((q) => [q.ticket, rows.get(q.ticket) ?? drawRow(q.row, address)]));
+  const next = questions[0] ?? null;
+  if (next && next.ticket !== current?.ticket) {
+    showQuestion(next, rows.get(next.ticket));
+  } else if (!next) {
+    showNoQuestion(progress.others.length > 0);
+  }
+  current = next;
+  showProgress(progress);
+  setText("last", done.at(-1)?.summary ?? "");
+  enableControls();
+}
+
+// Keeps the seat, tops up the hand, and brings news of the others.
+async function sync() {
+  if (isSyncing || isSaving) return;
+  isSyncing = true;
+  try {
+    const reply = await connection.send("POST", "api/hand", person(), { retry: false });
+    if (!reply || isSaving) return;
+    if (current && reply.questions[0]?.ticket !== current.ticket) {
+      settledAt = performance.now() + SETTLE_MILLISECONDS;
+      byId("search").blur();
+    }
+    show(reply);
+  } finally {
+    isSyncing = false;
+  }
+}
+
+// Changes the sheet, however long that takes, and then calls `onSaved` and moves on.
+async function save(method, ticket, body, onSaved) {
+  isSaving = true;
+  showTrouble(byId("trouble").textContent);
+  try {
+    const reply = await connection.send(method, `api/answers/${ticket}`, body, { retry: true });
+    onSaved();
+    sessionStorage.setItem(DONE, JSON.stringify(done.slice(-UNDO_DEPTH)));
+    isSaving = false;
+    show(reply);
+  } catch (error) {
+    if (!(error instanceof Refusal)) throw error;
+    isSaving = false;
+    alert(`This answer could not be saved. ${error.message}`);
+  }
+  localStorage.removeItem(UNSENT + ticket);
+  sync();
+}
+
+// The browser keeps the answer meanwhile, so that it is sent even if this tab is closed first.
+function deliver({ ticket, body, summary }) {
+  localStorage.setItem(UNSENT + ticket, JSON.stringify({ ticket, body, summary }));
+  return save("PUT", ticket, { ...body, seat }, () => done.push({ ticket, summary }));
+}
+
+// `said` has either an `answer`, or the class that is `named`.
+function answer(said) {
+  if (!current || isSaving || performance.now() < settledAt) return;
+  const { ticket, id, chosen, row } = current;
+  const title = titleOf(said.named ?? current.class);
+  const verdict = { no: `Not ${title}`, skip: "Skipped" }[said.answer] ?? `Is ${title}`;
+  const summary = `Saved. ${verdict}: ${row.texts[0]?.text.slice(0, 200) ?? id}`;
+  deliver({ ticket, body: { ...person(), id, class: current.class, chosen, ...said }, summary });
+}
+
+function undo() {
+  if (done.length && !isSaving) save("DELETE", done.at(-1).ticket, person(), () => done.pop());
+}
+
+function onKey(event) {
+  const isTyping = event.target instanceof HTMLInputElement;
+  if (isTyping || event.repeat || event.ctrlKey || event.metaKey || event.altKey) return;
+  // On a keyboard without Latin letters, the keys in the same places serve.
+  const key = /^[ -~]$/.test(event.key) ? event.key : event.code.replace("Key", "");
+  if (key === "/") byId("search").focus();
+  else if (Object.hasOwn(KEYS, key.toLowerCase())) byId(KEYS[key.toLowerCase()]).click();
+  else return;
+  event.preventDefault();
+}
+
+async function start() {
+  const name = byId("name");
+  name.value = sessionStorage.getItem("name") ?? localStorage.getItem("name") ?? "";
+  name.addEventListener("input", () => {
+    for (const storage of [sessionStorage, localStorage]) storage.setItem("name", name.value);
+  });
+  name.addEventListener("keydown", ({ key }) => ["Enter", "Escape"].includes(key) && name.blur());
+
+  for (const id of ["yes", "no", "skip"]) byId(id).addEventListener("click", () => answer({ answer: id }));
+  byId("undo").addEventListener("click", undo);
+  new ClassSearch(byId("search"), byId("matches"), CLASSES, (option) => answer({ named: option.name }));
+  addEventListener("keydown", onKey);
+  addEventListener("beforeunload", (event) => isSaving && event.preventDefault());
+  addEventListener("pagehide", () => connection.sendLast("DELETE", `api/seats/${seat}`));
+
+  const unsent = Object.entries(localStorage).filter(([key]) => key.startsWith(UNSENT));
+  for (const [, stored] of unsent) await deliver(JSON.parse(stored));
+  sync();
+  setInterval(sync, HEARTBEAT_MILLISECONDS);
+}
+
+start();

@@ -1,0 +1,250 @@
+"""The page in Chromium, used as a person uses it."""
+
+import shlex
+import shutil
+import signal
+from pathlib import Path
+
+import pandas as pd
+import pytest
+from PIL import Image
+from playwright.sync_api import expect, sync_playwright
+
+import cll_jax
+
+CHROMIUM = shutil.which("chromium")
+pytestmark = [pytest.mark.extras, pytest.mark.skipif(not CHROMIUM, reason="needs `chromium`")]
+TOPICS = Path(__file__).parents[2] / "files/ticket-topics.csv"
+# This is only how long a failing test waits.
+MILLISECONDS = 60_000
+expect.set_options(timeout=MILLISECONDS)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=CHROMIUM)
+
+
+@pytest.fixture
+def visit(browser):
+    """Opens an address in a browser of its own. No script may fail, or call another machine."""
+    faults = []
+
+    def open_tab(url, name="", context=None, **options):
+        tab = (context or browser.new_context(**options)).new_page()
+        tab.set_default_timeout(MILLISECONDS)
+        tab.on("pageerror", lambda error: faults.append(error))
+        tab.on("console", lambda line: "Security Policy" in line.text and faults.append(line.text))
+        root = url.partition("?")[0]
+        tab.on("request", lambda sent: sent.url.startswith(root) or faults.append(sent.url))
+        tab.goto(url)
+        expect(tab.get_by_role("button", name="Yes")).to_be_enabled()
+        if name:
+            tab.get_by_label("Answering as").fill(name)
+            tab.keyboard.press("Enter")
+        return tab
+
+    yield open_tab
+    for context in browser.contexts:
+        context.close()
+    assert faults == []
+
+
+@pytest.fixture
+def command(spawn):
+    """Starts `cll-jax label`, and gives the process and the address that it prints."""
+
+    def start(*arguments):
+        process = spawn("-m", "cll_jax", "label", *arguments)
+        url = next((line.strip() for line in process.stdout if "http://" in line), None)
+        assert url, process.stderr.read()
+        return process, url
+
+    return start
+
+
+@pytest.fixture
+def page(questioner):
+    asker = questioner(ring=[f"ring {row}" for row in range(12)])
+    with cll_jax.LabellingPage(asker, "answers.csv", choose="random") as page:
+        yield page
+
+
+def shown(tab):
+    """The row and the class, as the person reads them."""
+    return tab.locator("#item").inner_text(), tab.locator("#question em").inner_text()
+
+
+def press(tab, key, count):
+    tab.keyboard.press(key)
+    expect(tab.locator("#count")).to_have_text(str(count))
+
+
+def test_from_unlabelled_texts_through_a_kill_to_a_classifier(
+    command, visit, on_disk, cli, beside_examples
+):
+    topics = dict(pd.read_csv(TOPICS, dtype=str).to_numpy())
+    topic_of = {line["text"]: topics[line["id"]] for line in on_disk("examples/tickets.csv")}
+    classes = ",".join(sorted(set(topics.values())))
+    arguments = ["examples/tickets.csv", f"--classes={classes}", "--encoder=tfidf"]
+
+    def key_for(tab):
+        text, title = shown(tab)
+        return "y" if topic_of[text] == title.replace(" ", "_") else "n"
+
+    process, url = command(*arguments)
+    tab = visit(url)
+    expect(tab.locator("#missing li")).to_have_count(8)
+    for count in range(1, 41):
+        press(tab, key_for(tab), count)
+        assert len(on_disk()) == count
+
+    process.kill()
+    process.wait()
+    before = shown(tab)
+    tab.keyboard.press(key_for(tab))
+    expect(tab.get_by_role("alert")).to_contain_text("The connection is lost")
+    assert shown(tab) == before
+    process, same_url = command(*arguments)
+    assert same_url == url
+    expect(tab.locator("#count")).to_have_text("41")
+    expect(tab.get_by_role("alert")).to_be_hidden()
+
+    for count in range(42, 101):
+        press(tab, key_for(tab), count)
+    expect(tab.locator("#found")).to_have_text("8 of 8")
+    expect(tab.locator("#accuracy-note")).to_contain_text("95% interval")
+    lines = on_disk()
+    assert len(lines) == 100
+    assert all((topics[line["id"]] == line["class"]) == (line["answer"] == "yes") for line in lines)
+
+    process.send_signal(signal.SIGINT)
+    _, fit, *flags = shlex.split(process.communicate(timeout=120)[1].splitlines()[-1])
+    assert cli(fit, *flags)[0] == 0
+    new = cll_jax.read_table("examples/new_tickets.csv")
+    assert (cll_jax.load("model.cll").predict(new[["text"]]) == new["topic"]).mean() > 0.6
+
+
+def test_the_keyboard_alone_answers_skips_names_and_undoes(page, visit, on_disk):
+    tab = visit(page.url)
+    asked = [shown(tab)]
+    for key, count in (("y", 1), ("N", 2)):
+        press(tab, key, count)
+        asked.append(shown(tab))
+    tab.keyboard.press("s")
+    expect(tab.locator("#last")).to_contain_text("Skipped")
+
+    tab.keyboard.press("/")
+    tab.keyboard.press("Enter")
+    tab.keyboard.type("yn")
+    expect(tab.get_by_role("listbox")).to_have_text("No such class")
+    tab.keyboard.press("Escape")
+    tab.keyboard.type("/G")
+    expect(tab.get_by_role("option")).to_have_text(["gull", "goose"])
+    tab.keyboard.press("ArrowDown")
+    press(tab, "Enter", 3)
+    assert [line["answer"] for line in on_disk()] == ["yes", "no", "skip", "goose"]
+    assert [line["class"] for line in on_disk()[:3]] == [name for _, name in asked]
+
+    tab.reload()
+    expect(tab.locator("#count")).to_have_text("3")
+    press(tab, "u", 2)
+    tab.keyboard.press("u")
+    expect(tab.locator("#last")).to_contain_text("Not")
+    press(tab, "u", 1)
+    assert shown(tab) == asked[1] and len(on_disk()) == 1
+
+
+def test_a_key_that_is_held_down_answers_once(page, visit, on_disk):
+    tab = visit(page.url)
+    tab.keyboard.down("n")
+    expect(tab.locator("#count")).to_have_text("1")
+    tab.keyboard.down("n")
+    press(tab, "y", 2)
+    assert [line["answer"] for line in on_disk()] == ["no", "yes"]
+
+
+def test_two_people_answer_under_their_names_and_undo_only_their_own(page, visit, on_disk):
+    first, second = visit(page.url, "desk 1"), visit(page.url, "desk 2")
+    for turn in range(3):
+        assert shown(first)[0] != shown(second)[0]
+        press(first, "n", 2 * turn + 1)
+        press(second, "n", 2 * turn + 2)
+    expect(first.locator("#people")).to_have_text("Also answering: desk 2")
+    first.keyboard.press("u")
+    expect(second.locator("#count")).to_have_text("5")
+    assert [line["annotator"][-1] for line in on_disk()] == list("12122")
+    second.goto("about:blank")
+    expect(first.locator("#people")).to_be_hidden()
+
+
+def test_an_answer_whose_reply_is_lost_is_sent_again_and_counted_once(page, visit, on_disk):
+    tab = visit(page.url)
+    tab.route("**/api/answers/*", lambda route: (route.fetch(), route.abort()), times=2)
+    tab.keyboard.press("y")
+    expect(tab.get_by_role("alert")).to_contain_text("The connection is lost")
+    expect(tab.get_by_role("alert")).to_be_hidden()
+    expect(tab.locator("#count")).to_have_text("1")
+    assert [line["answer"] for line in on_disk()] == ["yes"]
+
+
+def test_an_answer_given_offline_survives_its_tab(page, visit, on_disk):
+    tab = visit(page.url)
+    tab.context.set_offline(True)
+    expect(tab.get_by_role("alert")).to_contain_text("The connection is lost")
+    tab.keyboard.type("ynn")
+    expect(tab.get_by_role("button", name="No")).to_be_disabled()
+    tab.close()
+    assert on_disk() == []
+    tab.context.set_offline(False)
+    expect(visit(page.url, context=tab.context).locator("#count")).to_have_text("1")
+    assert [line["answer"] for line in on_disk()] == ["yes"]
+
+
+def test_pictures_are_shown_and_the_next_is_fetched_ahead(visit):
+    for name in ("a.tiff", "b é.png", "c.webp"):
+        Image.new("RGB", (40, 30), "teal").save(name)
+    asker = cll_jax.Questioner(["a.tiff", "b é.png", "c.webp"], ["wren", "gull"])
+    with cll_jax.LabellingPage(asker, "answers.csv", choose="random") as page:
+        tab = visit(page.url)
+        picture = tab.locator("#item img")
+        expect(picture).to_have_js_property("naturalWidth", 40)
+        assert picture.bounding_box()["height"] > 200
+        first = picture.get_attribute("src")
+        tab.wait_for_load_state("networkidle")
+        tab.route("**/pictures/**", lambda route: route.abort())
+        press(tab, "n", 1)
+        expect(picture).not_to_have_attribute("src", first)
+        expect(picture).to_have_js_property("naturalWidth", 40)
+
+
+def test_users_text_stays_text_and_fits_a_phone(visit, on_disk):
+    markup = "<img src=x onerror=alert(1)><b>" + "long" * 30
+    table = pd.DataFrame({"text": [markup * 20] * 4, "<i>": markup})
+    asker = cll_jax.Questioner(table, ["<b>" + "a" * 60, "</script><i>"], text_column="text")
+    with cll_jax.LabellingPage(asker, "answers.csv", choose="random") as page:
+        tab = visit(page.url, "=<b>", viewport={"width": 320, "height": 600}, has_touch=True)
+        expect(tab.locator("#item dd")).to_have_text(markup)
+        for name in ("Yes", "No", "Skip", "Undo"):
+            expect(tab.get_by_role("button", name=name)).to_be_in_viewport(ratio=1)
+        tab.get_by_role("combobox").tap()
+        tab.get_by_role("option", name="</script><i>").tap()
+        expect(tab.locator("#count")).to_have_text("1")
+        assert tab.locator("b, i, main img").count() == 0
+        assert tab.locator("html").evaluate("page => page.scrollWidth") == 320
+    assert [(line["answer"], line["annotator"]) for line in on_disk()] == [
+        ("</script><i>", "'=<b>")
+    ]
+
+
+def test_the_page_says_when_nothing_is_left(visit):
+    asker = cll_jax.Questioner(pd.DataFrame({"mass": [1, 2]}), ["wren", "gull"])
+    with cll_jax.LabellingPage(asker, "answers.csv", choose="audit") as page:
+        tab = visit(page.url)
+        for count in (1, 2):
+            press(tab, "y", count)
+        expect(tab.locator("#question")).to_have_text("Nothing is left to ask")
+        expect(tab.get_by_role("button", name="Yes")).to_be_disabled()
+        press(tab, "u", 1)
+        expect(tab.get_by_role("button", name="Yes")).to_be_enabled()
