@@ -123,7 +123,7 @@ class Dealer:
     def undo(self, ticket: str, seat: str) -> None:
         """Takes an answer back, and puts its question first in the seat's hand."""
         with self._lock:
-            line = self._sheet.lines(ticket)
+            line = self._sheet.lines(ticket).head(1)
             if not len(line):
                 return
             (question,) = self._questions(line)

@@ -5,7 +5,6 @@ half a line, and `fit` may read it at any moment.
 """
 
 import contextlib
-import dataclasses
 import logging
 import os
 import shutil
@@ -66,35 +65,27 @@ class AnswerSheet:
         self._lock.release()
 
     def lines(self, ticket: str | None = None) -> pd.DataFrame:
-        """All the lines or that of one ticket, with the columns `FIELDS`, by their line numbers."""
-        lines = self._lines[list(self._column.values())].set_axis(FIELDS, axis=1)
-        set_style(lines, self._style)
-        return lines if ticket is None else lines[lines[TICKET] == ticket]
+        """All the lines or that of one ticket, by their line numbers. Each has all of `FIELDS`."""
+        return self._lines if ticket is None else self._lines[self._lines[TICKET] == ticket]
 
     def add(self, line: Mapping[str, str]) -> None:
         """Stores an answer that has all of `FIELDS`, on its question's empty line if it has one."""
-        known = self.lines()
-        empty = known[known["answer"] == ""]
-        of_row = empty[empty["id"].map(fold) == fold(line["id"])]
-        fillable = of_row.index[of_row["class"].map(fold) == fold(line["class"])]
-        if len(fillable):
-            lines = self._lines.copy()
-            lines.loc[fillable[0], [self._column[name] for name in line]] = list(line.values())
+        lines = self._lines.copy()
+        number = self._empty_lines.get(_question(line["id"], line["class"]))
+        if number is not None and not lines.at[number, "answer"]:
+            lines.loc[number, list(line)] = list(line.values())
         else:
-            cells = {self._column[name]: text for name, text in line.items()}
-            number = known.index[-1] + 1 if len(known) else 2
-            new = pd.DataFrame(dict.fromkeys(self._lines, "") | cells, [number], dtype=_TEXT)
-            lines = pd.concat([self._lines, new])
+            number = lines.index[-1] + 1 if len(lines) else 2
+            new = pd.DataFrame(dict.fromkeys(lines, "") | dict(line), [number], dtype=_TEXT)
+            lines = pd.concat([lines, new])
         self._write(lines)
 
     def remove(self, ticket: str) -> None:
-        """Takes an answer back. Its line stays, empty, if it held more than the page wrote."""
+        """Takes an answer back. Its line stays, empty, if the page did not make it."""
         lines = self._lines.copy()
-        (number,) = self.lines(ticket).index
-        others = lines.columns.difference(list(self._column.values()))
-        if number in self._were_empty or (lines.loc[number, others] != "").any():
-            emptied = ("answer", sheets.ANNOTATOR, TICKET)
-            lines.loc[number, [self._column[name] for name in emptied]] = ""
+        number = self.lines(ticket).index[0]
+        if number in self._empty_lines.values() or any(lines.loc[number].drop(list(FIELDS))):
+            lines.loc[number, ["answer", sheets.ANNOTATOR, TICKET]] = ""
         else:
             lines = lines.drop(number)
         self._write(lines)
@@ -107,17 +98,19 @@ class AnswerSheet:
             delimiter = "\t" if self._file.suffix.lower() == ".tsv" else ","
             write_text(self._file, delimiter.join(FIELDS) + "\n")
         self._version = _version(self._file)
-        self._table = sheets.open_sheet(self.path)
-        self._style = dataclasses.replace(self._table.style, source=str(self.path))
-        found = _find_columns(self._table, id_column)
-        self._is_foreign = None in found.values()
-        self._column = {name: column or name for name, column in found.items()}
-        columns = list(dict.fromkeys([*self._table.columns, *self._column.values()]))
-        lines = pd.concat(list(self._table.chunks()) or [pd.DataFrame()])
-        self._lines = lines.reindex(columns=columns).astype(_TEXT).fillna("")
-        answers = self._lines[self._column["answer"]].str.strip()
-        self._lines[self._column["answer"]] = answers
-        self._were_empty = set(answers.index[answers == ""])
+        self._table = table = sheets.open_sheet(self.path)
+        found = _find_columns(table, id_column)
+        absent = [name for name in FIELDS if found[name] is None]
+        self._is_foreign, self._heading = bool(absent), [*table.columns, *absent]
+
+        lines = pd.concat(list(table.chunks()) or [pd.DataFrame()]).reindex(columns=self._heading)
+        lines = lines.rename(columns={column: name for name, column in found.items()})
+        lines = lines.astype(_TEXT).fillna("")
+        lines["answer"] = lines["answer"].str.strip()
+        set_style(lines, table.style)
+        empty = lines.loc[lines["answer"] == "", ["id", "class"]].itertuples()
+        self._empty_lines = {_question(row_id, name): number for number, row_id, name in empty}
+        self._lines = lines
 
     def _write(self, lines: pd.DataFrame) -> None:
         try:
@@ -128,9 +121,10 @@ class AnswerSheet:
             if self._is_foreign:
                 self._keep_original()
             mode = self._file.stat().st_mode
-            write_table(self._file, list(lines.columns), [lines], like=self._table)
+            write_table(self._file, self._heading, [lines], like=self._table)
         except OSError as error:
             raise InputError(f"Cannot write {self.path}: {error.strerror}.") from error
+        set_style(lines, self._table.style)
         self._lines, self._version = lines, _version(self._file)
         # Some file systems have no modes, and Windows cannot flush a folder.
         with contextlib.suppress(OSError):
@@ -169,6 +163,10 @@ def _find_columns(table: Table, id_column: Hashable | None) -> dict[str, Hashabl
     found["id"], found["answer"] = header.require([id_name, "answer"])
     found["class"] = sheets.class_column(header)
     return found
+
+
+def _question(row_id: str, name: str) -> tuple[str, str]:
+    return fold(row_id), fold(name)
 
 
 def _version(file: Path) -> tuple[int, int]:

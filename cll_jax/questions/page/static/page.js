@@ -5,6 +5,7 @@
 const HEARTBEAT_MILLISECONDS = 2000;
 // When a question changes without an answer, a key that was meant for the old one is ignored.
 const SETTLE_MILLISECONDS = 700;
+const DOUBLE_CLICK_MILLISECONDS = 300;
 const UNDO_DEPTH = 500;
 const KEYS = { y: "yes", n: "no", s: "skip", u: "undo" };
 
@@ -22,6 +23,7 @@ let current = null;
 let isSaving = false;
 let isSyncing = false;
 let settledAt = 0;
+let clickedAt = 0;
 
 function person() {
   return { seat, annotator: byId("name").value };
@@ -111,9 +113,18 @@ function undo() {
   if (done.length && !isSaving) save("DELETE", done.at(-1).ticket, person(), () => done.pop());
 }
 
+// The second half of a double click must not answer a question that nobody has seen.
+function onClick({ currentTarget, detail, timeStamp }) {
+  if (detail > 1 && timeStamp - clickedAt < DOUBLE_CLICK_MILLISECONDS) return;
+  clickedAt = timeStamp;
+  answer({ answer: currentTarget.id });
+}
+
 function onKey(event) {
   const isTyping = event.target instanceof HTMLInputElement;
-  if (isTyping || event.repeat || event.ctrlKey || event.metaKey || event.altKey) return;
+  if (isTyping || event.ctrlKey || event.metaKey || event.altKey) return;
+  // A key that is held down answers once, even if it is Enter on a button.
+  if (event.repeat) return event.key === "Enter" && event.preventDefault();
   // On a keyboard without Latin letters, the keys in the same places serve.
   const key = /^[ -~]$/.test(event.key) ? event.key : event.code.replace("Key", "");
   if (key === "/") byId("search").focus();
@@ -130,7 +141,7 @@ async function start() {
   });
   name.addEventListener("keydown", ({ key }) => ["Enter", "Escape"].includes(key) && name.blur());
 
-  for (const id of ["yes", "no", "skip"]) byId(id).addEventListener("click", () => answer({ answer: id }));
+  for (const id of ["yes", "no", "skip"]) byId(id).addEventListener("click", onClick);
   byId("undo").addEventListener("click", undo);
   new ClassSearch(byId("search"), byId("matches"), CLASSES, (option) => answer({ named: option.name }));
   addEventListener("keydown", onKey);

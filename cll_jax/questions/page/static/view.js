@@ -89,7 +89,7 @@ function showProgress({ answers, accuracy, audits, missing, advice, others }) {
   const found = CLASSES.length - missing.length;
   setText("found", `${found} of ${CLASSES.length}`);
   byId("found-share").style.width = percent(found / CLASSES.length);
-  setText("missing-note", missing.length ? "Not yet found:" : "Every class has an example.");
+  setText("missing-note", missing.length ? "Not yet found. Name one if you see it:" : "Every class has an example.");
   const titles = missing.map(titleOf);
   if (byId("missing").textContent !== titles.join("")) {
     byId("missing").replaceChildren(...titles.map((title) => element("li", {}, title)));
