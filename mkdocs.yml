@@ -16,6 +16,7 @@ nav:
           - guide/columns.md
           - guide/pictures-and-text.md
           - guide/collecting-labels.md
+          - guide/labelling-page.md
           - guide/estimator.md
           - guide/report.md
           - guide/auto.md

@@ -121,7 +121,8 @@ def test_from_unlabelled_texts_through_a_kill_to_a_classifier(
 
     process.send_signal(signal.SIGINT)
     _, fit, *flags = shlex.split(process.communicate(timeout=120)[1].splitlines()[-1])
-    assert cli(fit, *flags)[0] == 0
+    status, output, _ = cli(fit, *flags)
+    assert status == 0 and "100 answers" in output
     new = cll_jax.read_table("examples/new_tickets.csv")
     assert (cll_jax.load("model.cll").predict(new[["text"]]) == new["topic"]).mean() > 0.6
 

@@ -199,3 +199,18 @@ def test_the_command_goes_on_from_its_sheet_and_ends_with_the_fit_command(
         *["cll-jax", "fit", "examples/tickets.csv", "--answers=answers.csv"],
         *["--classes=refund,invoice", "--text_column=text"],
     ]
+
+
+def test_the_command_reads_every_sheet_and_saves_in_the_last(cli, client, on_disk, monkeypatch):
+    Path("birds.csv").write_text("mass\n1\n2\n3\n")
+    Path("old.csv").write_text(old := "id,class,answer\nrow-1,wren,no\n")
+
+    def answer_one(page):
+        (person := client(page.url)).answer(person.question(), answer="yes")
+
+    monkeypatch.setattr(cll_jax.LabellingPage, "wait", answer_one)
+    flags = ["--answers=old.csv,new.csv", "--classes=wren,gull"]
+    status, output, _ = cli("label", "birds.csv", "--choose=random", *flags)
+    assert status == 0 and "3 rows from birds.csv, and 1 answer." in output
+    assert output.endswith(f"cll-jax fit birds.csv {' '.join(flags)}\n")
+    assert (Path("old.csv").read_text(), len(on_disk("new.csv"))) == (old, 1)
