@@ -202,7 +202,7 @@ def marginal_loss(logits: ArrayLike, log_likelihood: ArrayLike) -> jax.Array:
     logits = as_per_class(logits, "logits")
     log_likelihood = as_per_class(log_likelihood, "log_likelihood")
     check_broadcasts(log_likelihood.shape, logits.shape, "log_likelihood")
-    return -log_sum_exp(sum(jnp.broadcast_arrays(jax.nn.log_softmax(logits), log_likelihood)))
+    return -log_sum_exp(jnp.add(*jnp.broadcast_arrays(jax.nn.log_softmax(logits), log_likelihood)))
 
 
 def _one_hot(indices: ArrayLike, num_classes: int, name: str) -> jax.Array:

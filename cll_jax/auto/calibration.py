@@ -17,13 +17,15 @@ from cll_jax.training.padding import pad_rows
 # These many rows estimate the stability, and a class's share, to within about a point.
 _STABILITY_ROWS, _SHARE_ROWS = 2_500, 10_000
 _LOG_FACTOR_BOUNDS = (-3, 2)
+_MOST_SOFTENED = 0.5
 _BALANCING_ITERATIONS = 100
 
 
 def calibrate(models: FoldModels, networks: Networks, label_fit: LabelFit) -> FoldModels:
     """Multiplies the logits by the factor under which the held-out labels are likeliest.
 
-    The factor's prior makes the model no surer than its predictions are stable.
+    The factor's prior makes the model no surer than its predictions are stable. It is then lowered
+    for the errors that some kinds of labels cannot show.
     """
     inputs, tuning = networks.crossfit.inputs, networks.tuning
     scores = models.scores(inputs, sample_rows(len(inputs), _STABILITY_ROWS))
@@ -39,6 +41,10 @@ def calibrate(models: FoldModels, networks: Networks, label_fit: LabelFit) -> Fo
         return losses(scaled(log_factor)).sum() + penalty
 
     best = minimize_scalar(cost, bounds=_LOG_FACTOR_BOUNDS, options={"xatol": 0.02}).x
+    if hidden := sum(model.hidden_errors(networks.labels) for model in label_fit.models):
+        doubt = 1 - np.exp(scaled(best)).max(1).mean()
+        confidence = 1 - (1 + hidden) * doubt
+        best += math.log(inverse_temperature_for(confidence, scaled(best), _MOST_SOFTENED, 1))
     predictors = [
         dataclasses.replace(predictor, inverse_temperature=math.exp(best))
         for predictor in models.predictors

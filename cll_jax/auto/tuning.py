@@ -31,6 +31,9 @@ class Tuning:
 
     # ---- Features and the graph
 
+    # A column with more skewness than this is replaced by its ranks. On a milder one they would
+    # only blur the gaps between its clusters.
+    least_skew: float = 1.5
     # Wide inputs are reduced to 256 principal components, as in `inputs/reduction.py`. Distances
     # use only this many, because the weakest components add more noise than likeness.
     graph_components: int = 128
@@ -66,16 +69,30 @@ class Tuning:
 
     # ---- The classes' names
 
+    # Names and labels share about the prior weight that the labels alone would have had.
     guess_weight: float = 5.0
+    # Names that mean something are as good as about this many true labels for each class.
     guess_worth: float = 4.0
+    # Whether they mean something is judged at these sharpnesses, from vague to nearly certain.
     guess_factors: tuple[float, ...] = (0.5, 1.0, 2.0, 4.0)
+
+    # ---- Labels that say more than one excluded class
+
+    # These are precisions of a Gaussian prior on the slopes, for embeddings of length 1. The first
+    # suits a few broad classes with doubtful labels, and the second many fine ones.
     linear_precisions: tuple[float, ...] = (1.0, 0.05)
+    # Each starts above one walk, since an encoder is trained to make classes nearly linear.
     linear_weight: float = 2.0
+    # Spreading starts from the blend of all the others, so it starts at about half their weight.
     spread_weight: float = 8.0
+    # A few short rounds settle a cluster. More would let it swallow its neighbours.
     spread_rounds: int = 3
     spread_steps: int = 4
+    # Averaging blurs the probabilities, and this exponent sharpens them again.
     spread_power: float = 2.0
+    # Classes are drawn toward their prior shares by this exponent, so that none dies out.
     spread_hold: float = 0.6
+    # This share of each row is spread over all classes, so that unlikely ones score alike.
     spread_floor: float = 0.01
 
     # ---- The neighbours' vote
@@ -177,6 +194,9 @@ class Tuning:
     # In weighing the candidates, all the votes of one rule count as at most this many rows.
     rule_worth: float = 20.0
     candidates_noise: RatePrior = RatePrior(-3.5, 0.7, 0.3)
+    # A model that learns from sets alone errs this much more often than its held-out sets suggest.
+    # It lies between what real sets of faces and of image regions showed.
+    hidden_errors: float = 0.35
     # Somebody who reacts to a suggestion has looked at it, and seldom errs.
     reaction_slip: RatePrior = RatePrior(-3.5, 1.0, 0.3)
     # Silence may mean anything, so its prior is nearly flat.

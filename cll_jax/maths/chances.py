@@ -3,9 +3,12 @@
 These are plain arithmetic, so they take NumPy's arrays and JAX's alike.
 """
 
+from typing import TypeVar
+
 from cll_jax.maths.types import Array, Scalar
 
 Chances = tuple[Array, Array]
+Rate = TypeVar("Rate", float, Array)
 
 
 def of_answer(yes: Array, miss: Scalar, false_yes: Scalar) -> Chances:
@@ -14,7 +17,7 @@ def of_answer(yes: Array, miss: Scalar, false_yes: Scalar) -> Chances:
     return yes * (1 - miss) + no * miss, yes * false_yes + no * (1 - false_yes)
 
 
-def of_name(noise: Array, classes: int) -> Chances:
+def of_name(noise: Rate, classes: int) -> tuple[Rate, Rate]:
     """That this class is named by a source which, with chance `noise`, names one at random."""
     return 1 - noise + noise / classes, noise / classes
 

@@ -10,7 +10,7 @@ import jax
 import numpy as np
 from scipy.linalg import block_diag
 
-from cll_jax.auto.features import image_features
+from cll_jax.auto.features import image_features, skew
 from cll_jax.auto.features.projected import Projected
 from cll_jax.auto.sampling import sample_rows
 from cll_jax.auto.tuning import TUNING, Tuning
@@ -51,7 +51,8 @@ class Representation:
         if self.fixed is None:
             return head
         hidden = getattr(head.module, "hidden", 0)
-        module = Projected(len(head.offsets), hidden, self.features.shape[1])
+        knots = skew.KNOTS if "knots" in self.fixed else 0
+        module = Projected(len(head.offsets), hidden, self.features.shape[1], knots)
         weights = {"params": {"head": head.weights["params"]}, "collections": {"fixed": self.fixed}}
         return dataclasses.replace(head, module=module, weights=head.weights | weights)
 
@@ -69,7 +70,7 @@ class _Block(NamedTuple):
 
 
 def represent(inputs: Rows, tuning: Tuning = TUNING) -> Representation:
-    """Narrow columns stay as they are. All else becomes its half-whitened principal components."""
+    """Narrow columns stay, unless skewed. All else becomes half-whitened principal components."""
     shape, fixed = inputs.shape[1:], {}
     if is_image := image_features.is_image(shape):
         images = inputs[_sample(len(inputs), _FILTER_IMAGES, math.prod(shape))]
@@ -81,13 +82,18 @@ def represent(inputs: Rows, tuning: Tuning = TUNING) -> Representation:
     )
     sample = _in_batches(describe, inputs, _sample(len(inputs), _SAMPLE_ROWS, width))
     blocks = list(map(_fit_block, kinds, _split(sample, widths)))
+    is_plain = np.repeat([block.deviations is None for block in blocks], widths)
+    if is_plain.any():
+        knots, shifts = skew.fit_ranks(sample * is_plain, tuning.least_skew)
+        if shifts.any():
+            fixed |= {"knots": knots, "shifts": shifts}
     fixed["centre"] = np.hstack([block.centre for block in blocks])[None]
     fixed["projection"] = block_diag(*(block.axes for block in blocks))
 
     features = project(inputs, fixed)
     parts = _split(features, [block.axes.shape[1] for block in blocks])
     views = [_view(block, part, tuning) for block, part in zip(blocks, parts, strict=True)]
-    unchanged = all(block.deviations is None for block in blocks)
+    unchanged = is_plain.all() and "knots" not in fixed
     scales = np.hstack(list(map(_embedding_scales, blocks))) if "embedding" in kinds else None
     return Representation(features, views, None if unchanged else fixed, "columns" in kinds, scales)
 
@@ -132,7 +138,10 @@ def _embedding_scales(block: _Block) -> np.ndarray:
 
 
 def _flat_description(fixed: Mapping[str, Array], x: np.ndarray) -> Array:
-    return _describe_images(x, fixed["filters"]) if "filters" in fixed else x.reshape(len(x), -1)
+    if "filters" in fixed:
+        return _describe_images(x, fixed["filters"])
+    x = x.reshape(len(x), -1)
+    return skew.to_ranks(x, fixed["knots"], fixed["shifts"]) if "knots" in fixed else x
 
 
 def _split(values: np.ndarray, widths: Sequence[int]) -> list[np.ndarray]:

@@ -105,10 +105,9 @@ class BySource(LabelModel):
         _, question = np.unique(topic[first], return_inverse=True)
         _, vote = np.unique(speaker[first], return_inverse=True)
         set_size = np.bincount(vote)[vote] if self.votes_are_sets else np.ones_like(vote)
-        return Said(
-            *(column[first].astype(np.int32) for column in covered),
-            share=repeats / np.bincount(question, repeats)[question],
-            set_size=set_size,
+        share = repeats / np.bincount(question, repeats)[question]
+        return Said._make(
+            [*(column[first].astype(np.int32) for column in covered), share, set_size]
         )
 
     def rates(self, params: Params) -> Rates:

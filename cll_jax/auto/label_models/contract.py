@@ -107,6 +107,10 @@ class LabelModel(struct.PyTreeNode, metaclass=abc.ABCMeta):
         """How many times fewer independent rows than labelled ones there are to judge by."""
         return 1.0
 
+    def hidden_errors(self, labels: Labels) -> float:
+        """For each error of a model that held-out labels suggest, how many more they hide."""
+        return 0.0
+
     def describe(self, params: chex.ArrayTree, labels: Labels) -> list[SourceRates]:
         """The fitted rates of each source that made this kind of statement."""
         return []

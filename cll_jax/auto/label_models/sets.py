@@ -29,6 +29,12 @@ class CandidateSets(BySource):
     def chances(self, said: Said, rates: Rates) -> chances.Chances:
         return chances.of_exclusion(rates["noise"], said.set_size, self.classes)
 
+    def hidden_errors(self, labels: Labels) -> float:
+        """Similar rows get similar sets, so a model can stay inside them all and still be wrong."""
+        rows = labels.statements.row
+        others = np.unique(rows[~self.covers(labels.statements)])
+        return self.tuning.hidden_errors * (1 - len(others) / len(np.unique(rows)))
+
 
 class Rules(CandidateSets):
     """A rule speaks or abstains by the input alone, so it makes its mistakes on similar rows."""

@@ -1,0 +1,34 @@
+"""Ranks in place of the values of very skewed columns, whose tails would rule every distance."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from cll_jax.maths.types import Array
+
+KNOTS = 33
+
+
+def fit_ranks(sample: np.ndarray, least_skew: float) -> tuple[np.ndarray, np.ndarray]:
+    """[d, KNOTS] quantiles of the [n, d] columns, and the shifts that take them to their ranks.
+
+    The ranks get the column's mean and deviation, so a column of two values stays as it is. So does
+    one whose skewness is at most `least_skew`.
+    """
+    knots = np.quantile(sample, np.linspace(0, 1, KNOTS), axis=0, method="nearest").T
+    shifts = np.zeros_like(knots)
+    for index, column in enumerate(np.sort(sample.T).astype(float)):
+        mean, deviation = column.mean(), column.std()
+        is_skewed = abs(np.mean((column - mean) ** 3)) > least_skew * deviation**3
+        if is_skewed and len(np.unique(column)) > 2:
+            ranks = sum(np.searchsorted(column, knots[index], side) for side in ("left", "right"))
+            of_rows = np.interp(column, knots[index], ranks)
+            levels = mean + deviation * (ranks - of_rows.mean()) / of_rows.std()
+            shifts[index] = levels - knots[index]
+    return knots, shifts
+
+
+@jax.jit
+def to_ranks(x: Array, knots: Array, shifts: Array) -> jax.Array:
+    """Moves each value of [n, d] columns by its column's shift, interpolated between the knots."""
+    return x + jax.vmap(jnp.interp, (1, 0, 0), 1)(x, knots, shifts)
