@@ -5,6 +5,7 @@ import dataclasses
 import secrets
 import threading
 import time
+from collections.abc import Iterator, Mapping
 
 import pandas as pd
 
@@ -16,6 +17,7 @@ from cll_jax.questions.page.sheet import TICKET, AnswerSheet
 from cll_jax.questions.questioner import Questioner
 from cll_jax.questions.record import Line, read_lines
 from cll_jax.questions.rounds import CHOICES, RANDOM
+from cll_jax.tables.cells import style_of
 from cll_jax.tables.names import as_text, fold
 
 # One question is on the screen, and the next one's picture is loading.
@@ -81,10 +83,8 @@ class Dealer:
         self._undone: set[str] = set()
 
         lines = sheet.lines()
-        is_empty = lines["answer"] == ""
-        _tell_once(questioner, lines[~is_empty])
-        unanswered = self._questions(lines[is_empty & (lines["class"] != "")], is_from_sheet=True)
-        self._from_sheet = collections.deque(dict.fromkeys(unanswered))
+        self._from_sheet = collections.deque(dict.fromkeys(self._unanswered(lines)))
+        _tell_once(questioner, lines[lines["answer"] != ""])
 
     def hand(self, seat: str, annotator: str, top_up: bool = True) -> list[Question]:
         """The seat's questions, in order. Without `top_up`, more come only if it has none."""
@@ -112,7 +112,7 @@ class Dealer:
         """
         if named is not None:
             line = line | {"answer": sheets.naming(self._class_name(named))}
-        (question,) = self._questions(pd.DataFrame([line]))
+        question = self._question(line)
         with self._lock:
             if ticket in self._undone or len(self._sheet.lines(ticket)):
                 return
@@ -126,7 +126,7 @@ class Dealer:
             line = self._sheet.lines(ticket).head(1)
             if not len(line):
                 return
-            (question,) = self._questions(line)
+            question = self._question(line.iloc[0])
             self._sheet.remove(ticket)
             self._undone.add(ticket)
             self._questioner.forget(line)
@@ -167,7 +167,7 @@ class Dealer:
             waiting = self._from_sheet.popleft()
             return Question(waiting.row, waiting.name, waiting.chosen, is_from_sheet=True)
         asked = self._questioner.ask(1, choose=self._choose, refit=False)
-        return next(iter(self._questions(asked)), None)
+        return self._question(asked.iloc[0]) if len(asked) else None
 
     def _withdraw(self, question: Question) -> None:
         """Removes the question wherever it waits, also under another ticket after a restart."""
@@ -175,16 +175,24 @@ class Dealer:
             if question in waiting:
                 waiting.remove(question)
 
-    def _questions(self, lines: pd.DataFrame, is_from_sheet: bool = False) -> list[Question]:
-        rows = self._questioner._pool.rows_by_key
-        questions = []
-        for row_id, name, chosen in lines[["id", "class", sheets.CHOSEN]].itertuples(index=False):
-            if (row := rows.get(fold(row_id))) is None:
-                raise UnfitAnswerError(f"No row of the table has the id {as_text(row_id)!r}.")
-            if (kind := fold(chosen) or RANDOM) not in CHOICES:
-                raise UnfitAnswerError(f"chosen must be one of {listed(CHOICES)}, not {chosen!r}.")
-            questions.append(Question(int(row), self._class_name(name), kind, is_from_sheet))
-        return questions
+    def _unanswered(self, lines: pd.DataFrame) -> Iterator[Question]:
+        """The questions that wait in the sheet."""
+        waiting = lines[(lines["answer"] == "") & (lines["class"] != "")]
+        for number, line in zip(waiting.index, waiting.to_dict("records"), strict=True):
+            try:
+                yield self._question(line, is_from_sheet=True)
+            except UnfitAnswerError as error:
+                place = style_of(lines).place(number)
+                raise InputError(f"The question in {place} cannot be asked. {error}") from None
+
+    def _question(self, line: Mapping[str, object], is_from_sheet: bool = False) -> Question:
+        row = self._questioner._pool.rows_by_key.get(fold(line["id"]))
+        if row is None:
+            raise UnfitAnswerError(f"No row of the table has the id {as_text(line['id'])!r}.")
+        chosen = fold(line[sheets.CHOSEN]) or RANDOM
+        if chosen not in CHOICES:
+            raise UnfitAnswerError(f"chosen must be one of {listed(CHOICES)}, not {chosen!r}.")
+        return Question(int(row), self._class_name(line["class"]), chosen, is_from_sheet)
 
     def _class_name(self, spelled: object) -> str:
         index = self._vocabulary.find(spelled)

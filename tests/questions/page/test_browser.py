@@ -163,7 +163,9 @@ def test_a_key_that_is_held_down_answers_once(page, visit, on_disk):
     expect(tab.locator("#count")).to_have_text("1")
     tab.keyboard.down("n")
     press(tab, "y", 2)
-    assert [line["answer"] for line in on_disk()] == ["no", "yes"]
+    tab.get_by_role("button", name="No").click()
+    expect(tab.locator("#count")).to_have_text("3")
+    assert [line["answer"] for line in on_disk()] == ["no", "yes", "no"]
 
 
 def test_two_people_answer_under_their_names_and_undo_only_their_own(page, visit, on_disk):

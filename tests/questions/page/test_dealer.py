@@ -123,9 +123,15 @@ def test_any_class_can_be_named(classes, questioner):
 
 @pytest.mark.parametrize(
     ("line", "message"),
-    [("b99,wren,no", "'b99' in line 2"), ("b1,owl,no", "'owl' in line 2"), ("b99,wren,", "'b99'")],
+    [
+        ("b99,wren,no", "'b99' in line 2"),
+        ("b1,owl,no", "'owl' in line 2"),
+        ("b99,wren,", "line 2 .* 'b99'"),
+        ("b1,wr", "line 2 .* 'wr'"),
+        ("b1,wren,ye", "'ye' in line 2"),
+    ],
 )
-def test_a_sheet_about_other_rows_or_classes_is_refused(line, message, questioner):
+def test_a_sheet_that_is_cut_off_or_about_other_rows_is_refused(line, message, questioner):
     Path("answers.csv").write_text(text := f"id,class,answer\n{line}\n")
     with pytest.raises(cll_jax.InputError, match=message), dealing(questioner()):
         pass
