@@ -21,6 +21,8 @@ from cll_jax.labels.statements import Labels, Origin, of_origin
 # Answers are taken as right while their two error rates seem to sum to less than this.
 _FEW_SLIPS = 0.1
 
+_TESTED = "Tests found no sign against that, but cannot prove it."
+_RANDOM_QUESTIONS = f"It assumes that the questions were picked at random. {_TESTED}"
 _LOWERED = "Random mistakes in the labels only lower the estimate, so the accuracy may be higher."
 _TAKEN_AS_RIGHT = "It takes them as right: each wrong one in a hundred can move it by a point."
 
@@ -148,26 +150,26 @@ def _doubt_known(
 
 def _of_denials(labels: Labels, t_hat: np.ndarray, all_rows: int) -> Yardstick:
     said, rows = labels.statements, labels.labelled_rows
-    are_answers = (said.origin == Origin.ASKED).all()
-    if are_answers:
-        what = counted(len(said.row), '"no" answer')
-        assumed = "the questions were picked at random"
+    if (said.origin == Origin.ASKED).all():
+        what, assumption = counted(len(said.row), '"no" answer'), _RANDOM_QUESTIONS
     else:
         what = counted(len(said.row), '"not" label')
-        assumed = (
-            "each was picked at random from the classes that its row is not"
+        drawn = (
+            "picked at random from the classes that its row is not"
             if intervals.is_uniform(t_hat)
-            else "each was drawn from the given matrix"
+            else "drawn from the given matrix"
         )
-        if len(rows) < all_rows:
-            assumed += ", and that the labelled rows are typical"
+        typical = ", and that the labelled rows are typical" if len(rows) < all_rows else ""
+        # With two classes a label gives the class, so there is no choice to test.
+        tested = f" {_TESTED}" if len(t_hat) > 2 else ""
+        assumption = f"It assumes that each was {drawn}{typical}.{tested}"
     interval = functools.partial(intervals.by_denials, t_hat=t_hat)
-    return Yardstick(what, labels, rows, interval, (_tested(assumed), _LOWERED), _fallible(labels))
+    return Yardstick(what, labels, rows, interval, (assumption, _LOWERED), _fallible(labels))
 
 
 def _of_yeses(labels: Labels) -> Yardstick:
     what, rows = counted(len(labels.statements.row), '"yes" answer'), labels.labelled_rows
-    caveats = _tested("the questions were picked at random"), _LOWERED
+    caveats = _RANDOM_QUESTIONS, _LOWERED
     return Yardstick(what, labels, rows, intervals.by_classes, caveats, _fallible(labels))
 
 
@@ -220,7 +222,3 @@ def _errors_by_disagreement(audit: Labels) -> float:
     answers, yeses = np.bincount(question), np.bincount(question, said.yes)
     differing = 2 * yeses @ (answers - yeses) / max(answers @ (answers - 1), 1)
     return float(1 - np.sqrt(max(1 - 2 * differing, 0))) / 2
-
-
-def _tested(assumption: str) -> str:
-    return f"It assumes that {assumption}. Tests found no sign against that, but cannot prove it."
