@@ -92,12 +92,15 @@ def with_random_mistakes(estimate: Estimate, classes: int) -> Estimate:
     return Estimate(estimate.value, estimate.low if estimate.low > 1 / classes else 0.0, 1.0)
 
 
-def with_false_yeses(estimate: Estimate, rate: float) -> Estimate:
-    """Widens a result of `by_audit` for any number of wrong "no"s, and this rate of wrong "yes"es.
+def with_wrong_answers(estimate: Estimate, miss: float, false_yes: float) -> Estimate:
+    """Widens a result of `by_audit` for these rates of a wrong "no" and a wrong "yes".
 
-    At an accuracy of a, the share of "yes" is at most a + (1 − a)·rate.
+    At an accuracy of a, the share of "yes" lies between a·(1 − miss) and a + (1 − a)·false_yes.
+    A fit tells missed answers from its own mistakes only roughly, so twice as many are allowed for.
     """
-    return Estimate(estimate.value, (estimate.low - rate) / (1 - rate), 1).clipped()
+    low = (estimate.low - false_yes) / (1 - false_yes)
+    high = estimate.high / (1 - 2 * miss) if miss < 0.5 else 1
+    return Estimate(estimate.value, low, high).clipped()
 
 
 def one_of_each_group(rows: np.ndarray, labels: Labels) -> np.ndarray:

@@ -39,7 +39,8 @@ class Report:
 
     Attributes:
         accuracy: The `value`, `low` and `high` of the accuracy, or None where the labels cannot
-            support a figure. If the labels may hold mistakes, `value` errs low and `high` is 1.
+            support a figure. If any number of the labels may be wrong, `value` errs low and `high`
+            is 1.
         caveats: Sentences that say what `accuracy` was measured by, and what it assumes.
         sources: The `name` and `reliability` of each annotator, rule, log and column of labels. It
             is empty unless the method "auto" was fitted to them.

@@ -24,6 +24,7 @@ _FEW_SLIPS = 0.1
 _TESTED = "Tests found no sign against that, but cannot prove it."
 _RANDOM_QUESTIONS = f"It assumes that the questions were picked at random. {_TESTED}"
 _LOWERED = "Random mistakes in the labels only lower the estimate, so the accuracy may be higher."
+_WIDENED = "Its interval allows for as many mistakes as repeated or earlier answers have shown."
 _TAKEN_AS_RIGHT = "It takes them as right: each wrong one in a hundred can move it by a point."
 
 
@@ -187,15 +188,15 @@ def _of_audit(seen: Seen, labels: Labels, noise: LabelNoise | None) -> Yardstick
     audit = of_origin(labels, Origin.AUDIT)
     miss, false_yes = np.maximum(_fitted_errors(audit, noise), _errors_by_disagreement(audit))
     are_right = miss + false_yes < _FEW_SLIPS
-    caveats = [_TAKEN_AS_RIGHT if are_right else "Some answers are wrong, which widens it."]
+    caveats = [_TAKEN_AS_RIGHT if are_right else _WIDENED]
     if left_open := intervals.audit_outcomes(seen.probabilities.argmax(1), labels)[1].sum():
         caveats.append(
             f"Of the answers, {left_open:,} only rule out another model's prediction, and the "
             "estimate counts those rows as wrong. A new audit would settle them."
         )
     what = counted(len(audit.statements.row), "audit answer")
-    allowance = None if are_right else functools.partial(intervals.with_false_yeses, rate=false_yes)
-    rows = audit.labelled_rows
+    widen = functools.partial(intervals.with_wrong_answers, miss=miss, false_yes=false_yes)
+    rows, allowance = audit.labelled_rows, None if are_right else widen
     return Yardstick(what, labels, rows, intervals.by_audit, tuple(caveats), allowance)
 
 

@@ -76,7 +76,7 @@ def test_flipped_answers_give_one_figure_that_holds():
 def test_wrong_yeses_cannot_lift_a_bad_models_low_end():
     world = World(10, 10_000, 0.35, seed=0)
     value, low, high = world.report(worlds.audit(world, flips=0.1, times=2)).accuracy
-    assert low < 0.35 < value - 0.02 and high == 1
+    assert low < 0.35 < value - 0.02 and high < 0.55
 
 
 def test_suggestions_rules_candidates_and_chosen_questions_measure_nothing():
