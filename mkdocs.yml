@@ -36,6 +36,7 @@ nav:
       - results/label-sources.md
       - results/encoders.md
       - results/tables.md
+      - results/coverage.md
       - results/label-curve.md
       - results/methods.md
       - results/reproduction.md

@@ -22,6 +22,7 @@ from cll_jax.labels.statements import Labels, Origin, of_origin
 _FEW_SLIPS = 0.1
 
 _TESTED = "Tests found no sign against that, but cannot prove it."
+_UNTESTED = "Rejected suggestions would void that, and with two classes no test can tell."
 _RANDOM_QUESTIONS = f"It assumes that the questions were picked at random. {_TESTED}"
 _LOWERED = "Random mistakes in the labels only lower the estimate, so the accuracy may be higher."
 _WIDENED = "Its interval allows for as many mistakes as repeated or earlier answers have shown."
@@ -162,8 +163,8 @@ def _of_denials(labels: Labels, t_hat: np.ndarray, all_rows: int) -> Yardstick:
         )
         typical = ", and that the labelled rows are typical" if len(rows) < all_rows else ""
         # With two classes a label gives the class, so there is no choice to test.
-        tested = f" {_TESTED}" if len(t_hat) > 2 else ""
-        assumption = f"It assumes that each was {drawn}{typical}.{tested}"
+        tested = _TESTED if len(t_hat) > 2 else _UNTESTED
+        assumption = f"It assumes that each was {drawn}{typical}. {tested}"
     interval = functools.partial(intervals.by_denials, t_hat=t_hat)
     return Yardstick(what, labels, rows, interval, (assumption, _LOWERED), _fallible(labels))
 

@@ -60,7 +60,7 @@ def table(trials: pd.DataFrame, by: str, columns: Sequence[str] = ()) -> str:
 def main(arguments: Sequence[str]) -> None:
     flags = Flags("python -m experiments.coverage [flags]", __doc__)
     flags.add("trials", "How many made-up models for each source of labels.", 200, int)
-    flags.add("seeds", "How many real fits of each kind.", 2, int)
+    flags.add("seeds", "How many real fits of each kind.", 3, int)
     values = flags.parse(arguments)
     runtime.start_jax()
     made_up, real = [], []

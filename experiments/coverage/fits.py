@@ -11,6 +11,8 @@ from experiments.coverage import worlds
 
 _TRAINING_ROWS = 1200
 _CLASSES = 10
+# Noise costs nothing, so there are enough new rows to know its accuracy to a tenth of a point.
+_NOISE_ROWS = 100_000
 
 
 def fits(seed: int) -> Iterator[tuple[str, cll_jax.Report, float]]:
@@ -20,12 +22,13 @@ def fits(seed: int) -> Iterator[tuple[str, cll_jax.Report, float]]:
     order = world.generator.permutation(len(y))
     digits, y = digits[order], y[order]
     world.truth, y_test = y[:_TRAINING_ROWS], y[_TRAINING_ROWS:]
-    noise = world.generator.normal(size=(len(y), 20))
+    noise = world.generator.normal(size=(_NOISE_ROWS, 20))
 
     def fit(x: np.ndarray, labels: Labels) -> tuple[cll_jax.Report, float]:
         rows = np.arange(len(labels)) % _TRAINING_ROWS
         classifier = cll_jax.ComplementaryClassifier(random_state=seed).fit(x[rows], labels)
-        return classifier.report_, np.mean(classifier.predict(x[_TRAINING_ROWS:]) == y_test)
+        new = x[_TRAINING_ROWS:]
+        return classifier.report_, np.mean(classifier.predict(new) == np.resize(y_test, len(new)))
 
     certain = worlds.known(world)
     yield (
