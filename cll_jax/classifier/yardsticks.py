@@ -25,7 +25,7 @@ _TESTED = "Tests found no sign against that, but cannot prove it."
 _UNTESTED = "Rejected suggestions would void that, and with two classes no test can tell."
 _RANDOM_QUESTIONS = f"It assumes that the questions were picked at random. {_TESTED}"
 _LOWERED = "Random mistakes in the labels only lower the estimate, so the accuracy may be higher."
-_WIDENED = "Its interval allows for as many mistakes as repeated or earlier answers have shown."
+_WIDENED = "Repeated or earlier answers suggest that some may be wrong, so the interval is wider."
 _TAKEN_AS_RIGHT = "It takes them as right: each wrong one in a hundred can move it by a point."
 
 
