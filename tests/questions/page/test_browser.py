@@ -205,7 +205,7 @@ def test_an_answer_given_offline_survives_its_tab(page, visit, on_disk):
     assert [line["answer"] for line in on_disk()] == ["yes"]
 
 
-def test_pictures_are_shown_and_the_next_is_fetched_ahead(visit):
+def test_pictures_are_fetched_ahead_and_again_after_a_failure(visit):
     for name in ("a.tiff", "b é.png", "c.webp"):
         Image.new("RGB", (40, 30), "teal").save(name)
     asker = cll_jax.Questioner(["a.tiff", "b é.png", "c.webp"], ["wren", "gull"])
@@ -219,6 +219,10 @@ def test_pictures_are_shown_and_the_next_is_fetched_ahead(visit):
         tab.route("**/pictures/**", lambda route: route.abort())
         press(tab, "n", 1)
         expect(picture).not_to_have_attribute("src", first)
+        expect(picture).to_have_js_property("naturalWidth", 40)
+        press(tab, "n", 2)
+        expect(picture).to_have_attribute("alt", "The picture in column item cannot be shown.")
+        tab.unroute("**/pictures/**")
         expect(picture).to_have_js_property("naturalWidth", 40)
 
 

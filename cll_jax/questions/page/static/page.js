@@ -52,6 +52,7 @@ function show({ questions, ...progress }) {
     showNoQuestion(progress.others.length > 0);
   }
   current = next;
+  retryPictures();
   showProgress(progress);
   setText("last", done.at(-1)?.summary ?? "");
   enableControls();

@@ -27,8 +27,10 @@ function drawRow({ pictures, texts, values, more }, address) {
   const parts = [];
   if (pictures.length) {
     const images = pictures.map(({ column, path }) => {
-      const image = element("img", { alt: `The picture in column ${column}`, src: address(path) });
-      image.addEventListener("error", () => (image.alt = `The picture in column ${column} cannot be shown.`));
+      const alt = `The picture in column ${column}`;
+      const image = element("img", { alt, src: address(path) });
+      image.addEventListener("error", () => (image.alt = `${alt} cannot be shown.`));
+      image.addEventListener("load", () => (image.alt = alt));
       return image;
     });
     parts.push(element("div", { class: "pictures" }, ...images));
@@ -54,6 +56,13 @@ function showQuestion(question, row) {
   byId("item").scrollTop = 0;
   byId("question").replaceChildren("Is this ", element("em", {}, titleOf(question.class)), "?");
   setText("description", CLASS_BY_NAME.get(question.class)?.description ?? "");
+}
+
+// A picture may have been asked for while the connection was lost.
+function retryPictures() {
+  for (const image of byId("item").querySelectorAll("img")) {
+    if (image.complete && !image.naturalWidth) image.src = image.getAttribute("src");
+  }
 }
 
 function showNoQuestion(hasCompany) {
