@@ -78,9 +78,9 @@ class Blend:
             total += weights[:, None] * proposal.scores
         return total
 
-    def probabilities(self) -> np.ndarray:
+    def probabilities(self, inverse_temperature: float = 1.0) -> np.ndarray:
         """[n, folds + 1, K] p(y | x)."""
-        return softmax(self.scores() + self.offsets, axis=2)
+        return softmax(inverse_temperature * (self.scores() + self.offsets), axis=2)
 
     def shares(self) -> list[tuple[Proposal, float]]:
         """Each proposal with its share of the weight, in the fit on all rows."""

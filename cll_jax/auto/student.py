@@ -32,7 +32,10 @@ def is_clear_gain(gains: np.ndarray) -> bool:
 
 
 def _train_student(problem: Problem, teacher: Blend, on_progress: Progress) -> FoldModels:
-    networks, probabilities = problem.networks, teacher.probabilities()
+    networks = problem.networks
+    probabilities = teacher.probabilities(
+        1.0 if problem.only_complementary else problem.tuning.target_sharpness
+    )
 
     def targets(fold: int) -> np.ndarray:
         every_row = np.zeros((len(networks.labels), probabilities.shape[2]), np.float32)

@@ -88,6 +88,9 @@ class Tuning:
     # A few short rounds settle a cluster. More would let it swallow its neighbours.
     spread_rounds: int = 3
     spread_steps: int = 4
+    # With fewer rows than this for each class, a row's neighbours span several classes. Votes and
+    # spreading then start at a weight that falls with the square of the shortfall.
+    rows_to_spread: int = 45
     # Averaging blurs the probabilities, and this exponent sharpens them again.
     spread_power: float = 2.0
     # Classes are drawn toward their prior shares by this exponent, so that none dies out.
@@ -128,6 +131,9 @@ class Tuning:
     replacing_share: float = 0.5
     # The student's targets are smooth already, so one moderate prior serves all data.
     student_precision: float = 1.0
+    # Where labels say much, the teacher's logits are multiplied by this, so that the student spends
+    # itself on the borders between classes. Calibration then sets how sure it is.
+    target_sharpness: float = 1.5
     # The teacher has already weighed every label. The student also hears a source directly only if
     # it is this reliable, since a network learns the mistakes of any other by heart.
     first_hand_reliability: float = 0.9

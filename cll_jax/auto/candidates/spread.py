@@ -39,7 +39,8 @@ def propose(problem: Problem, earlier: Blend | None, on_progress: Progress) -> I
         evidence[problem.fold_of == fold] = 0
         log_p, evidence = pad_rows(np.log(probabilities[:, fold] + 1e-12)), pad_rows(evidence)
         scores[:, fold] = _spread(graph, log_p, evidence, weights, prior, tuning)[: len(labels)]
-    yield Proposal("the labels of similar rows", standardised(scores), tuning.spread_weight)
+    weight = tuning.spread_weight * problem.cluster_share
+    yield Proposal("clusters of similar rows", standardised(scores), weight)
 
 
 @jax.jit(static_argnames="tuning")

@@ -48,7 +48,8 @@ def propose(problem: Problem, earlier: Blend | None, on_progress: Progress) -> I
         graph, field, problem.class_prior, holds, np.resize(sample, size), weights, tuning
     )
     votes = np.asarray(votes)[:rows]
-    yield Proposal("clusters of similar rows", standardised(votes), tuning.vote_weight, votes=votes)
+    weight = tuning.vote_weight * problem.cluster_share
+    yield Proposal("clusters of similar rows", standardised(votes), weight, votes=votes)
 
 
 @functools.partial(jax.jit, static_argnames="tuning")

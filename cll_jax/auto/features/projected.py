@@ -9,7 +9,7 @@ from cll_jax.models import MLP, Linear
 
 
 class Projected(nn.Module):
-    """head((features(x) − centre) @ projection), where the features are those of an image, or ranks.
+    """head((features(x) − centre) @ projection), where the features are an image's, or ranks.
 
     The head is linear if `hidden` is 0, and no column is ranked if `knots` is 0. The collection
     "fixed" holds what no label has touched.
