@@ -16,6 +16,7 @@ nav:
           - guide/columns.md
           - guide/pictures-and-text.md
           - guide/collecting-labels.md
+          - guide/asking.md
           - guide/labelling-page.md
           - guide/estimator.md
           - guide/report.md
@@ -34,6 +35,7 @@ nav:
   - Results:
       - results/auto.md
       - results/label-sources.md
+      - results/questions.md
       - results/encoders.md
       - results/tables.md
       - results/coverage.md

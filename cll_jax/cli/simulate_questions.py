@@ -26,6 +26,8 @@ def _check_plot(values: Values) -> Path:
 def play(values: Values, frame: pd.DataFrame, truth: Labels) -> pd.DataFrame:
     """Prints and plots the accuracy after each round, and gives the sheet of chosen questions."""
     plot = _check_plot(values)
+    arguments: Values = {name: values[name] for name in _SETTINGS}
+    arguments |= {name: values[name] or None for name in _INPUT_FLAGS}
     runtime.start_jax()
     with console.progress() as update:
         job = simulate_questions(
@@ -34,8 +36,7 @@ def play(values: Values, frame: pd.DataFrame, truth: Labels) -> pd.DataFrame:
             values["questions"],
             on_progress=lambda share: update(share, "asking"),
             on_embedding=update,
-            **{name: values[name] for name in _SETTINGS},
-            **{name: values[name] or None for name in _INPUT_FLAGS},
+            **arguments,
         )
     with atomic_path(plot) as temporary:
         job.plot().savefig(temporary, dpi=130, format=plot.suffix[1:].lower())

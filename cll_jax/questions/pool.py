@@ -111,5 +111,5 @@ class Pool:
         """The classifier's [m, K] probabilities for these rows, in the order of the labels."""
         assert self.classifier is not None
         x = self.x.iloc[rows] if isinstance(self.x, pd.DataFrame | pd.Series) else self.x[rows]
-        order = list(map(Vocabulary(self.classifier.classes_).find, self.labels.classes))
+        order = np.array(list(map(Vocabulary(self.classifier.classes_).find, self.labels.classes)))
         return self.classifier.predict_proba(x, on_embedding=self.on_embedding)[:, order]

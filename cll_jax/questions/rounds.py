@@ -86,7 +86,8 @@ class Round:
         kinds = {INFORMATIVE: self._picked(count, fit), AUDIT: audits}
         # A model that has nothing to go by is not worth measuring.
         can_predict = len(model.guesses) > 0 or self._labels.statements.yes.any()
-        start, questions = len(self.record.lines) + len(self.record.pending), []
+        start = len(self.record.lines) + len(self.record.pending)
+        questions: list[tuple[Question, str]] = []
         for turn in range(start + 1, start + count + 1):
             is_due = can_predict and turn % model.tuning.audit_every == 0
             order = (AUDIT, INFORMATIVE) if is_due else (INFORMATIVE, AUDIT)

@@ -30,7 +30,7 @@ class Data:
     x_test: Any
     y_test: np.ndarray
     believed: np.ndarray
-    inputs: dict[str, str] = dataclasses.field(default_factory=dict)
+    inputs: dict[str, Any] = dataclasses.field(default_factory=dict)
 
 
 @dataclasses.dataclass(frozen=True)

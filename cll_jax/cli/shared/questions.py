@@ -113,19 +113,21 @@ def embedding_flags(
     """The flags that make a model read the texts and pictures that people are shown.
 
     It reads those only when told to. If it would have no input at all, it is told of every such
-    column, and takes whatever else is shown for text.
+    column, and takes whatever else is shown for text. With `all_shown`, every column counts.
     """
     if any(values[flag] for flag in _EMBEDDING_FLAGS):
         return {}
-    shown, ignored = (table.header.require(values.get(flag) or ()) for flag in ("show", "ignore"))
-    inputs = inputs.drop(columns=ignored, errors="ignore")
+    shown = table.header.require(values.get("show") or ())
+    ignored = table.header.require(values["ignore"] or ())
+    declared = table.header.require([*(values["numbers"] or ()), *(values["categories"] or ())])
+    inputs = inputs.drop(columns=[*ignored, *declared], errors="ignore")
     flag_of = {name: suggested_flag(inputs[name]) for name in inputs if all_shown or name in shown}
-    if not any(flag_of.values()) and not any(_is_usable(inputs[name]) for name in inputs):
+    if not (declared or any(flag_of.values()) or any(_is_usable(inputs[n]) for n in inputs)):
         flag_of = {
             name: suggested_flag(inputs[name]) or ("text_column" if name in shown else None)
             for name in inputs
         }
-    columns = collections.defaultdict(list)
+    columns: Values = collections.defaultdict(list)
     for name, flag in flag_of.items():
         if flag is not None:
             columns[flag].append(name)
