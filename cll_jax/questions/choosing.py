@@ -31,18 +31,30 @@ class Plans(NamedTuple):
     counts: np.ndarray
 
 
-def plan(posterior: np.ndarray, asks: np.ndarray, density: np.ndarray, tuning: Tuning) -> Plans:
-    """Plans from [m, K] chances given all labels, and how often each question has been answered."""
+def plan(
+    posterior: np.ndarray, asks: np.ndarray, density: np.ndarray, naming: float, tuning: Tuning
+) -> Plans:
+    """Plans the questions about m rows.
+
+    Args:
+        posterior: [m, K], each row's chances given all labels.
+        asks: [m, K], how often each question has been answered.
+        density: [m], how typical each row is.
+        naming: The chance that people name the right class in place of a "no", which ends a search.
+        tuning: The numbers.
+    """
     novelty = np.where(asks < MOST_ASKS, tuning.repeat_worth**asks, 0).astype(np.float32)
     open_chances = posterior * novelty
     classes = np.argsort(-open_chances, axis=1)
     chances = np.take_along_axis(posterior, classes, 1)
-    steps = chances @ np.arange(1, chances.shape[1] + 1, dtype=np.float32)
+    unnamed = (1 - naming) ** np.arange(chances.shape[1], dtype=np.float32)
+    steps = chances @ unnamed.cumsum()
     # A class that is likely, but cannot be asked about again, leaves nothing to gain.
     within_reach = open_chances.max(1) / posterior.max(1)
     worth = (1 - posterior.max(1)) * within_reach / steps * density**tuning.density_power
     is_new = np.take_along_axis(asks, classes, 1) == 0
-    further = np.logical_and.accumulate(is_new & (chances.cumsum(1) < tuning.reach), axis=1)
+    is_needed = (1 - chances.cumsum(1)) * unnamed > 1 - tuning.reach
+    further = np.logical_and.accumulate(is_new & is_needed, axis=1)
     return Plans(worth, classes, np.maximum(further.sum(1), 1))
 
 

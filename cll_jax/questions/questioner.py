@@ -255,7 +255,7 @@ class Questioner:
         self._fitted(refit=True)
 
     def predict(self) -> np.ndarray:
-        """Gives each row's likeliest class by the quick model, which `fit` usually improves on.
+        """Gives each row's likeliest class, by the quick model and the row's own labels.
 
         Returns:
             `[n]` members of `classes`.
@@ -267,7 +267,8 @@ class Questioner:
             >>> cll_jax.Questioner(x, labels=labels).predict().tolist()
             ['low', 'low', 'high', 'high']
         """
-        return self.classes[self._fitted(refit=True).beliefs.log_p.argmax(1)]
+        beliefs = self._fitted(refit=True).beliefs
+        return self.classes[(beliefs.log_p + beliefs.rates.log_evidence(self.labels)).argmax(1)]
 
     @property
     def labels(self) -> Labels:

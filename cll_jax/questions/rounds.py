@@ -136,15 +136,22 @@ def _has_stalled(pool: Pool, record: Record, beliefs: Beliefs) -> bool:
 
 def _plan(pool: Pool, beliefs: Beliefs, labels: Labels, rows: np.ndarray) -> choosing.Plans:
     """The plans for these rows. A row whose labels leave one class is closed, unless in doubt."""
-    model, labels = pool.model, labels.select(rows)
+    model, naming, labels = pool.model, _naming(labels), labels.select(rows)
     evidence = beliefs.rates.log_evidence(labels)
     posterior = softmax(beliefs.log_p[rows] + evidence, axis=1)
-    plans = choosing.plan(posterior, _asks(labels), model.space.density[rows], model.tuning)
+    plans = choosing.plan(posterior, _asks(labels), model.space.density[rows], naming, model.tuning)
     said = labels.statements
     is_settled = (labels.known >= 0) | (np.sum(labels.counts == 0, axis=1) == 1)
     is_doubted = np.sum(posterior * (evidence < 0), axis=1) > model.tuning.doubt
     is_doubted[said.row[said.origin == Origin.CERTAIN]] = False
     return plans._replace(worth=plans.worth * (is_doubted | ~is_settled))
+
+
+def _naming(labels: Labels) -> float:
+    """The share of informative questions about a wrong class that were answered with a name."""
+    said = labels.statements
+    named = np.count_nonzero(said.origin == Origin.NAMED)
+    return named / (named + np.count_nonzero((said.origin == Origin.CHOSEN) & ~said.yes) + 1)
 
 
 def _asks(labels: Labels) -> np.ndarray:

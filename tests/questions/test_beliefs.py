@@ -73,17 +73,18 @@ def test_a_held_out_prediction_has_not_seen_its_rows_answer():
 def test_a_rows_worth_is_its_doubt_over_the_questions_that_it_should_take():
     posterior = np.array([[0.2, 0.5, 0.3], [0.3, 0.3, 0.4], [0.6, 0.3, 0.1], [0.5, 0.3, 0.2]])
     asks = np.array([[0, 0, 0], [0, 0, 0], [1, 0, 0], [2, 2, 2]])
-    plans = choosing.plan(posterior, asks, np.ones(4), TUNING)
+    plans = choosing.plan(posterior, asks, np.ones(4), 0, TUNING)
     # The third row's new question, at 0.3, comes before the repeat, which counts for 0.15.
     expected = [0.5 / (0.5 + 0.6 + 0.6), 0.6 / (0.4 + 0.6 + 0.9), 0.4 * 0.5 / (0.3 + 1.2 + 0.3), 0]
     np.testing.assert_allclose(plans.worth, expected, rtol=1e-6)
     assert plans.classes[[0, 2]].tolist() == [[1, 2, 0], [1, 0, 2]]
 
 
-def test_a_row_that_nothing_is_known_of_gets_several_questions():
+@pytest.mark.parametrize(("naming", "counts"), [(0, [5, 1]), (0.5, [2, 1]), (0.9, [1, 1])])
+def test_a_row_in_much_doubt_gets_several_questions_unless_people_name_its_class(naming, counts):
     posterior = np.array([np.full(8, 1 / 8), [0.65, *[0.05] * 7]])
-    plans = choosing.plan(posterior, np.zeros((2, 8)), np.ones(2), TUNING)
-    assert plans.counts.tolist() == [5, 1]
+    plans = choosing.plan(posterior, np.zeros((2, 8)), np.ones(2), naming, TUNING)
+    assert plans.counts.tolist() == counts
 
 
 def test_a_row_like_one_just_asked_about_waits():
