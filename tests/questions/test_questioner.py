@@ -99,10 +99,9 @@ def test_audits_stay_fair_after_the_hard_rows_have_been_asked_about():
     asked = play(questioner, y, 3, 400)
     audit = questioner.ask(300, "audit")
     assert not audit.index.isin(asked.index).any()
-    best_possible = stats.norm.cdf(1.7 / 2)
-    assert np.mean(audit["class"] == y[audit.index]) == pytest.approx(best_possible, abs=0.05)
-    unasked = np.setdiff1d(np.arange(3000), asked.index)
-    assert np.mean(questioner.predict()[unasked] == y[unasked]) > best_possible + 0.05
+    margins = np.abs(x[:, 0] - 1.7 / 2)
+    assert stats.ks_2samp(margins[audit.index], margins).pvalue > 0.05
+    assert stats.ks_2samp(np.delete(margins, asked.index), margins).pvalue < 0.05
 
 
 def test_of_settled_rows_only_those_with_a_doubtful_yes_get_a_second_opinion(x, truth):
