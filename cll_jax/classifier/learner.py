@@ -7,10 +7,11 @@ import numpy as np
 
 from cll_jax import auto
 from cll_jax._base.errors import InputError
+from cll_jax._base.notices import counted, warn
 from cll_jax._base.progress import Progress
 from cll_jax.auto.learned import Learned
 from cll_jax.inputs.rows import Rows
-from cll_jax.labels.statements import Labels
+from cll_jax.labels.statements import Labels, Origin
 from cll_jax.maths.types import Array
 from cll_jax.methods import Method, registry
 from cll_jax.models import build_model
@@ -58,6 +59,7 @@ def _only(rows: np.ndarray, inputs: Rows, labels: Labels) -> tuple[Rows, Labels]
 
 def _train_method(inputs: Rows, labels: Labels, choices: Choices, on_progress: Progress) -> Learned:
     """One method of the registry, with the defaults that `cll-jax run` has for such inputs."""
+    _warn_of_unused(labels)
     assumptions, size = choices.assumptions, len(labels.classes)
     are_images = len(inputs.shape) == 4
     method, loss = registry.method_and_loss(choices.method, choices.loss, assumptions, are_images)
@@ -84,6 +86,17 @@ def _train_method(inputs: Rows, labels: Labels, choices: Choices, on_progress: P
     name = method.name if loss is None else f"{method.name} with {loss.name}"
     description = f"{name}, {registry.name_of(settings['model'])} model"
     return Learned(predictors[-1], crossfit.held_out(predictors), description)
+
+
+def _warn_of_unused(labels: Labels) -> None:
+    """A method of the registry knows only ruled-out classes, and one true class for a row."""
+    said = labels.statements
+    overruled = said.yes & (said.label != labels.known[said.row])
+    if unused := np.count_nonzero(overruled | (said.origin == Origin.IGNORED)):
+        warn(
+            f"This method leaves out {counted(unused, 'label')}: suggestions without a reaction, "
+            'and "yes" answers that disagree. Method auto learns from those too.'
+        )
 
 
 def _counts_for(method: Method, labels: Labels, t_hat: Array) -> np.ndarray:

@@ -25,8 +25,9 @@ def draw_labels():
 def pose():
     """Makes the problem that the candidates get, for four classes and a uniform matrix."""
 
-    def problem(x, labels, tuning=TUNING, blocks=(), shares=None, **choices):
-        learner = Learner(Rows(x.shape, np.float32(x).__getitem__, blocks), tuning)
+    def problem(x, labels, tuning=TUNING, blocks=(), shares=None, first_guess=None, **choices):
+        inputs = Rows(x.shape, np.float32(x).__getitem__, blocks)
+        learner = Learner(inputs, tuning, first_guess=first_guess)
         assumptions = Assumptions.of((1 - np.eye(4)) / 3, shares)
         return learner.pose(labels, Choices(assumptions, 0, **choices))
 

@@ -2,15 +2,15 @@ import dataclasses
 
 import numpy as np
 import pytest
-from cll_jax.auto.label_models.known_class import KnownClass
 from scipy.special import softmax
 
 from cll_jax.auto import calibration
 from cll_jax.auto.balancing import class_scales
 from cll_jax.auto.confidence import inverse_temperature_for, stability
 from cll_jax.auto.label_models.joint import LabelFit
+from cll_jax.auto.label_models.named import Known
 from cll_jax.auto.networks import FoldModels
-from cll_jax.auto.tuning import TUNING
+from cll_jax.auto.tuning import TUNING, RatePrior
 from cll_jax.labels.statements import Labels
 from cll_jax.models import Linear
 from cll_jax.training.predictor import Predictor
@@ -55,9 +55,11 @@ def test_sinkhorns_scales_against_a_hand_calculation():
 
 
 def test_calibration_undoes_logits_that_are_twice_too_large(pose):
-    tuning = dataclasses.replace(TUNING, known_noise=1e-4, noise_floor=0, temperature_prior_scale=9)
+    rare = RatePrior(-9.0, 1.0, 1.0)
+    tuning = dataclasses.replace(TUNING, known_noise=rare, noise_floor=0, temperature_prior_scale=9)
     _, networks = with_known_classes(pose, np.arange(1000) % 4, tuning=tuning)
-    label_fit = LabelFit((KnownClass(tuning),), [((),)])
+    model = Known.of(networks.labels, tuning)
+    label_fit = LabelFit((model,), [(model.first_params(model.observe(networks.labels)),)])
     models = calibration.calibrate(first_columns_times(4, networks), networks, label_fit)
     assert models.predictors[-1].inverse_temperature == pytest.approx(0.5, abs=0.05)
 

@@ -1,3 +1,5 @@
+import dataclasses
+
 import jax
 import numpy as np
 
@@ -15,6 +17,16 @@ def test_folds_are_equal_and_leave_out_rows_without_labels():
     inputs = Rows((20, 1), lambda rows: np.zeros((len(rows), 1), np.float32))
     split = crossfit.CrossFit(inputs, Labels.from_counts(np.arange(3), counts), folds=5, seed=0)
     assert np.bincount(split.fold_of[:15]).tolist() == [3] * 5 and (split.fold_of[15:] == -1).all()
+
+
+def test_a_group_shares_a_fold_and_counts_once():
+    groups = np.repeat([7, 3, 9, 5], [1, 2, 3, 4])
+    labels = Labels.from_counts(np.arange(2), np.eye(2)[np.arange(10) % 2])
+    labels = dataclasses.replace(labels, groups=groups)
+    inputs = Rows((10, 1), lambda rows: np.zeros((len(rows), 1), np.float32))
+    split = crossfit.CrossFit(inputs, labels, folds=5, seed=0)
+    assert split.folds == len(set(zip(groups, split.fold_of, strict=True))) == 4
+    assert np.allclose(crossfit.held_out_weights(labels), 1 / np.repeat([1, 2, 3, 4], [1, 2, 3, 4]))
 
 
 def test_folds_that_train_in_turn_to_spare_memory_learn_the_same(blobs, monkeypatch):

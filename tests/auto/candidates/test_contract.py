@@ -16,13 +16,19 @@ def test_scores_know_the_classes_and_never_their_own_folds_labels(
     candidate, pose, draw_labels, blobs
 ):
     x, y = blobs["x_train"], blobs["y_train"]
-    labels = draw_labels(y, UNIFORM)
+    # Some true classes, a first guess and an embedding give every candidate something to do.
+    known = np.where(np.arange(600) % 7 == 0, y, -1)
+    labels = Labels.from_counts(np.arange(4), draw_labels(y, UNIFORM).counts, known)
+    x, blocks = np.hstack([x[:, :4], x[:, :4]]), (("columns", 4), ("embedding", 4))
+    given = {"blocks": blocks, "first_guess": x[:, :4]}
     # Held-out labels may choose a setting, so the one setting that they would choose is given.
-    problem = pose(x, labels, weight_decay=0.01, epochs=10)
+    given |= {"weight_decay": 0.01, "epochs": 10}
+    problem = pose(x, labels, **given)
     before = [other for other in CANDIDATES if other.stage < candidate.stage]
     earlier = teach(problem, before, quietly) if before else None
     counts = np.where(problem.fold_of[:, None] == 0, np.eye(4)[3], labels.counts)
-    changed = pose(x, Labels.from_counts(labels.classes, counts), weight_decay=0.01, epochs=10)
+    known = np.where((problem.fold_of == 0) & (known >= 0), 1, known)
+    changed = pose(x, Labels.from_counts(labels.classes, counts, known), **given)
 
     proposals, after = (list(candidate.propose(p, earlier, quietly)) for p in (problem, changed))
     assert proposals

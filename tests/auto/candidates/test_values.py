@@ -1,9 +1,10 @@
 import dataclasses
 
 import numpy as np
+from sklearn.linear_model import LogisticRegression
 
 from cll_jax._base.progress import quietly
-from cll_jax.auto.candidates import CANDIDATES, fitted, ridge, vote
+from cll_jax.auto.candidates import CANDIDATES, fitted, linear, ridge, vote
 from cll_jax.auto.teacher import teach
 
 UNIFORM = (1 - np.eye(4)) / 3
@@ -20,6 +21,15 @@ def test_ridge_against_the_normal_equations():
     (scores,) = ridge.regress(x, signal, (4, 16))
     expected = centred @ np.linalg.solve(damped, centred.T @ signal[:, 0])
     assert np.allclose(scores[:, 0], expected, atol=1e-5)
+
+
+def test_with_faultless_true_labels_the_linear_model_is_a_logistic_regression():
+    generator = np.random.default_rng(0)
+    y, weights = np.arange(90) % 3, generator.random(90)
+    x = np.eye(3, 5)[y] + generator.normal(size=(90, 5))
+    slopes = linear.regress(x, np.where(np.eye(3)[y], 0, -50.0), weights, 4.0, np.zeros((5, 3)))
+    expected = LogisticRegression(C=1 / 4, fit_intercept=False).fit(x, y, weights).coef_.T
+    assert np.allclose(slopes, expected, atol=0.02)
 
 
 def test_the_vote_takes_the_graph_that_knows_wherever_its_proposals_stand(pose, draw_labels, blobs):

@@ -1,0 +1,17 @@
+import numpy as np
+from scipy import stats
+
+from cll_jax.auto.features import skew
+
+
+def test_a_skewed_column_becomes_its_ranks_and_the_others_stay():
+    generator = np.random.default_rng(0)
+    normal = generator.normal(size=2000)
+    mostly_zero = np.where(normal > 1, np.exp(normal), 0)
+    x = np.float32(np.stack([np.exp(2 * normal), mostly_zero, normal, normal > 2, 0 * normal], 1))
+    ranked = np.asarray(skew.to_ranks(x, *skew.fit_ranks(x, least_skew=1.5)))
+    for column in (0, 1):
+        assert np.corrcoef(ranked[:, column], stats.rankdata(x[:, column]))[0, 1] > 0.99
+    assert np.allclose(ranked.mean(0), x.mean(0), atol=1e-3)
+    assert np.allclose(ranked.std(0), x.std(0), rtol=1e-3)
+    assert np.array_equal(ranked[:, 2:], x[:, 2:])
