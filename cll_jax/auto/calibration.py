@@ -21,16 +21,19 @@ _MOST_SOFTENED = 0.5
 _BALANCING_ITERATIONS = 100
 
 
-def calibrate(models: FoldModels, networks: Networks, label_fit: LabelFit) -> FoldModels:
+def calibrate(
+    models: FoldModels, networks: Networks, label_fit: LabelFit, most_confidence: float = 1.0
+) -> FoldModels:
     """Multiplies the logits by the factor under which the held-out labels are likeliest.
 
-    The factor's prior makes the model no surer than its predictions are stable. It is then lowered
-    for the errors that some kinds of labels cannot show.
+    The factor's prior makes the model no surer than its predictions are stable, nor than
+    `most_confidence`. The factor is then lowered for errors that some kinds of labels cannot show.
     """
     inputs, tuning = networks.crossfit.inputs, networks.tuning
     scores = models.scores(inputs, sample_rows(len(inputs), _STABILITY_ROWS))
     lowest = tuning.lowest_inverse_temperature
-    prior_mean = math.log(inverse_temperature_for(stability(scores), scores[:, -1], lowest, 1))
+    confidence = min(stability(scores), most_confidence)
+    prior_mean = math.log(inverse_temperature_for(confidence, scores[:, -1], lowest, 1))
     losses = networks.held_out_losses(label_fit)
 
     def scaled(log_factor: float) -> np.ndarray:

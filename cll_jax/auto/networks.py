@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 import flax.linen as nn
 import numpy as np
-from scipy.special import logsumexp
+from scipy.special import logsumexp, softmax
 
 from cll_jax._base.progress import Progress
 from cll_jax.auto.label_models.joint import LabelFit
@@ -101,7 +101,8 @@ class Networks:
             evidence = heard.log_evidence(self.labels, fold)
             evidence -= evidence.max(1, keepdims=True)
             if targets is None:
-                return Supervision(evidence, np.zeros_like(evidence))
+                confirmed = self.labels.known_mask * softmax(evidence, axis=1)
+                return Supervision(evidence, self.tuning.confirmed_pull * confirmed)
             # Bayes' rule lets a row's own labels overrule the teacher where they say much.
             posterior = targets(fold) * np.exp(evidence)
             posterior /= np.maximum(posterior.sum(1, keepdims=True), 1e-30)

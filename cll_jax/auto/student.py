@@ -16,7 +16,11 @@ from cll_jax.auto.problem import Problem
 def distil(problem: Problem, teacher: Blend, on_progress: Progress) -> FoldModels:
     """The calibrated student, or a candidate's own model if that is clearly better."""
     networks = problem.networks
-    best = calibrate(_train_student(problem, teacher, on_progress), networks, teacher.label_fit)
+    # Sharpened targets must not leave the student surer than its teacher.
+    sharpness = 1.0 if problem.only_complementary else problem.tuning.target_sharpness
+    confidence = 1.0 if sharpness == 1 else teacher.probabilities()[:, -1].max(1).mean()
+    student = _train_student(problem, teacher, sharpness, on_progress)
+    best = calibrate(student, networks, teacher.label_fit, confidence)
     for proposal, share in teacher.shares():
         if proposal.models is not None and share > problem.tuning.replacing_share:
             rival = calibrate(proposal.models, networks, teacher.label_fit)
@@ -31,11 +35,10 @@ def is_clear_gain(gains: np.ndarray) -> bool:
     return bool(gains.mean() > gains.std() / math.sqrt(len(gains)))
 
 
-def _train_student(problem: Problem, teacher: Blend, on_progress: Progress) -> FoldModels:
-    networks = problem.networks
-    probabilities = teacher.probabilities(
-        1.0 if problem.only_complementary else problem.tuning.target_sharpness
-    )
+def _train_student(
+    problem: Problem, teacher: Blend, sharpness: float, on_progress: Progress
+) -> FoldModels:
+    networks, probabilities = problem.networks, teacher.probabilities(sharpness)
 
     def targets(fold: int) -> np.ndarray:
         every_row = np.zeros((len(networks.labels), probabilities.shape[2]), np.float32)

@@ -80,7 +80,7 @@ class Tuning:
 
     # These are precisions of a Gaussian prior on the slopes, for embeddings of length 1. The first
     # suits a few broad classes with doubtful labels, and the second many fine ones.
-    linear_precisions: tuple[float, ...] = (1.0, 0.05)
+    linear_precisions: tuple[float, ...] = (1.0, 0.15)
     # Each starts above one walk, since an encoder is trained to make classes nearly linear.
     linear_weight: float = 2.0
     # Spreading starts from the blend of all the others, so it starts at about half their weight.
@@ -126,6 +126,9 @@ class Tuning:
     # Fitted models take this share of labels to be random, which bounds what a wrong one costs.
     # The first blend's own estimate would also count its errors as noise.
     fitted_noise: float = 0.15
+    # A confirmed class is also an ordinary target, with this weight. The likelihood alone has no
+    # gradient once a model has written it off as noise, which could lose a whole cluster.
+    confirmed_pull: float = 0.2
     # A fitted model may replace the student if it has this share of the blend's weight, because a
     # model that is most of its teacher can only lose by being copied.
     replacing_share: float = 0.5

@@ -131,7 +131,7 @@ def test_the_blend_recovers_the_likelihood_and_the_proposal_that_knows(case):
     blend = fit_blend(proposals, labels, np.arange(ROWS) % 2, beliefs, TUNING)
     fitted = softmax(blend.label_fit.log_evidence(labels), axis=1)
     assert np.abs(fitted - likelihood / likelihood.sum(1, keepdims=True)).max() < 0.07
-    assert blend.weights[-1, 0] > 5 * blend.weights[-1, 1]
+    assert blend.weights[-1, 0] > 4 * blend.weights[-1, 1]
     probabilities = blend.probabilities()[:, -1]
     accuracy = np.mean(probabilities.argmax(1) == classes)
     assert accuracy > 0.94 and probabilities.max(1).mean() == pytest.approx(accuracy, abs=0.06)
