@@ -44,7 +44,7 @@ def assess(
     Args:
         probabilities: `[m, K]`, for the rows `labels.labelled_rows`.
         labels: The labels of all the rows.
-        t_hat: `[K, K]`, the transition matrix that the labels are assumed to follow.
+        t_hat: `[K, K]`, the transition matrix that the "not" labels are assumed to follow.
         model: A description of what was trained.
         candidates: The number of models that these same labels chose between. The intervals are
             widened as Bonferroni's correction would for the best of them. For a blend of the
@@ -54,6 +54,9 @@ def assess(
     """
     labelled, predictions = labels.select(labels.labelled_rows), probabilities.argmax(1)
     all_rows, size, risk = int(np.count_nonzero(labels.weights)), len(t_hat), RISK / candidates
+    if not labelled.has_not_labels:
+        # Without "not" labels only random questions rule out classes, and they follow no matrix.
+        t_hat = intervals.uniform(size)
     found = survey(Seen(probabilities, inputs), labelled, t_hat, all_rows, noise)
     accuracy, yardstick, thresholds, conflict = _headline(found.yardsticks, probabilities, risk)
 
@@ -90,9 +93,7 @@ def assess(
         model=model,
         class_scores=_class_scores(predictions, known) if known_accuracy else (),
         accuracy=accuracy,
-        caveats=_caveats(yardstick)
-        if accuracy and yardstick
-        else why_not_measured(bool(yardstick)),
+        caveats=_caveats(yardstick, is_measured=accuracy is not None),
         doubts=(*found.doubts, *conflict, *(() if accuracy else _only_rejections(labelled, found))),
         thresholds=thresholds,
         tally=_tally(labelled, yes_is_true=known_accuracy is not None),
@@ -179,12 +180,16 @@ def _thresholds(
     return tuple(thresholds)
 
 
-def _caveats(yardstick: Yardstick) -> tuple[str, ...]:
+def _caveats(yardstick: Yardstick | None, is_measured: bool) -> tuple[str, ...]:
+    if yardstick is None:
+        return why_not_measured(has_yardstick=False)
     rows = len(yardstick.rows)
     groups = len(intervals.one_of_each_group(yardstick.rows, yardstick.labels))
     once = f"Copies and the rows of a group count once, so {rows:,} rows count as {groups:,}."
-    first = f"The accuracy is measured by {yardstick.what}."
-    return first, *yardstick.caveats, *([once] if groups < rows else [])
+    of_groups = [once] if groups < rows else []
+    if not is_measured:
+        return *of_groups, *why_not_measured(has_yardstick=True)
+    return f"The accuracy is measured by {yardstick.what}.", *yardstick.caveats, *of_groups
 
 
 def _only_rejections(labels: Labels, found: Survey) -> tuple[str, ...]:

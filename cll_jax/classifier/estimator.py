@@ -187,6 +187,8 @@ class ComplementaryClassifier(ClassifierMixin, BaseEstimator):
         labels = read_training_labels(x.shape[0], not_labels, known, sample_weight, classes)
         texts = class_texts(labels.classes, descriptions)
         choices = checked_choices(self._parameters(), labels.classes)
+        if self.method == AUTO and choices.transition_known and not labels.has_not_labels:
+            warn('The transition matrix is not used, since it describes only "not" labels.')
         kinds = ColumnKinds(
             numbers=self.numbers,
             categories=self.categories,

@@ -82,8 +82,8 @@ class Source(NamedTuple):
 
     Attributes:
         name: What the labels call it.
-        reliability: 1 if it is never wrong, and 0 if it speaks at random. It is fitted, and has no
-            interval.
+        reliability: 1 if it is never wrong, and 0 if it speaks at random. It is fitted, has no
+            interval, and errs low where the model is weak.
         kind: What it mostly gave: "labels", "known", "certain", "answers", "names", "suggestions",
             "rule" or "candidates".
         coverage: The share of the rows that it said something about.

@@ -13,6 +13,7 @@ from cll_jax.classifier.types import Inputs, LabelsLike
 from cll_jax.inputs.columns import Column
 from cll_jax.inputs.preprocessing import Preprocessor, as_inputs
 from cll_jax.labels.arrays import as_labels
+from cll_jax.labels.groups import with_answers_shared
 from cll_jax.training.predictor import Predictor
 
 
@@ -58,7 +59,7 @@ class FittedModel(NamedTuple):
         log_p = self.predictor.log_probabilities(inputs)
         if not_labels is None and known is None:
             return np.exp(log_p)
-        labels = as_labels(len(log_p), not_labels, known, classes=self.classes)
+        labels = with_answers_shared(as_labels(len(log_p), not_labels, known, classes=self.classes))
         if self.noise:
             return self.noise.posterior(log_p, labels)
         return posterior(log_p, labels, self.transition)

@@ -51,6 +51,8 @@ def read_training_labels(
             f"The labels of {counted(len(contradictory), 'row')} rule out every class or the row's "
             f"own true class, first in {labels.place(contradictory[0])}. They are kept as noise."
         )
+    if isinstance(not_labels, Labels) and len(labels.statements.row):
+        _warn_of_silent_sources(labels)
     return _without_lone_rejections(labels)
 
 
@@ -67,6 +69,13 @@ def without_label_columns(table: pd.DataFrame, labels: Labels, kinds: ColumnKind
             raise InputError(f"Column {name!r} holds labels, weights or ids, so it is no input.")
     inputs = labels.inputs(table).columns
     return table[[name for name in table.columns if name in inputs or as_text(name) in declared]]
+
+
+def _warn_of_silent_sources(labels: Labels) -> None:
+    """A rule that never fires, or a column of candidates that rule out nothing, has no rates."""
+    spoke = set(np.unique(labels.statements.source))
+    if silent := [name for index, name in enumerate(labels.sources) if index not in spoke]:
+        warn(f"No row has a label from {listed(silent)}, so the report does not rate that.")
 
 
 def _without_lone_rejections(labels: Labels) -> Labels:

@@ -19,6 +19,9 @@ _NARROW_INTERVAL = 0.1
 _HEADING_WIDTH = 14
 _LINE_WIDTH = 96
 _SOURCES_PRINTED = 10
+# A reader may blame a source whose reliability is below this.
+_RELIABLE = 0.9
+_PLAIN = ("complementary label", "true label")
 
 # The commands that measure any model.
 AUDIT_COMMANDS = (
@@ -154,21 +157,24 @@ class Report:
             >>> dict(report.findings())["Accuracy"]
             'at least 91.1% (estimate 100.0%, 95% interval 91.1% to 100.0%)'
         """
-        *others, last = [counted(count, kind) for kind, count in self.tally] or ["none"]
-        labels = f"{', '.join(others)} and {last}" if others else last
-        rows = f"{self.labelled_rows:,} of {self.rows:,} rows"
+        classes = f"{len(self.classes)} classes"
+        labels = f"none on {self.rows:,} rows, only the names of {classes}"
+        if self.tally:
+            *others, last = [counted(count, kind) for kind, count in self.tally]
+            kinds = f"{', '.join(others)} and {last}" if others else last
+            labels = f"{kinds} on {self.labelled_rows:,} of {self.rows:,} rows, {classes}"
         figure = "not measured"
         if accuracy := self.accuracy:
             figure = (
                 f"at least {accuracy.ends[0]} (estimate {accuracy.value:.1%}, {accuracy.interval})"
             )
         findings = [
-            ("Labels", f"{labels} on {rows}, {len(self.classes)} classes"),
+            ("Labels", labels),
             ("Model", self.model),
             ("Accuracy", figure),
         ]
-        # The sources' reliabilities say the same where they are shown, and say it better.
-        wrong = self.wrong_label_bound
+        # The bound is on plain labels alone. Where reliabilities are shown, they say it better.
+        wrong = self.wrong_label_bound if all(kind in _PLAIN for kind, _ in self.tally) else None
         if wrong and accuracy and not (self.bias or self.doubts or self._compares_sources):
             findings.append(("Wrong labels", f"at most {wrong.ends[1]}"))
         return findings
@@ -202,13 +208,14 @@ class Report:
         ]
         if more := len(self.sources) - len(shown):
             lines.append(f"and {more:,} more, which are at least as reliable")
+        if shown[0].reliability < _RELIABLE:
+            lines.append("Reliability is a rough guess, and errs low where the model is weak.")
         return "\n".join(lines)
 
 
 def plain_tally(ruled_out: int, known: int) -> tuple[tuple[str, int], ...]:
     """The `tally` of labels that only rule classes out or give them."""
-    counts = {"complementary label": ruled_out, "true label": known}
-    return tuple((kind, count) for kind, count in counts.items() if count)
+    return tuple(entry for entry in zip(_PLAIN, (ruled_out, known), strict=True) if entry[1])
 
 
 def why_not_measured(has_yardstick: bool) -> tuple[str, ...]:

@@ -25,7 +25,11 @@ _TESTED = "Tests found no sign against that, but cannot prove it."
 _UNTESTED = "Rejected suggestions would void that, and with two classes no test can tell."
 _RANDOM_QUESTIONS = f"It assumes that the questions were picked at random. {_TESTED}"
 _LOWERED = "Random mistakes in the labels only lower the estimate, so the accuracy may be higher."
-_WIDENED = "Repeated or earlier answers suggest that some may be wrong, so the interval is wider."
+_DISAGREEING = "Answers to the same question differ, so the interval allows for wrong ones."
+_UNCONFIRMED = (
+    "The interval allows for wrong ones, since answers in the training often clashed with the "
+    "model. That may have been the model's fault."
+)
 _TAKEN_AS_RIGHT = "It takes them as right: each wrong one in a hundred can move it by a point."
 
 
@@ -90,8 +94,8 @@ def survey(
         doubts.append(f"The rows whose class is known are no fair sample: {doubt}.")
         known = np.zeros_like(known)
 
-    # A given matrix describes the column of labels, and the answers only if there is none.
-    asked_no = asked & ~said.yes & (intervals.is_uniform(t_hat) or not given_no.any())
+    # Answers follow no given matrix, so they cannot be pooled with labels that do.
+    asked_no = asked & ~said.yes & intervals.is_uniform(t_hat)
     denials = asked_no if bias else asked_no | given_no
     yardsticks = []
     if denials.any():
@@ -115,7 +119,7 @@ def _doubt_sheet(seen: Seen, asked: Labels) -> str | None:
     doubt, size = doubt_questions(seen, asked), len(asked.classes)
     if doubt or asked.statements.yes.all():
         return doubt
-    return doubt_denials(seen, asked, (1 - np.eye(size)) / (size - 1))
+    return doubt_denials(seen, asked, intervals.uniform(size))
 
 
 def _outright_classes(labels: Labels, all_rows: int) -> np.ndarray:
@@ -152,10 +156,11 @@ def _doubt_known(
 
 def _of_denials(labels: Labels, t_hat: np.ndarray, all_rows: int) -> Yardstick:
     said, rows = labels.statements, labels.labelled_rows
-    if (said.origin == Origin.ASKED).all():
-        what, assumption = counted(len(said.row), '"no" answer'), _RANDOM_QUESTIONS
-    else:
-        what = counted(len(said.row), '"not" label')
+    answers = int(np.count_nonzero(said.origin == Origin.ASKED))
+    counts = {'"not" label': len(said.row) - answers, '"no" answer': answers}
+    what = " and ".join(counted(count, noun) for noun, count in counts.items() if count)
+    assumption = _RANDOM_QUESTIONS
+    if answers < len(said.row):
         drawn = (
             "picked at random from the classes that its row is not"
             if intervals.is_uniform(t_hat)
@@ -187,9 +192,11 @@ def _of_known(labels: Labels, all_rows: int) -> Yardstick:
 
 def _of_audit(seen: Seen, labels: Labels, noise: LabelNoise | None) -> Yardstick:
     audit = of_origin(labels, Origin.AUDIT)
-    miss, false_yes = np.maximum(_fitted_errors(audit, noise), _errors_by_disagreement(audit))
+    seen_errors = _errors_by_disagreement(audit)
+    miss, false_yes = np.maximum(_fitted_errors(audit, noise), seen_errors)
     are_right = miss + false_yes < _FEW_SLIPS
-    caveats = [_TAKEN_AS_RIGHT if are_right else _WIDENED]
+    why_widened = _UNCONFIRMED if 2 * seen_errors < _FEW_SLIPS else _DISAGREEING
+    caveats = [_TAKEN_AS_RIGHT if are_right else why_widened]
     if left_open := intervals.audit_outcomes(seen.probabilities.argmax(1), labels)[1].sum():
         caveats.append(
             f"Of the answers, {left_open:,} only rule out another model's prediction, and the "

@@ -80,6 +80,8 @@ def _ask_a_round(values: Values, choose: str, out: Path) -> Table:
     flags["out"] = _next_name(out)
     print("or, for a further round:")
     _print_command(command_line("ask", values["data"], flags))
+    if values["model_file"]:
+        print(f"`fit` starts afresh, so give it the labels that {values['model_file']} had too.")
     return table
 
 

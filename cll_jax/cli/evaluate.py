@@ -29,6 +29,10 @@ def main(values: Values) -> None:
     print(report_page.as_printed(report, values, values["model_file"]))
     print("Labels that the model was fitted on would flatter it.")
     if report.class_scores:
+        print()
+        known, accuracy = report.known_accuracy, report.accuracy
+        if known and accuracy and known.value != accuracy.value:
+            print("These figures come from the rows with a known class, and the accuracy does not:")
         _print_class_scores(report.class_scores)
     if page:
         report_page.write(page, report, table, frame)
@@ -42,5 +46,4 @@ def _print_class_scores(scores: Sequence[ClassScore]) -> None:
         [console.printable(name), f"{rows:,}", percent(recall), percent(precision)]
         for name, rows, recall, precision in scores
     ]
-    print()
     console.print_table(["class", "rows", "recall", "precision"], rows, text_columns=1)

@@ -134,6 +134,7 @@ class LabelReader:
             labels,
             columns=tuple(column for column in dict.fromkeys(columns) if column is not None),
             groups=joined_groups([first, *(first_of_each(g) for g in grouping if g is not None)]),
+            ids=joined_groups([first]),
         )
         if self._sheets:
             warn_if_inputs_differ(labels.inputs(table), ids, first)

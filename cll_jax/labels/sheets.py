@@ -96,8 +96,8 @@ class Sheet:
 
 
 def open_sheet(path: str | os.PathLike[str]) -> Table:
-    """Opens a sheet's file, whose header may stand under a title."""
-    return Table(path, COLUMNS)
+    """Opens a sheet's file, whose header may stand under a title and may have no lines yet."""
+    return Table(path, COLUMNS, may_be_empty=True)
 
 
 def read_sheet(

@@ -104,6 +104,8 @@ class Labels:
         columns: The table's columns that hold labels, weights, groups or ids, and so are no inputs.
         groups: `[n]` numbers that are equal for rows that belong together, such as those of one
             customer. They share a fold and count once. None means that every row stands alone.
+        ids: `[n]` numbers that are equal for rows that share an id, or None if none do. The answers
+            about an id stand at one of its rows, so that they count once.
 
     Examples:
         >>> import pandas as pd
@@ -125,6 +127,7 @@ class Labels:
     sources: tuple[str, ...] = ("labels",)
     columns: tuple[Hashable, ...] = ()
     groups: np.ndarray | None = None
+    ids: np.ndarray | None = None
 
     @classmethod
     def from_counts(
@@ -219,6 +222,7 @@ class Labels:
             statements=moved.where(moved.row >= 0),
             weights=self.weights[old_rows],
             groups=None if self.groups is None else self.groups[old_rows],
+            ids=None if self.ids is None else self.ids[old_rows],
             place=functools.partial(_place_before_selection, self.place, old_rows),
         )
 
@@ -246,6 +250,11 @@ class Labels:
     def known_mask(self) -> np.ndarray:
         """An `[n, K]` mask that is true at each row's known class."""
         return self.known[:, None] == np.arange(len(self.classes))
+
+    @property
+    def has_not_labels(self) -> bool:
+        """Whether a column or an array rules out any class. Answers and rules do not count."""
+        return not self.statements.yes[self.statements.origin == Origin.GIVEN].all()
 
     @property
     def labelled_rows(self) -> np.ndarray:

@@ -74,6 +74,7 @@ class Table:
         path: The file.
         expected: Columns that should be there, which tell the header from a title above it.
         options: What the user says about the file.
+        may_be_empty: Whether `read` takes a header without rows.
 
     Attributes:
         columns: The columns' names.
@@ -85,6 +86,7 @@ class Table:
         path: str | os.PathLike[str],
         expected: Collection[str] = (),
         options: Options | None = None,
+        may_be_empty: bool = False,
     ) -> None:
         self.path, options = Path(path).expanduser(), options or Options()
         if self.path.exists() and not self.path.is_file():
@@ -94,7 +96,7 @@ class Table:
             self.source = _READERS.get(suffix, open_delimited)(self.path, expected, options)
         self.columns = self.source.columns
         self.header = Header(self.columns, str(self.path))
-        self._options = options
+        self._options, self._may_be_empty = options, may_be_empty
 
     @functools.cached_property
     def style(self) -> cells.Style:
@@ -115,7 +117,7 @@ class Table:
                 yield frame
 
     def read(self) -> pd.DataFrame:
-        """Gives the whole table, if it has rows and is within the limits."""
+        """Gives the whole table, if it is within the limits."""
         with wording_errors(self.path):
             check_table_size(self.source.estimate_rows(), len(self.columns), str(self.path))
         frames, num_rows = [], 0
@@ -123,9 +125,13 @@ class Table:
             frames.append(frame)
             num_rows += len(frame)
             check_table_size(num_rows, len(self.columns), str(self.path))
-        if not num_rows:
+        if num_rows:
+            return pd.concat(frames)
+        if not self._may_be_empty:
             raise InputError(f"{self.path} has a header but no rows.")
-        return pd.concat(frames)
+        empty = pd.DataFrame(columns=self.columns, index=pd.RangeIndex(0))
+        cells.set_style(empty, self.style)
+        return empty
 
     def _find_style(self, frame: pd.DataFrame, options: Options) -> cells.Style:
         """Lets the columns that show their conventions speak for those that do not."""

@@ -217,6 +217,11 @@ def test_a_given_matrix_undoes_bias_in_the_order_of_the_classes(data, blobs):
     assert np.mean(uniform.predict(x_test) == NAMES[y_test]) < 0.2 and uniform.report_.bias
 
 
+def test_a_matrix_without_not_labels_is_said_to_be_unused(data):
+    with pytest.warns(InputWarning, match="matrix is not used"):
+        quick(transition=(1 - np.eye(4)) / 3).fit(data[0], None, NAMES[data[1]])
+
+
 def test_given_class_shares_set_the_mean_probabilities(data):
     clf = quick(class_shares={3: 0.1, 0: 0.4, 1: 0.3, 2: 0.2}).fit(*data[:2])
     assert clf.predict_proba(data[0]).mean(0) == pytest.approx([0.4, 0.3, 0.2, 0.1], abs=0.01)

@@ -12,7 +12,7 @@ import cll_jax
 from cll_jax.auto.label_models.contract import SourceRates
 from cll_jax.auto.noise import LabelNoise
 from cll_jax.classifier import intervals
-from cll_jax.classifier.assessment import describe_sources
+from cll_jax.classifier.assessment import assess, describe_sources
 from cll_jax.classifier.stored_report import rebuild_report
 from cll_jax.cli.shared.report_page import as_printed
 from cll_jax.labels.statements import Labels, Origin, Statements
@@ -85,8 +85,49 @@ def test_suggestions_rules_candidates_and_chosen_questions_measure_nothing():
     assert (report.accuracy, report.accuracy_bound, report.known_accuracy) == (None, None, None)
     assert "%" not in str(report) and report.thresholds == () and report.warnings == []
     assert "500 answers, 1,000 suggestions, 500 rule votes and 500 candidate sets" in str(report)
-    printed = as_printed(report, {"data": "my MODEL.csv", "id_column": "key"}, "m.cll")
-    assert "cll-jax evaluate m.cll 'my MODEL.csv' --answers=audit.csv --id_column=key" in printed
+    values = {"data": "my MODEL.xlsx", "id_column": "key", "sheet": "May", "encoder": ["tfidf"]}
+    assert as_printed(report, values | {"model": "mlp"}, "m.cll").endswith(
+        "cll-jax evaluate m.cll 'my MODEL.xlsx' --answers=audit.csv --id_column=key --sheet=May"
+    )
+
+
+def test_the_matrix_of_a_models_not_labels_is_not_applied_to_random_questions():
+    world = World(4, 1200, 0.8, seed=0)
+    said = worlds.questions(world)
+    labels = Labels(np.arange(4), said, np.ones(1200))
+    biased = np.array([np.roll([0, 0.7, 0.2, 0.1], k) for k in range(4)])
+    report = assess(np.eye(4)[world.predictions], labels, biased, "given")
+    hits = np.mean((said.label == world.predictions[said.row])[~said.yes])
+    assert report.accuracy_bound.value == pytest.approx(1 - 3 * hits)
+
+
+def test_mixed_labels_are_counted_apart_and_get_no_bound_on_wrong_labels():
+    world = World(4, 600, 0.9, seed=0)
+    asked = worlds.questions(world)
+    said = joined(
+        worlds.not_labels(world), asked.where(asked.row < 200), worlds.unfit_sources(world)
+    )
+    report, noes = world.report(said), np.sum(~asked.yes[asked.row < 200])
+    assert f'600 "not" labels and {noes} "no" answers' in report.assumption
+    assert "Wrong labels" not in str(report)
+
+
+def test_one_group_for_all_rows_is_given_as_the_reason_for_no_figure():
+    said = [(row, 0, True, 0, Origin.CERTAIN) for row in range(50)]
+    labels = labels_of(50, *said, groups=np.zeros(50, int))
+    report = assess(np.eye(3)[[0] * 50], labels, (1 - np.eye(3)) / 2, "given")
+    assert report.accuracy is None and "50 rows count as 1." in report.assumption
+
+
+def test_an_audit_that_is_widened_for_fitted_rates_does_not_blame_its_answers():
+    labels = labels_of(30, *[(row, 0, row < 24, 0, Origin.AUDIT) for row in range(30)])
+    rates = SourceRates("labels", "answers", 100, {"miss": 0.2, "false_yes": 0.04}, 0.76)
+    noise = LabelNoise((rates,), np.eye(3))
+    report = assess(np.eye(3)[[0] * 30], labels, (1 - np.eye(3)) / 2, "given", noise=noise)
+    assert report.accuracy.low == pytest.approx((exact(24, 30).low - 0.04) / 0.96)
+    assert "may have been the model's fault" in report.assumption
+    rated = dataclasses.replace(report, sources=describe_sources(labels, noise))
+    assert "76%\nReliability is a rough guess" in str(rated)
 
 
 def test_rejections_are_found_out_by_their_inputs_alone():

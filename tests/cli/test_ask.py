@@ -65,6 +65,12 @@ def test_an_audit_asks_about_the_models_predictions_and_evaluate_counts_it(cli, 
     assert "The model's classes are" in cli(*arguments, "--classes=a,b", "--out=other.csv")[2]
 
 
+def test_a_sheet_that_the_page_left_empty_is_a_start(cli, table):
+    Path("answers.csv").write_text("id,class,answer,annotator,chosen,page_ticket\n")
+    status, out, err = cli("ask", "data.csv", CLASSES, "--answers=answers.csv", "--choose=random")
+    assert status == 0 and "0 answers so far" in out, err
+
+
 def test_a_column_of_texts_is_found_shown_and_named_for_fit(cli):
     texts = [f"please look at my {w} number {n}" for n in range(30) for w in ("bill", "order")]
     pd.DataFrame({"size": range(60), "body": texts}).to_csv("data.csv", index=False)

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 from cll_jax import InputError, InputWarning, read_labels, read_table
 from cll_jax.classifier.label_checks import read_training_labels
+from cll_jax.labels.groups import with_answers_shared
 from cll_jax.labels.reader import LabelReader
 from cll_jax.labels.sheets import holds_answers, naming
 from cll_jax.labels.statements import Origin
@@ -284,6 +285,23 @@ def test_rows_that_share_an_id_are_one_group_and_each_answer_counts_once():
     labels = read_labels(log, answers=log, weight_column="w")
     assert labels.counts.tolist() == [[0, 0], [0, 0], [2, 1], [0, 0]]
     assert labels.groups.tolist() == [0, 1, 0, 0]
+    assert with_answers_shared(labels).counts.tolist() == [[2, 1], [0, 0], [2, 1], [2, 1]]
+
+
+def test_a_prediction_shares_answers_by_id_but_not_by_group_and_never_a_rows_own_cells():
+    table = pd.DataFrame({"id": [5, 6, 5, 7], "shop": "one", "not": ["", "", "b", ""]})
+    sources = {"not_column": "not", "answers": sheet("5,a,no", "7,b,no"), "group_column": "shop"}
+    labels = read_labels(table, **sources).select([3, 2, 1, 0])
+    assert with_answers_shared(labels).counts.tolist() == [[0, 1], [1, 1], [0, 0], [1, 0]]
+
+
+def test_a_sheet_without_lines_adds_nothing(tmp_path):
+    (path := tmp_path / "new.csv").write_text("id,class,answer,annotator,chosen\n")
+    with pytest.warns(InputWarning, match="No question of .*new.csv is answered"):
+        labels = read_labels(
+            pd.DataFrame({"id": [1, 2]}), answers=[path, sheet("1,a,no", "2,b,no")]
+        )
+    assert labels.counts.tolist() == [[1, 0], [0, 1]]
 
 
 def test_ids_and_groups_link_rows_through_each_other():
@@ -295,6 +313,11 @@ def test_ids_and_groups_link_rows_through_each_other():
 
 def for_training(**sources):
     return read_training_labels(3, read_labels(TABLE, **sources), None, None, None)
+
+
+def test_a_source_that_says_nothing_is_named():
+    with pytest.warns(InputWarning, match="No row has a label from 'candidates', 'never',"):
+        for_training(known=["a", "b", None], candidates=["a|b"] * 3, rules={"never": [None] * 3})
 
 
 def test_rejections_alone_are_refused_or_left_out():

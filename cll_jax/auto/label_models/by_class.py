@@ -54,7 +54,7 @@ class ByClass(LabelModel):
 
     @classmethod
     def assuming(cls, labels: Labels, choices: Choices, tuning: Tuning) -> Self | None:
-        if of_origin(labels, Origin.GIVEN).statements.yes.all():
+        if not labels.has_not_labels:
             return None
         return cls(tuning, np.asarray(choices.assumptions.t_hat), not choices.transition_known)
 

@@ -13,7 +13,7 @@ from cll_jax._base.progress import Progress, quietly
 from cll_jax.classifier.estimator import ComplementaryClassifier, load
 from cll_jax.cli.shared import own_data, runtime, tables
 from cll_jax.cli.shared.flags import Values
-from cll_jax.cli.shared.next_command import command_line
+from cll_jax.cli.shared.next_command import READING_FLAGS, audit_flags, command_line
 from cll_jax.inputs.column_guessing import fit_column, suggested_flag
 from cll_jax.inputs.column_kinds import ColumnKinds
 from cll_jax.labels.ids import find_id_column
@@ -24,7 +24,6 @@ from cll_jax.tables.cells import style_of
 
 COLUMN_FLAGS = tuple(field.name for field in dataclasses.fields(ColumnKinds))
 _EMBEDDING_FLAGS = ("image_column", "text_column")
-_READING_FLAGS = ("sheet", "encoding", "decimal", "date_order")
 
 
 class Job(NamedTuple):
@@ -94,16 +93,15 @@ def fit_command(values: Values, sheets: Sequence[object]) -> str:
 
 def evaluate_command(values: Values, sheet: object) -> str:
     """The call of `evaluate` that turns an audit of --model_file into its accuracy."""
-    flags = {name: values[name] for name in ("id_column", "model", *_READING_FLAGS)}
     files = [values["model_file"], values["data"]]
-    return command_line("evaluate", files, {"answers": [sheet]} | flags)
+    return command_line("evaluate", files, {"answers": [sheet]} | audit_flags(values))
 
 
 def fit_flags(values: Values, sheets: Sequence[object]) -> dict[str, object]:
     """The flags that say where the labels are and how to read DATA, with these further sheets."""
     flags = {"answers": None} | own_data.label_arguments(values)
     flags["answers"] = list(dict.fromkeys(map(str, [*(values["answers"] or ()), *sheets])))
-    names = ("classes", "class_descriptions", *COLUMN_FLAGS, "encoder", *_READING_FLAGS)
+    names = ("classes", "class_descriptions", *COLUMN_FLAGS, "encoder", *READING_FLAGS)
     return flags | {name: values[name] for name in names}
 
 

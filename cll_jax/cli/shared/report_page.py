@@ -12,19 +12,18 @@ from cll_jax.classifier.page import write_report
 from cll_jax.classifier.report import AUDIT_COMMANDS, Report
 from cll_jax.cli.shared import console, own_data, tables
 from cll_jax.cli.shared.flags import Values
+from cll_jax.cli.shared.next_command import audit_flags, written
 from cll_jax.inputs.columns import Column
 from cll_jax.tables import Table
 
 
 def as_printed(report: Report, values: Values, model_file: str | Path) -> str:
-    """The report, with this call's own files and id column in the commands that it suggests."""
+    """The report, with this call's own files and flags in the commands that it suggests."""
     names = {"DATA": shlex.quote(values["data"]), "MODEL": shlex.quote(str(model_file))}
-    ids = f" --id_column={shlex.quote(values['id_column'])}" if values["id_column"] else ""
-    text = str(report)
+    text, flags = str(report), written(audit_flags(values))
     for command in AUDIT_COMMANDS:
-        text = text.replace(
-            command, re.sub("DATA|MODEL", lambda word: names[word[0]], command) + ids
-        )
+        filled_in = re.sub("DATA|MODEL", lambda word: names[word[0]], command)
+        text = text.replace(command, " ".join([filled_in, *flags]))
     return console.printable(text)
 
 

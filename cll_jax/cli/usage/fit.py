@@ -32,8 +32,8 @@ def _add_parameters(flags: Flags) -> None:
     add_input_flags(flags)
     flags.add(
         "transition",
-        "A CSV file of P(label | class) with a row for each class, if you know how the labels are "
-        "biased. Default: uniform.",
+        "A CSV file of P(label | class) with a row for each class, if you know how the labels of "
+        "--not_column are biased. Default: uniform.",
     )
     flags.add_list("class_shares", "Each class's share if it is known, as a=0.7,b=0.3 or in order.")
     flags.add("method", "auto, or any method of `cll-jax run`.", "auto")
