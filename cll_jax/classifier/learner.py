@@ -92,7 +92,7 @@ def _warn_of_unused(labels: Labels) -> None:
     """A method of the registry knows only ruled-out classes, and one true class for a row."""
     said = labels.statements
     overruled = said.yes & (said.label != labels.known[said.row])
-    if unused := np.count_nonzero(overruled | (said.origin == Origin.IGNORED)):
+    if unused := int(np.sum(overruled | (said.origin == Origin.IGNORED))):
         warn(
             f"This method leaves out {counted(unused, 'label')}: suggestions without a reaction, "
             'and "yes" answers that disagree. Method auto learns from those too.'

@@ -226,4 +226,7 @@ def why_not_measured(has_yardstick: bool) -> tuple[str, ...]:
         if has_yardstick
         else "Only random labels, random questions or an audit can measure accuracy."
     )
-    return reason, "To measure it, have these questions answered, and evaluate:"
+    return reason, (
+        "To measure it, have these questions answered, and evaluate. Ask about new rows if you "
+        "can, since those that it was fitted on flatter a model:"
+    )

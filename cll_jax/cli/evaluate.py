@@ -27,7 +27,7 @@ def main(values: Values) -> None:
         report = classifier.evaluate(frame, labels, on_embedding=update)
 
     print(report_page.as_printed(report, values, values["model_file"]))
-    print("Labels that the model was fitted on would flatter it.")
+    print("Rows that the model was fitted on would flatter it.")
     if report.class_scores:
         print()
         known, accuracy = report.known_accuracy, report.accuracy
