@@ -8,8 +8,8 @@ import numpy as np
 
 from cll_jax._base.notices import counted, listed
 from cll_jax.classifier.figures import Estimate
+from cll_jax.classifier.intervals import share
 from cll_jax.labels.statements import Labels, Origin, of_origin
-from cll_jax.maths.metrics import share_interval
 from cll_jax.questions.tuning import TUNING
 
 
@@ -24,7 +24,7 @@ class Progress:
             annotator's mistakes count against it.
         audits: How many audits that rests on.
         earlier_accuracy: The same for the audits just before those.
-        missing_classes: The classes that no row has been said to have.
+        missing_classes: The classes that no row has been found to have.
         stalled: Whether the latest quarter of the answers improved the predictions by less than
             half a point, as the model judged at its last fit.
     """
@@ -42,8 +42,7 @@ class Progress:
         confirmed = of_origin(labels, Origin.AUDIT).statements.yes[::-1]
         window = max(TUNING.audit_window, len(confirmed) // 3)
         latest, earlier = confirmed[:window], confirmed[window : 2 * window]
-        found = labels.statements.label[labels.statements.yes]
-        missing = tuple(np.delete(labels.classes, found).tolist())
+        missing = tuple(np.delete(labels.classes, _found(labels)).tolist())
         return cls(answers, _share(latest), len(latest), _share(earlier), missing, stalled)
 
     def __str__(self) -> str:
@@ -65,7 +64,13 @@ class Progress:
         return "\n".join(lines)
 
 
+def _found(labels: Labels) -> np.ndarray:
+    """The classes that some row is said to have, or is left with once the others are denied."""
+    said, others = labels.statements, len(labels.classes) - 1
+    much_denied = np.bincount(said.row[~said.yes], minlength=len(labels)) >= others
+    denied = labels.select(much_denied).counts > 0
+    return np.concatenate([said.label[said.yes], denied[denied.sum(1) == others].argmin(1)])
+
+
 def _share(confirmed: np.ndarray) -> Estimate | None:
-    if len(confirmed) < TUNING.fewest_audits:
-        return None
-    return Estimate(*share_interval(confirmed, np.ones(len(confirmed)), risk=0.05))
+    return share(confirmed) if len(confirmed) >= TUNING.fewest_audits else None

@@ -91,6 +91,12 @@ def test_the_accuracy_is_that_of_the_latest_audits_with_the_earlier_ones_beside_
     assert progress.missing_classes == ("bee", "cat", "dog")
 
 
+def test_a_row_whose_other_classes_are_all_denied_has_found_its_class(x):
+    questioner = Questioner(x, CLASSES)
+    questioner.tell(lines([0, 0, 0, 1, 1, 1], ["ant", "cat", "dog", "ant", "ant", "bee"], "no"))
+    assert questioner.progress.missing_classes == ("ant", "cat", "dog")
+
+
 def test_audits_stay_fair_after_the_hard_rows_have_been_asked_about():
     generator = np.random.default_rng(0)
     y = np.arange(3000) % 2
