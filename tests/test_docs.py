@@ -59,7 +59,7 @@ def test_the_command_lines_have_valid_flags(page):
 
 
 def test_the_readmes_example_prints_what_the_readme_shows(cli, beside_examples):
-    fit, predict = (line for line in command_lines("README.md") if "examples/" in " ".join(line))
+    fit, predict = (line for line in command_lines("README.md") if "penguins" in " ".join(line))
     status, output, errors = cli(*fit)
     assert status == 0, errors
     printed = {re.sub(PERCENTAGE, "%", line): line for line in output.splitlines()}

@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import math
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 import flax.errors
 import jax
@@ -13,7 +14,9 @@ from jax.extend.core import Jaxpr, JaxprEqn, Literal, Var
 from cll_jax._base.errors import InputError
 from cll_jax.training import cluster
 from cll_jax.training.devices import Layout, device_memory
-from cll_jax.training.step import Program
+
+if TYPE_CHECKING:  # Every command imports this module, and only training needs optax.
+    from cll_jax.training.step import Program
 
 # On a CPU, vmap keeps up with a loop only for steps this small, and lets far more run at once.
 _CPU_VMAP_FLOPS = 2e6
@@ -61,7 +64,7 @@ class Execution:
 
 
 @functools.cache
-def footprint(program: Program, example_shape: tuple[int, ...], num_classes: int) -> Footprint:
+def footprint(program: "Program", example_shape: tuple[int, ...], num_classes: int) -> Footprint:
     """Traces the network once, which also refuses one that does not fit the data."""
     network = program.network
     batch = jax.ShapeDtypeStruct((program.batch_size, *example_shape), jnp.float32)

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+from typing import TYPE_CHECKING
 
 import flax.linen as nn
 import jax
@@ -12,7 +13,9 @@ from cll_jax.inputs.rows import Rows
 from cll_jax.maths.types import Variables
 from cll_jax.methods import Assumptions, Context, registry
 from cll_jax.models.adapter import Network
-from cll_jax.training.step import Program
+
+if TYPE_CHECKING:  # Predicting should not wait for optax to load.
+    from cll_jax.training.step import Program
 
 # A batch has at most so many rows, and at most so many input values.
 _BATCH_ROWS = 256
@@ -37,7 +40,7 @@ class Predictor:
     inverse_temperature: float = 1.0
 
     @classmethod
-    def of(cls, program: Program, assumptions: Assumptions, weights: Variables) -> "Predictor":
+    def of(cls, program: "Program", assumptions: Assumptions, weights: Variables) -> "Predictor":
         """The predictor of a trained program, with no offsets and no change of temperature."""
         method = program.method
         # A user's own method takes the logits as they are.

@@ -116,3 +116,8 @@ print(sorted({"jax", "matplotlib", "pandas", "scipy", "sklearn"} & set(sys.modul
 """
     status, output, errors = finish(spawn("-c", script))
     assert (status, output.splitlines()[-1]) == (0, "[]"), errors
+
+
+def test_predict_loads_nothing_that_only_training_needs(spawn):
+    script = "import sys, cll_jax.cli.predict; print({'optax', 'sklearn'} & set(sys.modules))"
+    assert finish(spawn("-c", script))[:2] == (0, "set()\n")
