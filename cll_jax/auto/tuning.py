@@ -205,7 +205,7 @@ class Tuning:
     candidates_noise: RatePrior = RatePrior(-3.5, 0.7, 0.3)
     # A model that learns from sets alone errs this much more often than its held-out sets suggest.
     # It lies between what real sets of faces and of image regions showed.
-    hidden_errors: float = 0.35
+    hidden_errors: float = 0.45
     # Somebody who reacts to a suggestion has looked at it, and seldom errs.
     reaction_slip: RatePrior = RatePrior(-3.5, 1.0, 0.3)
     # Silence may mean anything, so its prior is nearly flat.
