@@ -31,4 +31,4 @@ def fit_ranks(sample: np.ndarray, least_skew: float) -> tuple[np.ndarray, np.nda
 @jax.jit
 def to_ranks(x: Array, knots: Array, shifts: Array) -> jax.Array:
     """Moves each value of [n, d] columns by its column's shift, interpolated between the knots."""
-    return x + jax.vmap(jnp.interp, (1, 0, 0), 1)(x, knots, shifts)
+    return jax.vmap(jnp.interp, (1, 0, 0), 1)(x, knots, shifts) + x

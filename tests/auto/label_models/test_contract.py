@@ -1,5 +1,7 @@
 """What must hold for every label model."""
 
+from dataclasses import replace
+
 import jax
 import numpy as np
 import pytest
@@ -113,7 +115,9 @@ def case(request):
     kind, simulate = SIMULATIONS[request.param]
     classes = np.random.default_rng(1).integers(4, size=ROWS)
     labels, likelihood = simulate(classes)
-    models = [m.assuming(labels, Choices(Assumptions.of(UNIFORM), 0), TUNING) for m in LABEL_MODELS]
+    # These rules err independently on every row, so each vote counts in full.
+    choices, tuning = Choices(Assumptions.of(UNIFORM), 0), replace(TUNING, rule_worth=ROWS)
+    models = [model.assuming(labels, choices, tuning) for model in LABEL_MODELS]
     # Exactly one model takes each kind of statement.
     (model,) = [model for model in models if model is not None]
     assert type(model) is kind
@@ -131,7 +135,7 @@ def test_the_blend_recovers_the_likelihood_and_the_proposal_that_knows(case):
     blend = fit_blend(proposals, labels, np.arange(ROWS) % 2, beliefs, TUNING)
     fitted = softmax(blend.label_fit.log_evidence(labels), axis=1)
     assert np.abs(fitted - likelihood / likelihood.sum(1, keepdims=True)).max() < 0.07
-    assert blend.weights[-1, 0] > 4 * blend.weights[-1, 1]
+    assert blend.weights[-1, 0] > 5 * blend.weights[-1, 1]
     probabilities = blend.probabilities()[:, -1]
     accuracy = np.mean(probabilities.argmax(1) == classes)
     assert accuracy > 0.94 and probabilities.max(1).mean() == pytest.approx(accuracy, abs=0.06)
