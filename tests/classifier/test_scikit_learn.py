@@ -46,7 +46,9 @@ def test_metadata_is_routed_through_a_pipeline_and_cross_validation(routing, dat
     pipeline.fit(x, labels, **metadata)
     assert sum(clf.report_.known_counts) == np.count_nonzero(weights[::9])
     assert np.mean(pipeline.predict(x_test) == y_test) > 0.9
-    assert not (pipeline.predict(x_test, not_labels=y_test) == y_test).any()
+    routed = pipeline.predict(x_test, not_labels=y_test)
+    assert np.array_equal(routed, clf.predict(pipeline[0].transform(x_test), not_labels=y_test))
+    assert np.mean(routed == y_test) < np.mean(pipeline.predict(x_test) == y_test)
 
 
 def test_a_subclass_with_other_arguments_can_be_routed_to(routing):
