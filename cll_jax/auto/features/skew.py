@@ -12,20 +12,26 @@ KNOTS = 33
 def fit_ranks(sample: np.ndarray, least_skew: float) -> tuple[np.ndarray, np.ndarray]:
     """[d, KNOTS] quantiles of the [n, d] columns, and the shifts that take them to their ranks.
 
-    The ranks get the column's mean and deviation, so a column of two values stays as it is. So does
-    one whose skewness is at most `least_skew`.
+    The ranks get the column's mean and deviation. A column without a tail has shifts of 0.
     """
     knots = np.quantile(sample, np.linspace(0, 1, KNOTS), axis=0, method="nearest").T
     shifts = np.zeros_like(knots)
     for index, column in enumerate(np.sort(sample.T).astype(float)):
-        mean, deviation = column.mean(), column.std()
-        is_skewed = abs(np.mean((column - mean) ** 3)) > least_skew * deviation**3
-        if is_skewed and len(np.unique(column)) > 2:
+        if _has_a_tail(column, least_skew):
             ranks = sum(np.searchsorted(column, knots[index], side) for side in ("left", "right"))
             of_rows = np.interp(column, knots[index], ranks)
-            levels = mean + deviation * (ranks - of_rows.mean()) / of_rows.std()
+            levels = column.mean() + column.std() * (ranks - of_rows.mean()) / of_rows.std()
             shifts[index] = levels - knots[index]
     return knots, shifts
+
+
+def _has_a_tail(column: np.ndarray, least_skew: float) -> bool:
+    """Whether the column is skewed without its commonest value, for being mostly 0 is no tail."""
+    values, counts = np.unique(column, return_counts=True)
+    if len(values) < 3:
+        return False
+    rest = column[column != values[counts.argmax()]]
+    return bool(abs(np.mean((rest - rest.mean()) ** 3)) > least_skew * rest.std() ** 3)
 
 
 @jax.jit

@@ -7,8 +7,9 @@ from cll_jax.auto.features import skew
 def test_a_skewed_column_becomes_its_ranks_and_the_others_stay():
     generator = np.random.default_rng(0)
     normal = generator.normal(size=2000)
-    mostly_zero = np.where(normal > 1, np.exp(normal), 0)
-    x = np.float32(np.stack([np.exp(2 * normal), mostly_zero, normal, normal > 2, 0 * normal], 1))
+    with_tails = [np.exp(2 * normal), np.where(normal > 1, np.exp(normal), 0)]
+    rarely_lit = (normal > 1.5) * generator.integers(16, size=2000)
+    x = np.float32(np.stack([*with_tails, normal, normal > 2, rarely_lit, 0 * normal], 1))
     ranked = np.asarray(skew.to_ranks(x, *skew.fit_ranks(x, least_skew=1.5)))
     for column in (0, 1):
         assert np.corrcoef(ranked[:, column], stats.rankdata(x[:, column]))[0, 1] > 0.99
