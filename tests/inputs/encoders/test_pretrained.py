@@ -116,7 +116,7 @@ def test_the_commands_on_a_folder_of_pictures_with_text(cli, crops, embedded, mo
     assert (status, err.count("is missing"), embedded) == (2, 2, [8, 3])
     assert cli("predict", "model.cll", "data/new.csv")[0] == 0
     assert pd.read_csv("predictions.csv").prediction.tolist() == ["temple", "flower"] * 2
-    assert "accuracy 100.0%" in cli("evaluate", "model.cll", "data/new.csv", "--label_column=is")[1]
+    assert "estimate 100.0%" in cli("evaluate", "model.cll", "data/new.csv", "--label_column=is")[1]
 
 
 def test_paths_and_an_array_of_the_same_pictures_agree(crops, tiny, tmp_path):
