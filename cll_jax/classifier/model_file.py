@@ -30,7 +30,7 @@ from cll_jax.labels.vocabulary import class_array
 from cll_jax.methods import registry
 from cll_jax.models import MODELS
 
-FORMAT = 3
+FORMAT = 4
 _DESCRIPTION = "model.json"
 _BUILT_IN = {"method": (registry.AUTO, *registry.METHODS), "loss": registry.LOSSES, "model": MODELS}
 

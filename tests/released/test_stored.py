@@ -1,4 +1,4 @@
-"""What commit 99fee89 stored opens, predicts the same and resumes. Never regenerate those files."""
+"""What earlier commits stored opens, predicts the same and resumes. Never regenerate the files."""
 
 import json
 import shutil
@@ -19,6 +19,13 @@ def test_a_model_of_a_table_writes_the_same_predictions(cli):
     assert cli("predict", STORED / "penguins.cll", NEW_PENGUINS)[0] == 0
     written, expected = (pd.read_csv(Path(folder, "predictions.csv")) for folder in (".", STORED))
     pd.testing.assert_frame_equal(written, expected, atol=1e-5)
+
+
+def test_a_model_of_format_3_with_ranked_columns_predicts_the_same():
+    folder = STORED.with_name("fe6cbff")
+    rows = pd.read_csv(folder / "skewed.csv")
+    probabilities = cll_jax.load(folder / "skewed.cll").predict_proba(rows[["size", "age", "town"]])
+    assert np.allclose(probabilities, rows[["p0", "p1", "p2"]], atol=1e-5)
 
 
 def test_a_model_keeps_its_report():
