@@ -34,7 +34,14 @@ def _has_a_tail(column: np.ndarray, least_skew: float) -> bool:
     return bool(abs(np.mean((rest - rest.mean()) ** 3)) > least_skew * rest.std() ** 3)
 
 
-@jax.jit
-def to_ranks(x: Array, knots: Array, shifts: Array) -> jax.Array:
-    """Moves each value of [n, d] columns by its column's shift, interpolated between the knots."""
-    return jax.vmap(jnp.interp, (1, 0, 0), 1)(x, knots, shifts) + x
+def to_ranks(x: Array, knots: Array, shifts: Array) -> Array:
+    """Moves each value of [n, d] columns by its column's shift, interpolated between the knots.
+
+    A NumPy `x` stays in NumPy, so that nothing is compiled.
+    """
+    if not isinstance(x, np.ndarray):
+        return jax.vmap(jnp.interp, (1, 0, 0), 1)(x, knots, shifts) + x
+    knots, shifts, ranked = np.asarray(knots), np.asarray(shifts), x.astype(np.float32)
+    for index in np.flatnonzero(shifts.any(1)):
+        ranked[:, index] += np.interp(x[:, index], knots[index], shifts[index])
+    return ranked

@@ -1,3 +1,4 @@
+import jax
 import numpy as np
 from scipy import stats
 
@@ -16,3 +17,12 @@ def test_a_skewed_column_becomes_its_ranks_and_the_others_stay():
     assert np.allclose(ranked.mean(0), x.mean(0), atol=1e-3)
     assert np.allclose(ranked.std(0), x.std(0), rtol=1e-3)
     assert np.array_equal(ranked[:, 2:], x[:, 2:])
+
+
+def test_numpy_and_jax_give_the_same_ranks_also_beyond_the_knots():
+    normal = np.random.default_rng(0).normal(size=(600, 3))
+    x = np.float32([np.exp(2 * normal[:, 0]), np.exp(normal[:, 1]).round(), normal[:, 2]]).T
+    fitted, new = skew.fit_ranks(x[:300], least_skew=1.5), np.vstack([x, -x, 2 * x])
+    ranked = skew.to_ranks(new, *fitted)
+    assert isinstance(ranked, np.ndarray) and ranked.dtype == np.float32
+    assert np.allclose(ranked, jax.jit(skew.to_ranks)(new, *fitted), atol=1e-4)
