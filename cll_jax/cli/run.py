@@ -1,5 +1,6 @@
 """`cll-jax run`, which is also `python -m experiments.run`."""
 
+import contextlib
 import re
 from pathlib import Path
 
@@ -24,16 +25,16 @@ _LEAST_FLOPS_PER_EPOCH = 1e9
 
 
 def main(values: Values) -> None:
-    with runtime.running(values) as execution:
+    with runtime.running(values) as execution, contextlib.ExitStack() as folder:
         settings = {name: values[name] for name in OPTIONS}
-        with console.progress(quiet=not cluster.is_leader()) as on_embedding:
-            plan = Plan([settings], values["data_dir"], execution, on_embedding)
+        plan = Plan([settings], values["data_dir"], execution)
         out = Path(values["out"] or _default_folder(plan)).expanduser()
-        with open_sweep(plan, out) as sweep:
-            announce(sweep)
-            _state_time_if_long(sweep)
-            with console.progress(quiet=not cluster.is_leader()) as on_progress:
-                results = sweep.run(on_progress)
+        with console.progress(quiet=not cluster.is_leader()) as on_embedding:
+            sweep = folder.enter_context(open_sweep(plan, out, on_embedding))
+        announce(sweep)
+        _state_time_if_long(sweep)
+        with console.progress(quiet=not cluster.is_leader()) as on_progress:
+            results = sweep.run(on_progress)
     if cluster.is_leader():
         _conclude([run.record for run in results], out)
 

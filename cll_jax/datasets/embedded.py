@@ -11,7 +11,7 @@ from cll_jax._base.errors import InputError
 from cll_jax._base.progress import Progress, quietly
 from cll_jax.datasets.dataset import Dataset, Scaling
 from cll_jax.inputs.encoders import checkpoints, tfidf
-from cll_jax.inputs.encoders.pictures import array_pictures, checked_images
+from cll_jax.inputs.encoders.pictures import Pixels, array_pictures, checked_images
 from cll_jax.inputs.encoders.pretrained import DEFAULTS, Pretrained
 from cll_jax.inputs.encoders.recipes import PictureRecipe
 from cll_jax.inputs.rows import Rows
@@ -45,14 +45,18 @@ class EmbeddedDataset(Dataset):
             fields[part] = np.broadcast_to(zeros, (len(fields[part]), zeros.size))
         return cls(**fields, images=images, encoder=encoder)
 
-    def filled(self, on_progress: Progress) -> "EmbeddedDataset":
+    def best_precision(self) -> str:
+        return self.encoder.best_precision(self._pictures(self.images.x_train))
+
+    def filled(self, precision: str, on_progress: Progress) -> "EmbeddedDataset":
         """Embeds all the images."""
-        x = self._embed([self.images.x_train, self.images.x_test], on_progress)
+        encoder = self.encoder.at(precision)
+        x = encoder.embed(self._pictures(self.images.x_train, self.images.x_test), on_progress)
         x_train, x_test = np.split(x, [len(self.y_train)])
-        return dataclasses.replace(self, x_train=x_train, x_test=x_test)
+        return dataclasses.replace(self, x_train=x_train, x_test=x_test, encoder=encoder)
 
     def as_stored(self, x: npt.ArrayLike) -> np.ndarray:
-        return self._embed([self.images.as_stored(x)], quietly)
+        return self.encoder.embed(self._pictures(self.images.as_stored(x)), quietly)
 
     def rows(self, x: np.ndarray) -> Rows:
         return dataclasses.replace(super().rows(x), blocks=(("embedding", x.shape[1]),))
@@ -67,7 +71,6 @@ class EmbeddedDataset(Dataset):
         centre, spread = embedding_moments(self.x_train)
         return centre, np.float32(1 / spread)
 
-    def _embed(self, arrays: list[np.ndarray], on_progress: Progress) -> np.ndarray:
+    def _pictures(self, *arrays: np.ndarray) -> list[Pixels]:
         black, span = pixel_range(self.images.x_train)
-        pictures = [picture for x in arrays for picture in array_pictures(x, black, span)]
-        return self.encoder.embed(pictures, on_progress)
+        return [picture for x in arrays for picture in array_pictures(x, black, span)]

@@ -13,6 +13,7 @@ from cll_jax.inputs.columns import Column
 from cll_jax.inputs.embedded import EmbeddingPreprocessor
 from cll_jax.inputs.embedding import Embedding
 from cll_jax.inputs.encoders import checkpoints, tfidf
+from cll_jax.inputs.encoders.precision import FLOAT32, PRECISIONS
 from cll_jax.inputs.encoders.pretrained import Pretrained
 from cll_jax.inputs.encoders.recipes import PictureRecipe, TextRecipe
 from cll_jax.inputs.frames import TablePreprocessor
@@ -83,6 +84,8 @@ def _describe_embedding(embedding: Embedding, prefix: str) -> tuple[Json, Arrays
         entry |= {"encoder": encoder.name, "revision": encoder.revision, "side": encoder.side}
         if encoder.recipe is not None:
             entry["recipe"] = dataclasses.asdict(encoder.recipe)
+        if encoder.precision != FLOAT32:
+            entry["precision"] = encoder.precision
     else:
         entry |= {"encoder": tfidf.NAME, "terms": list(encoder.terms)}
         arrays |= {f"{prefix}idf": encoder.idf, f"{prefix}projection": encoder.projection}
@@ -111,9 +114,11 @@ def _rebuild_pretrained(entry: Json, moved: Mapping[str, str]) -> Pretrained:
         raise ValueError("its encoder has no exact revision")
     if side is not None and side not in range(1, _MAX_SIDE):
         raise ValueError("its pictures have an impossible size")
+    if (precision := entry.get("precision", FLOAT32)) not in PRECISIONS:
+        raise ValueError("its encoder has an unknown precision")
     recipe_type = TextRecipe if side is None else PictureRecipe
     recipe = recipe_type(**_with_tuples(entry["recipe"])) if "recipe" in entry else None
-    return Pretrained(moved.get(revision, str(entry["encoder"])), revision, side, recipe)
+    return Pretrained(moved.get(revision, str(entry["encoder"])), revision, side, recipe, precision)
 
 
 def _folders_by_revision(folders: Sequence[str], entries: Sequence[Json]) -> dict[str, str]:

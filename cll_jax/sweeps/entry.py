@@ -71,6 +71,6 @@ def sweep(
     """
     on_progress = quietly if progress is None else progress
     execution = Execution(memory_gb, split_batch, checkpoint_seconds, evaluate_every)
-    plan = Plan([settings], data_dir, execution, on_progress)
-    with open_sweep(plan, None if out is None else Path(out).expanduser()) as opened:
+    plan = Plan([settings], data_dir, execution)
+    with open_sweep(plan, None if out is None else Path(out).expanduser(), on_progress) as opened:
         return opened.run(on_progress)

@@ -4,14 +4,14 @@ import os
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from cll_jax._base.digests import digest
-from cll_jax._base.progress import Progress, quietly
+from cll_jax._base.progress import Progress
 from cll_jax.datasets import Dataset, load_dataset
 from cll_jax.datasets.embedded import EmbeddedDataset
 from cll_jax.sweeps.grid import check_grid, expand
 from cll_jax.sweeps.kinds import AutoRuns, EpochRuns, RunKind
 from cll_jax.sweeps.settings import Grid, Settings, parse_grid
 from cll_jax.sweeps.simulation import Simulation
-from cll_jax.sweeps.store import Chunk
+from cll_jax.sweeps.store import Chunk, Store
 from cll_jax.training import cluster
 from cll_jax.training.hardware import Execution
 
@@ -29,7 +29,6 @@ class Plan:
         grids: Sequence[Mapping[str, object]],
         data_dir: str | os.PathLike[str] | None = None,
         execution: Execution | None = None,
-        on_embedding: Progress = quietly,
     ) -> None:
         parsed = [parse_grid(settings) for settings in grids]
         for grid in parsed:
@@ -46,13 +45,23 @@ class Plan:
         }
         self.id = digest(list(self.specs))
         cluster.check_agreement(self.id)
-        # Embedding takes long, so it waits until every setting has been checked.
-        if isinstance(simulation.dataset, EmbeddedDataset):
-            simulation.dataset = simulation.dataset.filled(on_embedding)
 
     @property
     def dataset(self) -> Dataset:
         return self._simulation.dataset
+
+    def embed(self, store: Store, on_progress: Progress) -> None:
+        """Fills in an encoder's features, in the precision of the runs that the store holds.
+
+        The precision is no part of a run's id, so the same command resumes on any machine.
+        """
+        dataset = self.dataset
+        if not isinstance(dataset, EmbeddedDataset):
+            return
+        precision = cluster.on_leader(lambda: store.encoder_precision() or dataset.best_precision())
+        self._simulation.dataset = dataset.filled(precision, on_progress)
+        for spec in self.specs.values():
+            spec.described["encoder_precision"] = precision
 
     def chunks(self, without: Collection[str] = ()) -> list[Chunk]:
         """The runs, less some ids, in the groups that train together."""

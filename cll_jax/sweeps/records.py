@@ -77,9 +77,11 @@ def read_results(source: Path) -> list[Record]:
         paths = [source / RESULTS_FILE]
     else:
         paths = sorted(source.rglob(RESULTS_FILE))
-    # A run that two folders hold counts once, unless different versions of auto made it.
+    # A run that two folders hold counts once, unless it differs in what its id leaves out.
     records = {
-        (run["id"], run.get("auto_version")): run for path in paths for run in read_runs(path)
+        (run["id"], run.get("auto_version"), run.get("encoder_precision")): run
+        for path in paths
+        for run in read_runs(path)
     }
     if not records:
         raise InputError(f"There are no finished runs in {source}.")
@@ -89,6 +91,8 @@ def read_results(source: Path) -> list[Record]:
 def up_to_date(record: Record) -> Record:
     """The record with the entries that an earlier release did not write."""
     record = record | {"encoder": record.get("encoder")}
+    if record["encoder"]:
+        record.setdefault("encoder_precision", "float32")
     if record.get("method") == "auto":
         record.setdefault("auto_version", 1)
     return record

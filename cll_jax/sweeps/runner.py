@@ -17,13 +17,11 @@ _log = logging.getLogger("cll_jax")
 
 
 @contextlib.contextmanager
-def open_sweep(plan: Plan, out: Path | None) -> Iterator["Sweep"]:
+def open_sweep(plan: Plan, out: Path | None, on_embedding: Progress = quietly) -> Iterator["Sweep"]:
     """Takes the folder for the plan, and finds what it already holds."""
-    if out is None:
-        yield Sweep(plan, MemoryStore())
-        return
-    store = FolderStore(out)
+    store = MemoryStore() if out is None else FolderStore(out)
     with store.locked():
+        plan.embed(store, on_embedding)
         yield Sweep(plan, store)
 
 

@@ -49,6 +49,12 @@ class MemoryStore:
     def __init__(self) -> None:
         self._arrays: dict[str, Arrays] = {}
 
+    def locked(self) -> contextlib.AbstractContextManager[None]:
+        return contextlib.nullcontext()
+
+    def encoder_precision(self) -> str | None:
+        return None
+
     def claim(self, runs: Mapping[str, Record]) -> tuple[list[Chunk], list[Record]]:
         return [], []
 
@@ -83,6 +89,10 @@ class FolderStore:
             yield
         finally:
             lock.release()
+
+    def encoder_precision(self) -> str | None:
+        """The precision of the runs that it holds, if any. Only the first process may ask."""
+        return next((run.get("encoder_precision") for run in self._held_runs().values()), None)
 
     def claim(self, runs: Mapping[str, Record]) -> tuple[list[Chunk], list[Record]]:
         """Takes the folder for these runs' settings, by id. It may hold some, but no others.
@@ -152,8 +162,8 @@ class FolderStore:
             return {run["id"]: run for run in finished}
         try:
             stored = json.loads(self._manifest.read_bytes())
-            held = dict(stored["runs"])
-        except (OSError, ValueError, KeyError, TypeError):
+            held = {key: records.up_to_date(run) for key, run in dict(stored["runs"]).items()}
+        except (OSError, AttributeError, ValueError, KeyError, TypeError):
             raise _foreign_file(self._manifest) from None
         check_format(stored, records.FORMAT, self._manifest)
         return held

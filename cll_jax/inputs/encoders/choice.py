@@ -61,7 +61,8 @@ def fit_encoder(checkpoint: Checkpoint | None, sample: Sequence[Item], column: s
     if checkpoint is None:
         return tfidf.Tfidf.fit([str(text) for text in sample], column)
     if checkpoint.kind == "text":
-        return Pretrained.for_texts(checkpoint)
-    return Pretrained.for_pictures(
-        checkpoint, [item for item in sample if not isinstance(item, str)]
-    )
+        encoder = Pretrained.for_texts(checkpoint)
+    else:
+        pictures = [item for item in sample if not isinstance(item, str)]
+        encoder = Pretrained.for_pictures(checkpoint, pictures)
+    return encoder.at(encoder.best_precision(sample))

@@ -8,6 +8,7 @@ import numpy as np
 
 from cll_jax._base.errors import InputError
 from cll_jax.inputs.encoders.checkpoints import Checkpoint
+from cll_jax.inputs.encoders.precision import best_device
 from cll_jax.inputs.encoders.recipes import CaptionRecipe, PictureRecipe, TextRecipe
 
 if TYPE_CHECKING:
@@ -38,7 +39,7 @@ def load_picture_model(
         pooled = getattr(output, "pooler_output", None) if has_trained_pooler else None
         if pooled is None:
             pooled = output.last_hidden_state[:, 0]
-        return pooled.flatten(1).cpu().numpy()
+        return pooled.flatten(1).float().cpu().numpy()
 
     return embed
 
@@ -86,7 +87,8 @@ def load_text_model(
         tokens = tokenizer(
             list(texts), padding=True, truncation=True, max_length=max_tokens, return_tensors="pt"
         ).to(device)
-        pooled = _pool(model(**tokens).last_hidden_state, tokens["attention_mask"], recipe.pooling)
+        states = model(**tokens).last_hidden_state.float()
+        pooled = _pool(states, tokens["attention_mask"], recipe.pooling)
         return torch.nn.functional.normalize(pooled).cpu().numpy()
 
     return embed
@@ -163,7 +165,7 @@ def _load_model(checkpoint: Checkpoint) -> tuple["transformers.PreTrainedModel",
     )
     if missing := [key for key in report["missing_keys"] if "pooler" not in key]:
         raise InputError(f"The weights of the encoder {checkpoint.name} lack {min(missing)}.")
-    device = torch.accelerator.current_accelerator() if torch.accelerator.is_available() else "cpu"
+    device = best_device()
     try:
         return model.to(device).eval(), not report["missing_keys"]
     except torch.OutOfMemoryError as error:

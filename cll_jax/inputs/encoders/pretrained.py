@@ -1,9 +1,12 @@
 """Embedding with a pretrained model, in batches, through the cache."""
 
 import concurrent.futures
+import contextlib
 import dataclasses
 import functools
 import hashlib
+import logging
+import math
 from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
@@ -11,21 +14,24 @@ import numpy as np
 
 from cll_jax._base.digests import digest
 from cll_jax._base.errors import InputError
-from cll_jax._base.notices import counted
+from cll_jax._base.notices import counted, warn
 from cll_jax._base.progress import Progress, quietly
-from cll_jax.inputs.encoders import checkpoints, inference, pictures, recipes
+from cll_jax.inputs.encoders import checkpoints, inference, pictures, precision, recipes
 from cll_jax.inputs.encoders.cache import Cache
 from cll_jax.inputs.encoders.checkpoints import Checkpoint
+from cll_jax.inputs.encoders.precision import BFLOAT16, FLOAT32
 from cll_jax.inputs.encoders.recipes import CaptionRecipe, PictureRecipe, TextRecipe
 
 # What an encoder embeds: one text or one picture.
 Item: TypeAlias = str | pictures.Picture
 
+_log = logging.getLogger("cll_jax")
 DEFAULTS = {"image": "facebook/dinov2-small", "text": "sentence-transformers/all-MiniLM-L6-v2"}
 _CACHE_FORMAT = 1
 _BATCH_SIZE = 32
 _BATCH_SIZE_OF_LARGE_PICTURES = 8
 _DECODING_THREADS = 4
+_TRIAL_ITEMS = 8
 # These models were trained at several sizes, so small pictures need not be enlarged all the way.
 _MODELS_OF_ANY_SIZE = ("dinov2", "dinov2_with_registers")
 _SMALL_SIDE = 98
@@ -41,12 +47,14 @@ class Pretrained:
         revision: the commit, or a hash of the folder's files.
         side: it reads pictures as squares of this many pixels; None if it reads texts.
         recipe: None stands for the one that `of_format_2` reads from the model's files.
+        precision: of its products, "float32" or "bfloat16". The vectors are float32 in both.
     """
 
     name: str
     revision: str
     side: int | None
     recipe: TextRecipe | PictureRecipe | CaptionRecipe | None
+    precision: str = FLOAT32
 
     @classmethod
     def for_texts(cls, checkpoint: Checkpoint) -> "Pretrained":
@@ -71,25 +79,53 @@ class Pretrained:
 
     @property
     def identity(self) -> list[object]:
-        """What decides the vectors, as JSON data. Stored runs and caches are named after it."""
+        """What decides the vectors but for rounding. Stored runs and caches are named after it."""
         recipe = [] if self.recipe is None else [dataclasses.asdict(self.recipe)]
         return [self.revision, self.side, *recipe]
 
     def __str__(self) -> str:
         revision = self.revision.removeprefix(checkpoints.FOLDER_REVISION)[:7]
         text = f"pretrained {self.name} (revision {revision})"
+        if self.precision != FLOAT32:
+            text += f" in {self.precision}"
         if isinstance(self.recipe, TextRecipe):
             pooling = _POOLING_WORDS[self.recipe.pooling]
             return f"{text}, the {pooling} of up to {self.recipe.max_tokens:,} tokens"
         return text if self.side is None else f"{text} at {self.side} pixels"
 
+    def at(self, precision: str) -> "Pretrained":
+        return dataclasses.replace(self, precision=precision)
+
+    def best_precision(self, items: Sequence[Item]) -> str:
+        """Gives bfloat16 if the hardware has it, and a few of the items keep their vectors in it.
+
+        A precision that the user has asked for comes first.
+        """
+        if requested := precision.requested_precision():
+            return requested
+        if not precision.has_bfloat16():
+            return FLOAT32
+        trial = items[:: math.ceil(len(items) / _TRIAL_ITEMS)]
+        exact = self.at(FLOAT32).embed(trial, quietly)
+        # A model may have an operation that bfloat16 lacks, or give NaN in it.
+        with contextlib.suppress(InputError):
+            if precision.is_faithful(self.at(BFLOAT16).embed(trial, quietly), exact):
+                return BFLOAT16
+        _log.info("The encoder %s runs in float32, as bfloat16 would blur these rows.", self.name)
+        return FLOAT32
+
     def embed(self, items: Sequence[Item], on_progress: Progress) -> np.ndarray:
         """Returns [n, width] float32 vectors for n ≥ 1 items, computing those not cached."""
         if self.revision.startswith(checkpoints.FOLDER_REVISION):
             checkpoints.locate(self.name, self.revision)  # This refuses a folder that has changed.
-        keys, cache = [_key(item) for item in items], Cache(digest(_CACHE_FORMAT, *self.identity))
+        keys, cache = [_key(item) for item in items], self._cache()
         vectors = cache.find(keys)
         new = {key: item for key, item in zip(keys, items, strict=True) if key not in vectors}
+        if new and self.precision == BFLOAT16 and not precision.has_bfloat16():
+            warn(
+                f"The encoder {self.name} is set to bfloat16, which this machine has to emulate. "
+                "That is several times slower than the float32 that a new fit would choose here."
+            )
         if self.side is None:
             # Texts of similar length need little padding.
             pending = sorted(new, key=lambda key: -len(str(new[key])))
@@ -117,11 +153,17 @@ class Pretrained:
             return None
         return Pretrained(self.name, self.revision, None, recipe).embed(texts, quietly)
 
+    def _cache(self) -> Cache:
+        # Caches that were named before there was a choice hold float32.
+        rounding = [] if self.precision == FLOAT32 else [self.precision]
+        return Cache(digest(_CACHE_FORMAT, *self.identity, *rounding))
+
     def _compute(self, batch: list[Item]) -> np.ndarray:
-        run_model = _load(self)
+        run_model = _load(self.at(FLOAT32))  # Both precisions use the same weights.
         inputs = batch if self.side is None else _squares(batch, self.side)
         try:
-            vectors = run_model(inputs)
+            with precision.computing_in(self.precision):
+                vectors = run_model(inputs)
         except (AttributeError, IndexError, RuntimeError, TypeError, ValueError) as error:
             nouns = "texts" if self.side is None else "pictures"
             reason = str(error).partition("\n")[0]

@@ -8,7 +8,15 @@ from cll_jax.training.protocols import selection_criterion
 
 _NAMED_FIRST = ("dataset", "encoder", "method", "loss")
 # The values of these settings are understood without the setting's name.
-_SELF_EXPLAINING = ("dataset", "encoder", "method", "model", "transition", "noise")
+_SELF_EXPLAINING = (
+    "dataset",
+    "encoder",
+    "encoder_precision",
+    "method",
+    "model",
+    "transition",
+    "noise",
+)
 # A loss with a name this short is an abbreviation, such as MAE.
 _LONGEST_ABBREVIATION = 4
 

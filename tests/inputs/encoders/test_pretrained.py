@@ -29,7 +29,8 @@ FLAGS = [f"--{name}={value}" for name, value in QUICK.items()]
 
 
 @pytest.fixture(autouse=True)
-def empty_cache(tmp_path, monkeypatch):
+def float32_and_an_empty_cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("CLL_JAX_ENCODER_PRECISION", "float32")
     monkeypatch.setenv("CLL_JAX_CACHE", str(tmp_path / "cache"))
 
 

@@ -54,7 +54,8 @@ PICTURE_MODELS = {
 
 
 @pytest.fixture(autouse=True)
-def empty_cache(tmp_path, monkeypatch):
+def float32_and_an_empty_cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("CLL_JAX_ENCODER_PRECISION", "float32")
     monkeypatch.setenv("CLL_JAX_CACHE", str(tmp_path / "cache"))
 
 
