@@ -10,6 +10,9 @@ from cll_jax.inputs.encoders.choice import Encoder
 from cll_jax.inputs.encoders.pretrained import Item
 from cll_jax.inputs.scaling import embedding_moments
 
+# The centre and the spread come from an even sample of at most this many rows.
+_SAMPLE_ROWS = 200_000
+
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Embedding:
@@ -37,10 +40,11 @@ class Embedding:
         on_progress: Progress,
     ) -> tuple["Embedding", np.ndarray]:
         """Returns the embedding, fitted to the items that are `kept`, and the block of them all."""
-        present = _present(items)
-        vectors = encoder.embed([item for item in items if item is not None], on_progress)
-        embedding = cls(column, encoder, *embedding_moments(vectors[kept[present]]))
-        return embedding, embedding._block(vectors, present)
+        vectors, present = _embed(encoder, items, on_progress)
+        sample = np.flatnonzero(kept & present)
+        moments = embedding_moments(vectors[sample[:: len(sample) // _SAMPLE_ROWS + 1]])
+        embedding = cls(column, encoder, *moments)
+        return embedding, embedding._scale_in_place(vectors, present)
 
     @property
     def width(self) -> int:
@@ -48,17 +52,24 @@ class Embedding:
 
     def transform(self, items: Sequence[Item | None], on_progress: Progress) -> np.ndarray:
         """Returns the [n, width] block of inputs, in float32."""
-        present = _present(items)
-        if not present.any():
+        if all(item is None for item in items):
             return np.zeros((len(items), self.width), np.float32)
-        vectors = self.encoder.embed([item for item in items if item is not None], on_progress)
-        return self._block(vectors, present)
+        return self._scale_in_place(*_embed(self.encoder, items, on_progress))
 
-    def _block(self, vectors: np.ndarray, present: np.ndarray) -> np.ndarray:
-        block = np.zeros((len(present), self.width), np.float32)
-        block[present] = (vectors - self.centre) / self.spread
-        return block
+    def _scale_in_place(self, vectors: np.ndarray, present: np.ndarray) -> np.ndarray:
+        vectors -= self.centre
+        vectors /= self.spread
+        vectors[~present] = 0
+        return vectors
 
 
-def _present(items: Sequence[Item | None]) -> np.ndarray:
-    return np.array([item is not None for item in items], bool)
+def _embed(
+    encoder: Encoder, items: Sequence[Item | None], on_progress: Progress
+) -> tuple[np.ndarray, np.ndarray]:
+    """Returns [n, width] vectors, and the [n] mask of those that belong to an item.
+
+    Another item stands in for an empty cell, so that gigabytes of vectors need not be moved.
+    """
+    stand_in = next(item for item in items if item is not None)
+    vectors = encoder.embed([stand_in if item is None else item for item in items], on_progress)
+    return vectors, np.array([item is not None for item in items], bool)

@@ -84,6 +84,8 @@ class Statements(NamedTuple):
 
     def where(self, chosen: np.ndarray) -> "Statements":
         """The statements at which the `[m]` mask is true, or those at the given positions."""
+        if chosen.dtype == bool and chosen.all():
+            return self  # Candidate sets can make gigabytes of statements.
         return Statements(*(column[chosen] for column in self))
 
 
@@ -212,6 +214,8 @@ class Labels:
             array([2, 0])
         """
         old_rows = np.arange(len(self))[rows]
+        if np.array_equal(old_rows, np.arange(len(self))):
+            return self
         new_row = np.full(len(self), -1)
         new_row[old_rows] = np.arange(len(old_rows))
         if np.count_nonzero(new_row >= 0) < len(old_rows):

@@ -17,7 +17,7 @@ import pyarrow.csv
 from cll_jax._base.errors import InputError
 from cll_jax._base.notices import warn
 from cll_jax.tables.grid import find_header, grid_source, sample_lines
-from cll_jax.tables.source import SAMPLE_ROWS, Options, Source, batches, chunk_rows
+from cll_jax.tables.source import SAMPLE_ROWS, Options, Source, batches
 from cll_jax.tables.text import detect_encoding, open_file, text_lines
 
 _DELIMITERS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars"}
@@ -99,7 +99,7 @@ def split_lines(
 
 
 def _regular_frames(
-    path: Path, encoding: str, dialect: Dialect, first: int, columns: list[str]
+    path: Path, encoding: str, dialect: Dialect, first: int, columns: list[str], size: int
 ) -> Iterator[pd.DataFrame]:
     """Parses chunks with Arrow for as long as every line is one whole, filled row.
 
@@ -112,7 +112,7 @@ def _regular_frames(
     whole_row = rf"^{cell}([{dialect.delimiter}]{cell})*[\r\n]*$"
     types = dict.fromkeys(columns, pa.large_string())  # pandas takes this type without a copy.
     unread = itertools.islice(text_lines(path, encoding), first - 1, None)
-    for chunk, next_chunk in itertools.pairwise(batches(unread, chunk_rows(len(columns)))):
+    for chunk, next_chunk in itertools.pairwise(batches(unread, size)):
         lines = pa.array([*chunk, next_chunk[0]], pa.large_string())
         if any(pc.match_substring_regex(lines, rule).false_count for rule in (whole_row, _FILLED)):
             return

@@ -10,7 +10,7 @@ from cll_jax._base.errors import InputError
 from cll_jax._base.notices import counted, warn
 from cll_jax.tables.cells import is_gap, is_number, split_unit
 from cll_jax.tables.names import bare
-from cll_jax.tables.source import SAMPLE_ROWS, Source, batches, chunk_rows, column_names
+from cll_jax.tables.source import SAMPLE_ROWS, Source, batches, column_names
 
 _TOTALS = {"total", "totals", "grand total", "sum", "summe", "gesamt"}
 # A row of units is recognised by the numbers in this many rows below it.
@@ -20,8 +20,9 @@ _ROWS_BELOW_UNITS = 10
 Line = tuple[int, Sequence[object]]
 # Reads a grid's lines, from the one with the given number on.
 LineReader = Callable[[int], Iterator[Line]]
-# From a line's number and the columns' names, reads rows quickly for as long as none needs care.
-QuickReader = Callable[[int, list[str]], Iterator[pd.DataFrame]]
+# From a line's number, the columns' names and a chunk's size, reads rows quickly for as long as
+# none needs care.
+QuickReader = Callable[[int, list[str], int], Iterator[pd.DataFrame]]
 
 
 def is_filled(cell: object) -> bool:
@@ -99,16 +100,16 @@ def grid_source(
         kept = cells[start:stop]
         return [*kept, *[None] * (len(columns) - len(kept))]
 
-    def chunks() -> Iterator[pd.DataFrame]:
+    def chunks(size: int) -> Iterator[pd.DataFrame]:
         if first_line is None:
             return
         next_line = first_line
         if quick_frames and len(columns) == len(header):
-            for frame in quick_frames(first_line, columns):
+            for frame in quick_frames(first_line, columns, size):
                 next_line += len(frame)
                 yield frame
         rest = _data_lines(lines(next_line), lines(first_line), len(columns), file_name)
-        for batch in batches(rest, chunk_rows(len(columns))):
+        for batch in batches(rest, size):
             rows = list(itertools.starmap(cut_to_columns, batch))
             yield pd.DataFrame(rows, [number for number, _ in batch], columns, dtype)
 

@@ -12,7 +12,7 @@ import pandas as pd
 from cll_jax._base.errors import InputError
 from cll_jax._base.limits import check_limit
 from cll_jax.tables.names import fold
-from cll_jax.tables.source import Options, Source, batches, chunk_rows, column_names
+from cll_jax.tables.source import Options, Source, batches, column_names
 from cll_jax.tables.text import detect_encoding, text_lines
 
 # Joining files, or cutting lines out of an array, leaves these around a line's object.
@@ -41,8 +41,8 @@ def open_json(path: Path, expected: Collection[str], options: Options) -> Source
         respelled = {spelling[key]: cell for key, cell in record.items()}
         return [respelled.get(key) for key in header]
 
-    def chunks() -> Iterator[pd.DataFrame]:
-        for batch in batches(_records(path, encoding), chunk_rows(len(columns))):
+    def chunks(size: int) -> Iterator[pd.DataFrame]:
+        for batch in batches(_records(path, encoding), size):
             numbers, records = zip(*batch, strict=True)
             yield pd.DataFrame(list(map(cells, records)), list(numbers), columns, object)
 

@@ -8,7 +8,10 @@ import pyarrow as pa
 from pyarrow import parquet
 
 from cll_jax._base.notices import warn
-from cll_jax.tables.source import Options, Source, chunk_rows, column_names
+from cll_jax.tables.source import Options, Source, batches, column_names
+
+# An open column keeps a page and a dictionary, which in a wide file are several times its cells.
+_COLUMNS_AT_ONCE = 8
 
 
 def open_parquet(path: Path, expected: Collection[str], options: Options) -> Source:
@@ -21,19 +24,34 @@ def open_parquet(path: Path, expected: Collection[str], options: Options) -> Sou
     index_fields = [field for field in schema if field.name.startswith("__index_level_")]
     if not all(pa.types.is_integer(field.type) for field in index_fields):
         warn(f"The unnamed index of {path} is left out. Give it a name to read it as a column.")
-    fields = [field for field in schema if field not in index_fields]
+    positions = [index for index, field in enumerate(schema) if field not in index_fields]
+    fields = [schema[index] for index in positions]
     stored_names = [field.name for field in fields]
     columns = column_names(stored_names, expected, str(path))
 
-    def chunks() -> Iterator[pd.DataFrame]:
+    def chunks(size: int) -> Iterator[pd.DataFrame]:
         first_row = 1
         with parquet.ParquetFile(path, buffer_size=2**20, pre_buffer=False) as file:
-            for batch in file.iter_batches(chunk_rows(len(columns)), columns=stored_names):
-                frame = batch.to_pandas(ignore_metadata=True, integer_object_nulls=True)
-                frame.columns, frame.index = columns, range(first_row, first_row + len(frame))
-                first_row += len(frame)
-                # A dictionary is how the file is packed, and says nothing about the column.
-                yield frame.astype(dict.fromkeys(frame.select_dtypes("category"), object))
+            for batch in file.iter_batches(size):
+                yield _as_frame(batch.select(positions), columns, first_row)
+                first_row += len(batch)
 
+    def column_chunks() -> Iterator[pd.DataFrame]:
+        with parquet.ParquetFile(path, pre_buffer=False) as file:
+            for part in batches(range(len(columns)), _COLUMNS_AT_ONCE):
+                table = file.read([stored_names[index] for index in part])
+                yield _as_frame(table, [columns[index] for index in part], first_row=1)
+
+    # Arrow picks columns by name, so it cannot pick one of two that have the same.
+    by_column = column_chunks if len(set(schema.names)) == len(schema) else None
     types = {name: field.type for name, field in zip(columns, fields, strict=True)}
-    return Source(columns, chunks, schema=types, estimate_rows=lambda: num_rows)
+    return Source(
+        columns, chunks, schema=types, estimate_rows=lambda: num_rows, column_chunks=by_column
+    )
+
+
+def _as_frame(cells: pa.RecordBatch | pa.Table, names: list[str], first_row: int) -> pd.DataFrame:
+    frame = cells.to_pandas(ignore_metadata=True, integer_object_nulls=True)
+    frame.columns, frame.index = names, range(first_row, first_row + len(frame))
+    # A dictionary is how the file is packed, and says nothing about the column.
+    return frame.astype(dict.fromkeys(frame.select_dtypes("category"), object))

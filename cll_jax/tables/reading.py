@@ -3,23 +3,26 @@
 import contextlib
 import functools
 import os
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
+from typing import Literal
 
 import pandas as pd
 
 from cll_jax._base.errors import InputError
-from cll_jax._base.limits import check_table_size
+from cll_jax._base.limits import check_table_bytes, check_table_size
 from cll_jax.tables import cells
 from cll_jax.tables.delimited import open_delimited
 from cll_jax.tables.json_records import open_json
 from cll_jax.tables.names import Header
 from cll_jax.tables.parquet import open_parquet
-from cll_jax.tables.source import Options
+from cll_jax.tables.source import Options, chunk_rows
 from cll_jax.tables.workbooks import open_workbook
 
 # About this many cells of each column show how the file writes numbers and dates.
 _STYLE_SAMPLE = 300
+# Each column of each chunk costs some kilobytes, which short chunks that are all kept would waste.
+_FEWEST_ROWS_IN_A_KEPT_CHUNK = 1_000
 _READERS = {
     **dict.fromkeys((".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"), open_workbook),
     **dict.fromkeys((".parquet", ".pq"), open_parquet),
@@ -102,7 +105,8 @@ class Table:
     def style(self) -> cells.Style:
         """How the file writes numbers and dates, judged from its first chunk."""
         with wording_errors(self.path):
-            return self._find_style(next(self.source.chunks(), pd.DataFrame()), self._options)
+            chunks = self.source.chunks(chunk_rows(len(self.columns)))
+            return self._find_style(next(chunks, pd.DataFrame()), self._options)
 
     @property
     def notes(self) -> list[str]:
@@ -112,7 +116,7 @@ class Table:
     def chunks(self) -> Iterator[pd.DataFrame]:
         """Yields the rows in order, some thousands at a time."""
         with wording_errors(self.path):
-            for frame in self.source.chunks():
+            for frame in self.source.chunks(chunk_rows(len(self.columns))):
                 cells.set_style(frame, self.style)
                 yield frame
 
@@ -120,18 +124,30 @@ class Table:
         """Gives the whole table, if it is within the limits."""
         with wording_errors(self.path):
             check_table_size(self.source.estimate_rows(), len(self.columns), str(self.path))
-        frames, num_rows = [], 0
-        for frame in self.chunks():
-            frames.append(frame)
-            num_rows += len(frame)
-            check_table_size(num_rows, len(self.columns), str(self.path))
-        if num_rows:
-            return pd.concat(frames)
-        if not self._may_be_empty:
+            if self.source.column_chunks:
+                table = self._joined(self.source.column_chunks(), axis=1)
+            else:
+                size = chunk_rows(len(self.columns), _FEWEST_ROWS_IN_A_KEPT_CHUNK)
+                table = self._joined(self.source.chunks(size), axis=0)
+        if not (len(table) or self._may_be_empty):
             raise InputError(f"{self.path} has a header but no rows.")
-        empty = pd.DataFrame(columns=self.columns, index=pd.RangeIndex(0))
-        cells.set_style(empty, self.style)
-        return empty
+        # Opening a wide Parquet file again for its first rows would take more memory than this.
+        self.style = self._find_style(table.iloc[: chunk_rows(len(self.columns))], self._options)
+        cells.set_style(table, self.style)
+        return table
+
+    def _joined(self, chunks: Iterable[pd.DataFrame], axis: Literal[0, 1]) -> pd.DataFrame:
+        """Refuses as soon as the chunks pass a limit, which is before they fill the memory."""
+        kept, num_rows, num_bytes = [], 0, 0
+        for chunk in chunks:
+            kept.append(chunk)
+            num_rows = len(chunk) + (num_rows if axis == 0 else 0)
+            num_bytes += int(chunk.memory_usage(index=False, deep=True).sum())
+            check_table_size(num_rows, len(self.columns), str(self.path))
+            check_table_bytes(num_bytes, str(self.path))
+        if not num_rows:
+            return pd.DataFrame(columns=self.columns, index=pd.RangeIndex(0))
+        return pd.concat(kept, axis=axis)
 
     def _find_style(self, frame: pd.DataFrame, options: Options) -> cells.Style:
         """Lets the columns that show their conventions speak for those that do not."""

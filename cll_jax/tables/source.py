@@ -54,26 +54,29 @@ class Source:
 
     Attributes:
         columns: The columns' names, which are distinct.
-        chunks: Reads the file from its start. A frame's index holds its rows' numbers in the file.
+        chunks: Reads the file from its start, so many rows at a time. A frame's index holds its
+            rows' numbers in the file.
         notes: How the file was read, where that is worth saying.
         delimiter: The delimiter, if the file is delimited text.
         encoding: The encoding, if the file is delimited text.
         schema: The Arrow type of each column, if the file states them.
         estimate_rows: Counts the rows without parsing them, and gives 0 where that is impossible.
+        column_chunks: Reads all the rows, a few columns at a time, if the format suits that.
     """
 
     columns: list[str]
-    chunks: Callable[[], Iterator[pd.DataFrame]]
+    chunks: Callable[[int], Iterator[pd.DataFrame]]
     notes: tuple[str, ...] = ()
     delimiter: str | None = None
     encoding: str | None = None
     schema: dict[str, pa.DataType] | None = None
     estimate_rows: Callable[[], int] = lambda: 0
+    column_chunks: Callable[[], Iterator[pd.DataFrame]] | None = None
 
 
-def chunk_rows(num_columns: int) -> int:
+def chunk_rows(num_columns: int, fewest: int = SAMPLE_ROWS) -> int:
     """How many rows are read at a time, so that a wide table takes no more memory."""
-    return min(_CHUNK_ROWS, max(SAMPLE_ROWS, _CHUNK_CELLS // max(num_columns, 1)))
+    return min(_CHUNK_ROWS, max(fewest, _CHUNK_CELLS // max(num_columns, 1)))
 
 
 def batches(items: Iterable[Item], size: int) -> Iterator[list[Item]]:

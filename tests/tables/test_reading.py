@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import openpyxl
 import pandas as pd
+import pyarrow.parquet
 import pytest
 import xlsxwriter
 
@@ -251,3 +252,29 @@ def test_pandas_can_store_a_table_that_was_read_and_keeps_its_decimal_mark(tmp_p
     read_table(written(tmp_path, "a;b\n1,234;x\n"), decimal=",").to_parquet(tmp_path / "a.parquet")
     frame = pd.read_parquet(tmp_path / "a.parquet")
     assert read_numbers(frame.a, style_of(frame)).tolist() == [1.234]
+
+
+@pytest.mark.parametrize("suffix", ["csv", "jsonl", "parquet"])
+def test_a_file_whose_cells_take_too_much_memory_is_refused(tmp_path, monkeypatch, suffix):
+    """Ten columns of 100 texts of 100 letters take 100 kB, and some more for their bookkeeping."""
+    frame, path = pd.DataFrame([["x" * 100] * 10] * 100).add_prefix("c"), tmp_path / f"a.{suffix}"
+    if suffix == "jsonl":
+        frame.to_json(path, orient="records", lines=True)
+    else:
+        getattr(frame, f"to_{suffix}")(path, index=False)
+    monkeypatch.setitem(limits.LIMITS, "bytes of a file's cells", 200_000)
+    assert read_table(path).shape == (100, 10)
+    monkeypatch.setitem(limits.LIMITS, "bytes of a file's cells", 100_000)
+    with pytest.raises(InputError, match="GB of memory, which is the limit"):
+        read_table(path)
+    assert sum(map(len, Table(path).chunks())) == 100
+
+
+@pytest.mark.parametrize("last_name", ["z", "c0"])
+def test_a_parquet_file_is_the_same_whole_and_in_chunks(tmp_path, last_name):
+    names = [*(f"c{n}" for n in range(19)), last_name]
+    columns = [[n, n + 100, None if n % 2 else 0] for n in range(20)]
+    pyarrow.parquet.write_table(pyarrow.table(columns, names), tmp_path / "a.parquet")
+    whole = read_table(tmp_path / "a.parquet")
+    assert whole.loc[1].tolist() == list(range(20))
+    pd.testing.assert_frame_equal(whole, pd.concat(Table(tmp_path / "a.parquet").chunks()))

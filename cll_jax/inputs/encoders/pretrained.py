@@ -7,7 +7,7 @@ import functools
 import hashlib
 import logging
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import TypeAlias
 
 import numpy as np
@@ -21,6 +21,7 @@ from cll_jax.inputs.encoders.cache import Cache
 from cll_jax.inputs.encoders.checkpoints import Checkpoint
 from cll_jax.inputs.encoders.precision import BFLOAT16, FLOAT32
 from cll_jax.inputs.encoders.recipes import CaptionRecipe, PictureRecipe, TextRecipe
+from cll_jax.tables.source import batches
 
 # What an encoder embeds: one text or one picture.
 Item: TypeAlias = str | pictures.Picture
@@ -31,6 +32,7 @@ _CACHE_FORMAT = 1
 _BATCH_SIZE = 32
 _BATCH_SIZE_OF_LARGE_PICTURES = 8
 _DECODING_THREADS = 4
+_KEYS_LOOKED_UP_AT_ONCE = 10_000
 _TRIAL_ITEMS = 8
 # These models were trained at several sizes, so small pictures need not be enlarged all the way.
 _MODELS_OF_ANY_SIZE = ("dinov2", "dinov2_with_registers")
@@ -118,28 +120,16 @@ class Pretrained:
         """Returns [n, width] float32 vectors for n ≥ 1 items, computing those not cached."""
         if self.revision.startswith(checkpoints.FOLDER_REVISION):
             checkpoints.locate(self.name, self.revision)  # This refuses a folder that has changed.
-        keys, cache = [_key(item) for item in items], self._cache()
-        vectors = cache.find(keys)
-        new = {key: item for key, item in zip(keys, items, strict=True) if key not in vectors}
-        if new and self.precision == BFLOAT16 and not precision.has_bfloat16():
-            warn(
-                f"The encoder {self.name} is set to bfloat16, which this machine has to emulate. "
-                "That is several times slower than the float32 that a new fit would choose here."
-            )
-        if self.side is None:
-            # Texts of similar length need little padding.
-            pending = sorted(new, key=lambda key: -len(str(new[key])))
-            noun, size = "text", _BATCH_SIZE
-        else:
-            pending, noun = list(new), "picture"
-            size = _BATCH_SIZE if self.side <= _SMALL_SIDE else _BATCH_SIZE_OF_LARGE_PICTURES
-        for start in range(0, len(pending), size):
-            on_progress(start / len(pending), f"embedding {counted(len(pending), noun)}")
-            batch = pending[start : start + size]
-            computed = self._compute([new[key] for key in batch])
-            cache.add(batch, computed)
-            vectors |= zip(batch, computed, strict=True)
-        return np.stack([vectors[key] for key in keys])
+        first_rows: dict[bytes, int] = {}
+        sources = np.array([first_rows.setdefault(_key(item), n) for n, item in enumerate(items)])
+        vectors = np.empty((0, 0), np.float32)
+        for key, vector in self._vectors({k: items[n] for k, n in first_rows.items()}, on_progress):
+            if not vectors.size:  # Only a vector tells the width.
+                vectors = np.empty((len(items), len(vector)), np.float32)
+            vectors[first_rows[key]] = vector
+        for row in np.flatnonzero(sources != np.arange(len(items))):
+            vectors[row] = vectors[sources[row]]
+        return vectors
 
     def embed_descriptions(self, texts: Sequence[str]) -> np.ndarray | None:
         """Returns [K, width] vectors for what the classes are called, to compare with `embed`'s.
@@ -152,6 +142,34 @@ class Pretrained:
         if recipe is None:
             return None
         return Pretrained(self.name, self.revision, None, recipe).embed(texts, quietly)
+
+    def _vectors(
+        self, items: dict[bytes, Item], on_progress: Progress
+    ) -> Iterator[tuple[bytes, np.ndarray]]:
+        """Yields each key with its vector. Few are held at a time, as all may be gigabytes."""
+        cache, pending = self._cache(), []
+        for keys in batches(items, _KEYS_LOOKED_UP_AT_ONCE):
+            found = cache.find(keys)
+            yield from found.items()
+            pending += [key for key in keys if key not in found]
+        if pending and self.precision == BFLOAT16 and not precision.has_bfloat16():
+            warn(
+                f"The encoder {self.name} is set to bfloat16, which this machine has to emulate. "
+                "That is several times slower than the float32 that a new fit would choose here."
+            )
+        if self.side is None:
+            # Texts of similar length need little padding.
+            pending.sort(key=lambda key: -len(str(items[key])))
+            noun, size = "text", _BATCH_SIZE
+        else:
+            noun = "picture"
+            size = _BATCH_SIZE if self.side <= _SMALL_SIDE else _BATCH_SIZE_OF_LARGE_PICTURES
+        for start in range(0, len(pending), size):
+            on_progress(start / len(pending), f"embedding {counted(len(pending), noun)}")
+            batch = pending[start : start + size]
+            computed = self._compute([items[key] for key in batch])
+            cache.add(batch, computed)
+            yield from zip(batch, computed, strict=True)
 
     def _cache(self) -> Cache:
         # Caches that were named before there was a choice hold float32.

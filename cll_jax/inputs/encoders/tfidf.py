@@ -68,7 +68,9 @@ class Tfidf:
         from sklearn.preprocessing import normalize
 
         counts = CountVectorizer(analyzer=_terms, vocabulary=self.terms).transform(texts)
-        return normalize(_weights(counts, self.idf) @ self.projection.astype(np.float32))
+        return normalize(
+            _weights(counts, self.idf) @ self.projection.astype(np.float32), copy=False
+        )
 
     def embed_descriptions(self, texts: Sequence[str]) -> np.ndarray:
         """Returns [K, width] vectors for what the classes are called."""
