@@ -75,6 +75,7 @@ class ComplementaryClassifier(ClassifierMixin, BaseEstimator):
             to choose one for pictures and one for text. The defaults are DINOv2-small and MiniLM.
             An array of images is embedded only if an encoder is given.
         numbers: A column, or a list of columns, to read as numbers, whatever they look like.
+            None of their values is then a code for missing. An array's columns go by position.
         categories: A column, or a list of columns, to read as categories, such as postcodes.
         ignore: A column, or a list of columns, to leave out.
 

@@ -1,6 +1,7 @@
 """Working out from the training table what each column holds."""
 
 import collections
+import dataclasses
 import re
 from typing import Literal
 
@@ -8,8 +9,10 @@ import numpy as np
 import pandas as pd
 
 from cll_jax._base.notices import counted
+from cll_jax.inputs.codes import without_codes
 from cll_jax.inputs.column_kinds import IGNORED
 from cll_jax.inputs.columns import MAX_CATEGORIES, Column, category_keys, with_plain_type
+from cll_jax.inputs.quantities import fit_quantity
 from cll_jax.inputs.scaling import column_moments
 from cll_jax.tables.cells import (
     Style,
@@ -61,7 +64,7 @@ def fit_column(cells: pd.Series, style: Style, declared: str | None = None) -> C
     if kind == "category":
         return _fit_categories(name, cells, is_declared=bool(declared))
     if kind == "date":
-        return _fit_quantity(name, kind, *read_dates(cells, style))
+        return _fit_numbers(name, kind, *read_dates(cells, style))
     values = read_numbers(cells, style, unit)
     present = values[~np.isnan(values)]
     if not declared and _varies(values) and (present == np.round(present)).all():
@@ -69,7 +72,7 @@ def fit_column(cells: pd.Series, style: Style, declared: str | None = None) -> C
             return Column(name, "left out", "an identifier")
         if _is_named_like_an_identifier(name):  # A few codes, as in store_id, have no order.
             return _fit_categories(name, cells, is_declared=False)
-    return _fit_quantity(name, kind, values, unit=unit)
+    return _fit_numbers(name, kind, values, unit=unit, at_face_value=bool(declared))
 
 
 def suggested_flag(cells: pd.Series) -> EmbeddingParameter | None:
@@ -116,21 +119,37 @@ def _varies(values: np.ndarray) -> bool:
     return len(present) > 0 and (len(present) < len(values) or present.min() < present.max())
 
 
-def _fit_quantity(
-    name: str, kind: str, values: np.ndarray, day_first: bool | None = None, unit: str = ""
+def _fit_numbers(
+    name: str,
+    kind: str,
+    values: np.ndarray,
+    day_first: bool | None = None,
+    unit: str = "",
+    at_face_value: bool = True,
 ) -> Column:
     """Describes numbers, or dates in days since 1970."""
     present = values[~np.isnan(values)]
     if not _varies(values):
         return Column(name, "left out", "the same in every row" if len(present) else "empty")
+    column, ordinary = fit_quantity(name, np.sort(present), at_face_value)
+    real = without_codes(present, column.codes)
     low, high = (
         np.datetime64(int(np.floor(end)), "D") if kind == "date" else f"{end:.7g}"
-        for end in (present.min(), present.max())
+        for end in (np.nanmin(real), np.nanmax(real))
     )
     gaps = len(values) - len(present)
     note = f"{low} to {high} {unit}".rstrip() + (f", {gaps:,} missing" if gaps else "")
-    centre, spread = map(float, column_moments(present))
-    return Column(name, kind, note, centre, spread, gaps > 0, day_first=day_first, unit=unit)
+    centre, spread = map(float, column_moments(ordinary))
+    return dataclasses.replace(
+        column,
+        kind=kind,
+        note=f"{note}; {column.note}" if column.note else note,
+        centre=centre,
+        spread=spread,
+        has_gaps=column.has_gaps or gaps > 0,
+        day_first=day_first,
+        unit=unit,
+    )
 
 
 def _category_counts(cells: pd.Series) -> collections.Counter[str]:

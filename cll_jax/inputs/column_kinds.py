@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from cll_jax._base.errors import InputError
-from cll_jax._base.notices import InputWarning
+from cll_jax._base.notices import InputWarning, listed
 from cll_jax.tables.cells import style_of
 from cll_jax.tables.names import Header, as_text
 
@@ -60,6 +60,19 @@ class ColumnKinds:
                     )
                 parameters[column] = parameter
         return {column: _KIND_OF_PARAMETER[parameter] for column, parameter in parameters.items()}
+
+    def positions_of_numbers(self, shape: tuple[int, ...]) -> set[int]:
+        """Returns the columns in `numbers`, which is all that can be said of an array's."""
+        given = self.given
+        positions = given.pop("numbers", []) if len(shape) == 2 else []
+        if given:
+            raise InputError(f"X must be a DataFrame to name its columns in {listed(given)}.")
+        if unknown := [position for position in positions if position not in range(shape[1])]:
+            raise InputError(
+                f"X must be a DataFrame to name {listed(unknown)} in numbers. This array's columns "
+                f"are 0 to {shape[1] - 1}."
+            )
+        return {position for position in range(shape[1]) if position in positions}
 
 
 def header_of(frame: pd.DataFrame) -> Header:

@@ -1,13 +1,17 @@
 """One column of a table, as a fitted model reads it."""
 
+import collections
 import dataclasses
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
 from cll_jax._base.notices import listed, warn
+from cll_jax.inputs.codes import is_new_code, spelled, without_codes
 from cll_jax.inputs.scaling import standardise
+from cll_jax.inputs.tails import follow_curve, wildness
 from cll_jax.tables.cells import MISSING, Style, distinct, read_dates, read_numbers
 from cll_jax.tables.names import fold
 
@@ -31,6 +35,13 @@ class Column:
         categories: the values that have an input each, in lower case; "" stands for missing.
         day_first: whether the training table wrote the day before the month, if it showed that.
         unit: what followed the numbers in the training table, such as "kg".
+        codes: the numbers that stand for missing, such as −999, in rising order.
+        code_limits: a customary code below the first or above the second is missing too, although
+            training had none. Without limits, every other number is real.
+        fences: a number outside these two is wild. It counts as average, and a last input says
+            how far out it lies.
+        knots: if there are any, a curve through them replaces `centre` and `spread`.
+        levels: the input at each knot.
     """
 
     name: str
@@ -42,32 +53,60 @@ class Column:
     categories: tuple[str, ...] = ()
     day_first: bool | None = None
     unit: str = ""
+    codes: tuple[float, ...] = ()
+    code_limits: tuple[float, ...] = ()
+    fences: tuple[float, ...] = ()
+    knots: tuple[float, ...] = ()
+    levels: tuple[float, ...] = ()
 
     @property
     def width(self) -> int:
         """The number of inputs that a number, a date or a category sets."""
-        return len(self.categories) if self.kind == "category" else 1 + self.has_gaps
+        if self.kind == "category":
+            return len(self.categories)
+        return 1 + self.has_gaps + bool(self.fences)
 
     def read(self, cells: pd.Series, style: Style) -> np.ndarray:
-        """Returns [n] standardised values with NaN for missing, or indices into `categories`."""
+        """Returns the [n, width] inputs of numbers or dates, or [n] indices into `categories`."""
         cells = with_plain_type(cells)
         if self.kind == "category":
             return self._read_categories(cells)
         if self.kind == "number":
-            values = read_numbers(cells, style, self.unit)
+            values = self._without_new_codes(read_numbers(cells, style, self.unit))
         else:
             if style.day_first is None:
                 style = dataclasses.replace(style, day_first=self.day_first)
             values, _ = read_dates(cells, style)
-        return standardise(values, self.centre, self.spread)
+        return self.scale(values)
+
+    def scale(self, values: np.ndarray) -> np.ndarray:
+        """Turns [n] numbers, with NaN for missing, into the network's [n, width] inputs."""
+        values = without_codes(values, self.codes)
+        if self.knots:
+            inputs = [follow_curve(values, self.knots, self.levels)]
+        else:
+            inputs = [standardise(values, self.centre, self.spread)]
+        if self.has_gaps:
+            inputs.append(np.isnan(values))
+        if self.fences:
+            inputs.append(wildness(values, *self.fences))
+            inputs[0][inputs[-1] != 0] = 0
+        inputs[0][np.isnan(values)] = 0
+        return np.stack(inputs, axis=1, dtype=np.float32)
 
     def inputs(self, values: np.ndarray) -> np.ndarray:
         """Expands [m] results of `read` to the network's [m, width] inputs."""
         if self.kind == "category":
             return values[:, None] == np.arange(self.width, dtype=values.dtype)
-        missing = np.isnan(values)
-        filled = np.where(missing, np.float32(0), values)
-        return np.column_stack([filled, missing]) if self.has_gaps else filled[:, None]
+        return values
+
+    def _without_new_codes(self, values: np.ndarray) -> np.ndarray:
+        if not self.code_limits:
+            return values
+        is_new = is_new_code(without_codes(values, self.codes), *self.code_limits)
+        if is_new.any():
+            warn_of_new_codes({self.name: np.unique(values[is_new])})
+        return np.where(is_new, np.nan, values)
 
     def _read_categories(self, cells: pd.Series) -> np.ndarray:
         codes, keys = category_keys(cells)
@@ -81,6 +120,30 @@ class Column:
         if unseen and (is_complete or not any(key and key in positions for key in keys)):
             warn(f"Column {self.name!r} has values that are new to the model: {listed(unseen)}.")
         return np.array([positions.get(key, _UNSEEN) for key in keys], np.int16)[codes]
+
+
+def warn_of_codes(columns: Iterable[Column]) -> None:
+    """Says in one warning which numbers of the training rows are read as missing."""
+    if codes := {column.name: column.codes for column in columns if column.codes}:
+        warn(
+            f"Read as codes for missing: {_codes_by_column(codes)}. If they are real values, name "
+            "the columns in fit's --numbers, or numbers= in Python."
+        )
+
+
+def warn_of_new_codes(codes: Mapping[str, Iterable[float]]) -> None:
+    """Says which numbers are read as missing, although training did not show them."""
+    warn(f"Read as codes for missing, though new to the model: {_codes_by_column(codes)}.")
+
+
+def _codes_by_column(codes: Mapping[str, Iterable[float]]) -> str:
+    names = collections.defaultdict(list)
+    for name, found in codes.items():
+        for code in found:
+            names[spelled([code])].append(name)
+    return "; ".join(
+        f"{code} in column{'s' * (len(where) > 1)} {listed(where)}" for code, where in names.items()
+    )
 
 
 def category_keys(cells: pd.Series) -> tuple[np.ndarray, list[str]]:

@@ -14,7 +14,7 @@ from cll_jax._base.progress import Progress, quietly
 from cll_jax.inputs.arrays import Inputs, check_shape
 from cll_jax.inputs.column_guessing import fit_column
 from cll_jax.inputs.column_kinds import IGNORED, LeftOutWarning, header_of
-from cll_jax.inputs.columns import Column
+from cll_jax.inputs.columns import Column, warn_of_codes
 from cll_jax.inputs.rows import Rows
 from cll_jax.tables.cells import style_of
 from cll_jax.tables.names import as_text
@@ -59,6 +59,7 @@ class TablePreprocessor:
             raise InputError(f"No column is left to learn from: {reasons}.")
         if guessed := [column for column in left_out if column.note != IGNORED]:
             warn(f"Left out {len(guessed):,} of the columns: {_reasons(guessed)}.", LeftOutWarning)
+        warn_of_codes(fitted.columns)
         check_limit("features", fitted.example_shape[0])
         return fitted
 

@@ -59,7 +59,8 @@ def fit_preprocessor(
         kinds: what the user says that some columns hold; the others are guessed.
         encoder: the names or folders of the encoders for pictures and texts.
         kept: an [n] mask of the rows that shape the preprocessing; by default all do.
-        may_project: whether a wide sparse matrix may be reduced to 256 columns.
+        may_project: whether an array may change its width: a wide sparse one to 256 columns, and
+            a dense one by an input for each column with codes.
         on_progress: is told how far each stage of embedding has come.
 
     Returns:
@@ -81,11 +82,10 @@ def fit_preprocessor(
             )
         fitted = TablePreprocessor.fit(x if kept.all() else x[kept], declared)
     else:
-        if kinds.given:
-            raise InputError(f"X must be a DataFrame to name its columns in {listed(kinds.given)}.")
+        numbers = kinds.positions_of_numbers(x.shape)
         if encoders:
             return EmbeddingPreprocessor.fit_images(x, encoders, kept, on_progress)
-        fitted = ArrayPreprocessor.fit(x if kept.all() else x[kept], may_project)
+        fitted = ArrayPreprocessor.fit(x if kept.all() else x[kept], may_project, numbers)
     return fitted, fitted.transform(x)
 
 

@@ -8,7 +8,7 @@ import numpy.typing as npt
 from cll_jax._base.notices import warn
 
 # Standardised values are clipped here, so that no single cell decides a prediction.
-_MAX_DEVIATIONS = 6
+MAX_DEVIATIONS = 6
 # Images this many times brighter or darker than those of training are probably on another scale.
 _SUSPECT_BRIGHTNESS = 8
 
@@ -64,4 +64,4 @@ def standardise(values: np.ndarray, centre: npt.ArrayLike, spread: npt.ArrayLike
     """Returns (values − centre)/spread in float32, clipped to ±6."""
     with np.errstate(over="ignore"):
         scaled = (values - np.asarray(centre)) / np.asarray(spread)
-    return np.clip(scaled, -_MAX_DEVIATIONS, _MAX_DEVIATIONS).astype(np.float32)
+    return np.clip(scaled, -MAX_DEVIATIONS, MAX_DEVIATIONS).astype(np.float32)

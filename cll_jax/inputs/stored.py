@@ -36,7 +36,14 @@ def describe_preprocessor(preprocessor: Preprocessor) -> tuple[Json, Arrays]:
         arrays = {"centre": preprocessor.centre, "spread": preprocessor.spread}
         if preprocessor.projection is not None:
             arrays["projection"] = preprocessor.projection
-        return {"kind": "array", "shape": list(preprocessor.input_shape)}, arrays
+        if preprocessor.code_limits is not None:
+            arrays["code_limits"] = preprocessor.code_limits
+        awkward = [dataclasses.asdict(column) for column in preprocessor.awkward]
+        return {
+            "kind": "array",
+            "shape": list(preprocessor.input_shape),
+            "awkward": awkward,
+        }, arrays
     description, arrays = describe_preprocessor(preprocessor.base)
     description["embeddings"] = []
     for index, embedding in enumerate(preprocessor.embeddings):
@@ -62,11 +69,9 @@ def rebuild_preprocessor(
     """
     base: ArrayPreprocessor | TablePreprocessor
     if description["kind"] == "table":
-        columns = (Column(**_with_tuples(fields)) for fields in description["columns"])
-        base = TablePreprocessor(tuple(columns))
+        base = TablePreprocessor(tuple(map(_rebuild_column, description["columns"])))
     else:
-        shape, projection = tuple(description["shape"]), arrays.get("projection")
-        base = ArrayPreprocessor(shape, arrays["centre"], arrays["spread"], projection)
+        base = _rebuild_array_preprocessor(description, arrays)
     entries = description.get("embeddings", ())
     moved = _folders_by_revision(folders, entries)
     embeddings = tuple(
@@ -74,6 +79,29 @@ def rebuild_preprocessor(
         for index, entry in enumerate(entries)
     )
     return EmbeddingPreprocessor(base, embeddings) if embeddings else base
+
+
+def _rebuild_column(fields: Json) -> Column:
+    column = Column(**_with_tuples(fields))
+    if len(column.knots) != len(column.levels) or len(column.knots) == 1:
+        raise ValueError(f"the knots of column {column.name!r} do not fit its levels")
+    if {len(column.code_limits), len(column.fences)} - {0, 2}:
+        raise ValueError(f"column {column.name!r} has limits or fences that are no pair")
+    for rising in (column.codes, column.fences, column.knots):
+        if (np.diff(np.array(rising, float)) <= 0).any():
+            raise ValueError(f"the codes, fences or knots of {column.name!r} are out of order")
+    return column
+
+
+def _rebuild_array_preprocessor(description: Json, arrays: Arrays) -> ArrayPreprocessor:
+    shape, limits = tuple(description["shape"]), arrays.get("code_limits")
+    awkward = tuple(map(_rebuild_column, description.get("awkward", ())))
+    fits_limits = limits is None or limits.shape == (2, *shape)
+    if not (fits_limits and all(int(column.name) in range(shape[0]) for column in awkward)):
+        raise ValueError("its codes or curves do not fit its columns")
+    return ArrayPreprocessor(
+        shape, arrays["centre"], arrays["spread"], arrays.get("projection"), awkward, limits
+    )
 
 
 def _describe_embedding(embedding: Embedding, prefix: str) -> tuple[Json, Arrays]:

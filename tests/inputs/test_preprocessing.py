@@ -25,8 +25,8 @@ def test_a_matrix_is_standardised_whatever_its_scale():
 
 
 def test_one_wild_value_does_not_flatten_the_rest():
-    x = np.append(np.tile([0.0, 2.0], 200), 999_999)[:, None]
-    assert encoded(x)[[0, 1, -1], 0] == pytest.approx([-1, 1, 6], abs=0.01)
+    x = np.append(np.tile([0.0, 2.0], 200), 987_654)[:, None]
+    assert encoded(x)[[0, 1, -1], 0] == pytest.approx([-1, 1, 1.93], abs=0.01)
 
 
 def test_images_come_to_lie_between_0_and_1():

@@ -60,7 +60,7 @@ def add_input_flags(flags: Flags) -> None:
     """Adds the flags that say how DATA's columns become inputs."""
     flags.add_list("ignore", "Columns to leave out, as a,b.")
     flags.add_list("categories", "Columns to read as categories, whatever they look like.")
-    flags.add_list("numbers", "Columns to read as numbers, whatever they look like.")
+    flags.add_list("numbers", "Columns to read as numbers, with no codes such as -999.")
     flags.add_list("image_column", "Columns of pictures' file names, relative to DATA, as a,b.")
     flags.add_list("text_column", "Columns of free text, as a,b.")
     flags.add_list(
