@@ -1,23 +1,17 @@
 """Sinkhorn's scaling, which makes rows' probabilities add up to given class shares."""
 
-import functools
-
-import jax
-import jax.numpy as jnp
-
-from cll_jax.maths.types import Array, Scalar
+import numpy as np
 
 
-@functools.partial(jax.jit, static_argnames="iterations")
 def class_scales(
-    probabilities: Array,
-    weights: Array,
-    shares: Array,
-    start: Array,
+    probabilities: np.ndarray,
+    weights: np.ndarray,
+    shares: np.ndarray,
+    start: np.ndarray,
     *,
-    hold: Scalar = 1.0,
+    hold: float = 1.0,
     iterations: int,
-) -> jax.Array:
+) -> np.ndarray:
     """Factors s such that the rows' probabilities ∝ p·s have the weighted mean `shares`.
 
     Args:
@@ -28,11 +22,10 @@ def class_scales(
         hold: with an exponent below 1, the classes move only part of the way to their shares.
         iterations: how often rows and classes are normalised in turn.
     """
-    by_fold = jnp.moveaxis(probabilities, 0, 1)
-
-    def rescale(_: int, scales: jax.Array) -> jax.Array:
-        row_totals = jnp.einsum("fnk,fk->fn", by_fold, scales)
-        class_totals = jnp.einsum("fnk,fn->fk", by_fold, weights[None] / row_totals)
-        return jnp.power(shares / class_totals, hold)
-
-    return jax.lax.fori_loop(0, iterations, rescale, start)
+    by_fold = np.ascontiguousarray(probabilities.transpose(1, 2, 0), np.float32)
+    weights, shares, scales = (np.asarray(each, np.float32) for each in (weights, shares, start))
+    for _ in range(iterations):
+        row_totals = (scales[:, None] @ by_fold)[:, 0]
+        class_totals = (by_fold @ (weights / row_totals)[..., None])[..., 0]
+        scales = (shares / class_totals) ** np.float32(hold)
+    return scales

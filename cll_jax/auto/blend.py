@@ -17,22 +17,20 @@ from typing import NamedTuple
 
 import chex
 import jax
-import jax.numpy as jnp
 import numpy as np
-from scipy.special import softmax
 
 from cll_jax.auto.confidence import inverse_temperature_for
+from cll_jax.auto.features.graph import Graph
 from cll_jax.auto.label_models import LabelModel
 from cll_jax.auto.label_models.joint import LabelFit
 from cll_jax.auto.optimise import minimise
 from cll_jax.auto.priors import log_dirichlet, log_normal
+from cll_jax.auto.probabilities import given_labels, relative_chances, softmax
 from cll_jax.auto.problem import Proposal
 from cll_jax.auto.sampling import sample_rows
 from cll_jax.auto.tuning import Tuning
 from cll_jax.labels.statements import Labels
-from cll_jax.maths.types import Array
 from cll_jax.training.crossfit import held_out_weights
-from cll_jax.training.padding import pad_rows
 
 # The few parameters are settled by this many rows, and more would only cost time.
 _MOST_ROWS = 100_000
@@ -80,66 +78,79 @@ class Blend:
 
     def probabilities(self, inverse_temperature: float = 1.0) -> np.ndarray:
         """[n, folds + 1, K] p(y | x)."""
-        return softmax(inverse_temperature * (self.scores() + self.offsets), axis=2)
+        return softmax(inverse_temperature * (self.scores() + self.offsets), 2)
 
     def shares(self) -> list[tuple[Proposal, float]]:
         """Each proposal with its share of the weight, in the fit on all rows."""
         shares = self.weights[-1] / self.weights[-1].sum()
         return list(zip(self.proposals, shares.tolist(), strict=True))
 
-    def trusted_graph(self, graphs: int) -> int:
-        """The index of the graph whose pooled labels have the most weight."""
+    def trusted_graph(self, graphs: Sequence[Graph]) -> Graph:
+        """The graph whose pooled labels have the most weight, or else the first of these."""
         shares = self.shares()
-        trust = [sum(share for p, share in shares if p.graph == index) for index in range(graphs)]
-        return int(np.argmax(trust))
+        graphs = [*graphs, *(p.graph for p in self.proposals if p.graph is not None)]
+        return max(graphs, key=lambda graph: sum(share for p, share in shares if p.graph is graph))
 
 
 class _Params(NamedTuple):
-    log_weights: Array  # [proposals]
-    offsets: Array  # [K]
+    log_weights: np.ndarray  # [proposals]
+    offsets: np.ndarray  # [K]
     label_params: tuple[chex.ArrayTree, ...]
 
 
 class _Data(NamedTuple):
-    """What all folds' fits share, padded to N rows."""
+    """What all folds' fits share."""
 
-    scores: Array  # [N, K, proposals], each row's from the fit without its fold
-    observed: tuple[chex.ArrayTree, ...]  # for each label model
+    scores: np.ndarray  # [proposals, K, n], each row's from the fit without its fold
+    observed: Sequence[chex.ArrayTree]  # for each label model
     label_models: tuple[LabelModel, ...]
-    log_prior_weights: Array  # [proposals]
-    concentration: Array
-    prior_strength: Array  # above 1 where the labels overstate what they say
+    log_prior_weights: np.ndarray  # [proposals]
+    concentration: float
+    prior_strength: float  # above 1 where the labels overstate what they say
+    tuning: Tuning
 
 
-# A line search needs more digits than an accelerator's products have by default.
-@jax.default_matmul_precision("highest")
-def _log_posterior(
-    params: _Params, data: _Data, row_weights: jax.Array, class_prior: jax.Array, tuning: Tuning
-) -> jax.Array:
-    weights = jnp.exp(jnp.minimum(params.log_weights, _LARGEST_LOG_WEIGHT))
-    logits = (data.scores.reshape(-1, len(weights)) @ weights).reshape(data.scores.shape[:2])
-    log_p = jax.nn.log_softmax(logits + params.offsets[None])
-    terms = zip(data.label_models, params.label_params, data.observed, strict=True)
-    evidence = sum(model.log_evidence(theta, said, len(log_p)) for model, theta, said in terms)
-    log_likelihood = row_weights @ jax.nn.logsumexp(log_p + evidence, axis=1)
+def _loss_and_gradient(
+    params: _Params, data: _Data, row_weights: np.ndarray, class_prior: np.ndarray
+) -> tuple[float, _Params]:
+    """The negative logarithm of the posterior."""
+    tuning, strength = data.tuning, data.prior_strength
+    weights = np.exp(np.minimum(params.log_weights, _LARGEST_LOG_WEIGHT))
+    p = softmax(np.tensordot(weights, data.scores, 1) + params.offsets[:, None], 0)
+    terms = list(zip(data.label_models, params.label_params, data.observed, strict=True))
+    evidence = np.zeros_like(p)
+    for model, theta, said in terms:
+        evidence += model.log_evidence(theta, said, len(row_weights)).T
+    posterior, likelihood = given_labels(p, relative_chances(evidence, 0), 0)
+    posterior *= row_weights
+    value = row_weights @ (np.log(likelihood) + evidence.max(0)).astype(float)
 
-    class_shares = row_weights @ jnp.exp(log_p) / jnp.maximum(row_weights.sum(), 1e-6) + 1e-8
-    moved = jnp.asarray(params.log_weights - data.log_prior_weights)
-    total_moved = jax.nn.logsumexp(params.log_weights) - jax.nn.logsumexp(data.log_prior_weights)
-    log_prior = (
-        log_dirichlet(class_shares, class_prior, data.concentration)
-        + log_normal(moved - moved.mean(), tuning.weight_prior_scale)
-        + log_normal(total_moved, tuning.total_weight_prior_scale)
-        + log_normal(params.offsets, tuning.offset_prior_scale)
+    total = max(float(row_weights.sum()), 1e-6)
+    shares, by_share = log_dirichlet(
+        p @ row_weights / total + 1e-8, class_prior, data.concentration
     )
-    label_priors = zip(data.label_models, params.label_params, strict=True)
-    log_label_prior = sum(model.log_prior(theta) for model, theta in label_priors)
-    return log_likelihood + data.prior_strength * log_prior + log_label_prior
+    pull = np.float32(strength / total) * by_share.astype(np.float32)
+    by_logit = posterior + p * row_weights * (pull[:, None] - (pull @ p + 1))
+    moved = params.log_weights - data.log_prior_weights
+    each, by_each = log_normal(moved - moved.mean(), tuning.weight_prior_scale)
+    total_moved = np.log(weights.sum() / np.exp(data.log_prior_weights).sum())
+    together, by_total = log_normal(total_moved, tuning.total_weight_prior_scale)
+    offsets, by_offset = log_normal(params.offsets, tuning.offset_prior_scale)
+    value += strength * (shares + each + together + offsets)
+    by_weight = np.tensordot(data.scores, by_logit, 2) + strength * by_total / weights.sum()
 
-
-_loss_and_gradient = jax.jit(
-    jax.value_and_grad(lambda *arguments: -_log_posterior(*arguments)), static_argnums=4
-)
+    by_label_params = []
+    for model, theta, said in terms:
+        prior, by_prior = model.log_prior(theta)
+        value += prior
+        by_evidence = model.evidence_gradient(theta, said, posterior.T)
+        by_label_params.append(jax.tree.map(np.add, by_prior, by_evidence))
+    gradient = _Params(
+        weights * by_weight + strength * by_each,
+        by_logit.sum(1) + strength * by_offset,
+        tuple(by_label_params),
+    )
+    return -value, jax.tree.map(np.negative, gradient)
 
 
 def fit_blend(
@@ -155,10 +166,10 @@ def fit_blend(
     rows = judged[sample_rows(len(judged), _MOST_ROWS)]
     labels, fold_of, size = labels.select(rows), fold_of[rows], len(labels.classes)
     row_weights = held_out_weights(labels)
-    scores = np.stack([proposal.scores[rows, fold_of] for proposal in proposals], axis=2)
+    scores = np.array([proposal.scores[rows, fold_of].T for proposal in proposals], order="C")
     prior_weights = _scaled_prior_weights(proposals, scores, beliefs.confidence, tuning)
 
-    predictions = (scores @ prior_weights).argmax(1)
+    predictions = np.tensordot(np.float32(prior_weights), scores, 1).argmax(0)
     observed = [model.observe(labels) for model in beliefs.label_models]
     starts = [
         model.init(said, row_weights, predictions)
@@ -169,24 +180,15 @@ def fit_blend(
     label_steps = tuple(start.step_sizes for start in starts)
     start = _Params(np.log(prior_weights), np.zeros(size), label_params)
     step_sizes = 1.0, _offset_step(labels, beliefs.concentration), label_steps
+    overstatement = max((model.overstatement(labels) for model in models), default=1.0)
     data = _Data(
-        pad_rows(scores),
-        jax.tree.map(pad_rows, tuple(observed)),
-        models,
-        np.log(prior_weights),
-        np.array(beliefs.concentration),
-        np.array(max((model.overstatement(labels) for model in models), default=1.0)),
+        scores, observed, models, start.log_weights, beliefs.concentration, overstatement, tuning
     )
-    data = jax.device_put(data)
 
     @functools.cache
     def fitted(fold: int) -> _Params:
-        given = (
-            data,
-            pad_rows(row_weights * (fold_of != fold)),
-            beliefs.class_prior[fold],
-            tuning,
-        )
+        heard = np.where(fold_of != fold, row_weights, 0).astype(np.float32)
+        given = data, heard, beliefs.class_prior[fold]
         return minimise(lambda params: _loss_and_gradient(params, *given), start, step_sizes)
 
     last = len(beliefs.class_prior) - 1
@@ -204,7 +206,7 @@ def _scaled_prior_weights(
 ) -> np.ndarray:
     """The prior weights, times the factor at which their blend is as sure as is believed."""
     weights = np.array([proposal.prior_weight for proposal in proposals])
-    logits = scores @ weights
+    logits = np.tensordot(np.float32(weights), scores, 1).T
     lowest, highest = np.array(tuning.logit_deviations) / (logits.std() or 1)
     return weights * inverse_temperature_for(confidence, logits, lowest, highest)
 

@@ -12,7 +12,6 @@ from cll_jax.auto.confidence import inverse_temperature_for, stability
 from cll_jax.auto.label_models.joint import LabelFit
 from cll_jax.auto.networks import FoldModels, Networks
 from cll_jax.auto.sampling import sample_rows
-from cll_jax.training.padding import pad_rows
 
 # These many rows estimate the stability, and a class's share, to within about a point.
 _STABILITY_ROWS, _SHARE_ROWS = 2_500, 10_000
@@ -62,15 +61,15 @@ def match_shares(models: FoldModels, networks: Networks) -> FoldModels:
     weights = networks.labels.weights[rows]
     shares = np.tile(networks.choices.assumptions.class_shares, (len(models.predictors), 1))
     scales = class_scales(
-        # The floor keeps every row's total positive, in the padding too.
-        pad_rows(np.exp(models.scores(crossfit.inputs, rows))) + 1e-12,
-        pad_rows(weights / weights.sum()),
+        # The floor keeps every row's total positive.
+        np.exp(models.scores(crossfit.inputs, rows)) + 1e-12,
+        weights / weights.sum(),
         shares,
         np.ones_like(shares),
         iterations=_BALANCING_ITERATIONS,
     )
     predictors = [
         dataclasses.replace(p, offsets=p.offsets + shift / p.inverse_temperature)
-        for p, shift in zip(models.predictors, np.log(np.asarray(scales)), strict=True)
+        for p, shift in zip(models.predictors, np.log(scales), strict=True)
     ]
     return FoldModels(models.description, predictors, crossfit.held_out(predictors))

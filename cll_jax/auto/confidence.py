@@ -9,12 +9,19 @@ _TEMPERATURES_TRIED = 16
 
 
 def stability(scores: np.ndarray) -> float:
-    """The share of predictions that fresh labels would repeat, from [n, folds + 1, K] scores.
+    """The share of predictions that endless labels would repeat, from [n, folds + 1, K] scores.
 
-    Leaving one of F folds out moves a score 1/√(F − 1) as far as a fresh set of labels would.
+    Leaving one of F folds out moves a score 1/√(F − 1) as far as the labels' chance has. That
+    gives the share of the scores' variance that is chance, and a draw of the scores without it.
     """
+    scores = scores - scores.mean(2, keepdims=True)
     whole, folds = scores[:, -1:], scores.shape[1] - 1
-    redrawn = whole + math.sqrt(folds - 1) * (scores[:, :-1] - whole)
+    variance = np.square(whole).mean() + 1e-12
+    # A fold's scores may be on another scale, so each is divided by its slope on the whole's.
+    slopes = np.maximum((scores[:, :-1] * whole).mean((0, 2)) / variance, 0.1)
+    chance = math.sqrt(folds - 1) * (scores[:, :-1] / slopes[:, None] - whole)
+    real_share = max(0.0, 1 - np.square(chance).mean() / variance)
+    redrawn = math.sqrt(real_share) * whole + chance
     return float(np.mean(redrawn.argmax(2) == whole.argmax(2)))
 
 

@@ -1,22 +1,24 @@
-"""Small networks on the one training loop, each trained once without every fold and once on all."""
+"""The students' training: once without each fold, and once on all rows."""
 
 import dataclasses
-import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
-import flax.linen as nn
 import numpy as np
-from scipy.special import logsumexp, softmax
+from scipy.special import logsumexp
 
-from cll_jax._base.progress import Progress
+from cll_jax._base.progress import Progress, between
+from cll_jax.auto.forest import Forest
 from cll_jax.auto.label_models.joint import LabelFit
 from cll_jax.auto.likelihood import Supervision, likelihood_method
+from cll_jax.auto.probabilities import relative_chances
+from cll_jax.auto.projected import Projected
+from cll_jax.auto.small_networks import Lessons, train_networks
 from cll_jax.auto.tuning import Tuning
 from cll_jax.inputs.rows import Rows
 from cll_jax.labels.statements import Labels
 from cll_jax.methods import registry
-from cll_jax.models import MLP, Linear, build_model
+from cll_jax.models import build_model
 from cll_jax.models.adapter import Network
 from cll_jax.training.choices import Choices
 from cll_jax.training.crossfit import CrossFit, Schedule, held_out_weights
@@ -26,14 +28,6 @@ from cll_jax.training.trainer import seed_key
 
 # It gives a teacher's [n, K] probabilities without one fold, with zeros for rows that have none.
 Targets = Callable[[int], np.ndarray]
-
-
-@dataclasses.dataclass(frozen=True)
-class Architecture:
-    """A module, and what a report calls it."""
-
-    description: str
-    module: nn.Module
 
 
 @dataclasses.dataclass(frozen=True)
@@ -58,23 +52,13 @@ class FoldModels:
 
 @dataclasses.dataclass(frozen=True)
 class Networks:
-    """Trains any number of networks on the same rows, labels and folds."""
+    """Trains a small network on the [n, d] features, or the user's own model on the inputs."""
 
     crossfit: CrossFit
+    features: np.ndarray
     labels: Labels
     choices: Choices
     tuning: Tuning
-
-    @functools.cached_property
-    def architectures(self) -> list[Architecture]:
-        """The user's model, or else a linear one and a small network. The last is the student."""
-        size, model = len(self.labels.classes), self.choices.model
-        if model is not None:
-            return [Architecture(f"the {registry.name_of(model)} model", build_model(model, size))]
-        return [
-            Architecture("a linear model", Linear(size)),
-            Architecture("a small network", MLP(size, self.tuning.hidden_units)),
-        ]
 
     def held_out_losses(self, label_fit: LabelFit) -> Callable[[np.ndarray], np.ndarray]:
         """The function from `FoldModels.held_out` to each labelled row's −log P(labels | x)."""
@@ -84,45 +68,92 @@ class Networks:
 
     def train(
         self,
-        architecture: Architecture,
-        weight_decay: float,
+        targets: Targets,
         label_fit: LabelFit,
+        forests: Sequence[Forest],
         on_progress: Progress,
-        targets: Targets | None = None,
     ) -> FoldModels:
-        """Fits the labels' likelihood and any targets. Only targets teach an unlabelled row."""
-        choices, gain = self.choices, self.tuning.offset_gain
-        weights = self.labels.weights
-        heard = label_fit.teaching() if targets is None else label_fit.beside_teacher()
-        if targets is None:
-            weights = np.where(self.crossfit.fold_of >= 0, weights, 0)
+        """Fits the targets and the labels' likelihood. Only the targets teach an unlabelled row.
+
+        A small network learns what the `forests`, one for each fold, leave to it, and keeps them.
+        A user's own model has to learn all of it.
+        """
+        heard = label_fit.beside_teacher()
 
         def supervision(fold: int) -> Supervision:
             evidence = heard.log_evidence(self.labels, fold)
             evidence -= evidence.max(1, keepdims=True)
-            if targets is None:
-                confirmed = self.labels.known_mask * softmax(evidence, axis=1)
-                return Supervision(evidence, self.tuning.confirmed_pull * confirmed)
             # Bayes' rule lets a row's own labels overrule the teacher where they say much.
             posterior = targets(fold) * np.exp(evidence)
             posterior /= np.maximum(posterior.sum(1, keepdims=True), 1e-30)
             return Supervision(evidence, posterior)
 
-        batch_size = choices.batch_size or self.tuning.batch_size
-        key, assumptions = seed_key(choices.seed, 0), choices.assumptions
+        if self.choices.model is None:
+            description = "a small network with boosted trees" if forests else "a small network"
+            predictors = self._train_small(supervision, forests, on_progress)
+        else:
+            description = f"the {registry.name_of(self.choices.model)} model"
+            predictors = self._train_users_model(supervision, on_progress)
+        return FoldModels(description, predictors, self.crossfit.held_out(predictors))
+
+    def _train_small(
+        self,
+        supervision: Callable[[int], Supervision],
+        forests: Sequence[Forest],
+        on_progress: Progress,
+    ) -> list[Predictor]:
+        runs, size = self.crossfit.folds + 1, len(self.labels.classes)
+        predictors = []
+        for folds in self.crossfit.stacks():
+            layers = train_networks(
+                self.features,
+                self._lessons(folds, supervision, forests),
+                self.tuning.hidden_units,
+                self._weight_decay,
+                self.tuning.offset_gain,
+                self._schedule,
+                self._batch_size,
+                self.choices.seed,
+                between(on_progress, folds.start / runs, folds.stop / runs),
+            )
+            for fold, *own in zip(folds, *layers, strict=True):
+                model, weights = Projected.of(own, forests[fold] if forests else None)
+                assumptions = self.choices.assumptions
+                predictors.append(Predictor(model, None, assumptions, weights, np.zeros(size)))
+        return predictors
+
+    def _lessons(
+        self, folds: range, supervision: Callable[[int], Supervision], forests: Sequence[Forest]
+    ) -> Lessons:
+        shape = len(self.labels), len(folds), len(self.labels.classes)
+        chances, targets, base = np.zeros((3, *shape), np.float32)
+        for index, fold in enumerate(folds):
+            evidence, targets[:, index] = supervision(fold)
+            chances[:, index] = relative_chances(np.asarray(evidence), 1)
+            if forests:
+                base[:, index] = forests[fold].logits(self.features)
+        weights = self.labels.weights[:, None] * (self.crossfit.fold_of[:, None] != folds)
+        return Lessons(weights.astype(np.float32), chances, targets, base)
+
+    def _train_users_model(
+        self, supervision: Callable[[int], Supervision], on_progress: Progress
+    ) -> list[Predictor]:
+        choices, gain, decay = self.choices, self.tuning.offset_gain, self._weight_decay
+        module = build_model(choices.model, len(self.labels.classes))
+        key, assumptions, weights = (
+            seed_key(choices.seed, 0),
+            choices.assumptions,
+            self.labels.weights,
+        )
         trained = self.crossfit.train(
-            Program(
-                Network(architecture.module), likelihood_method(gain), None, "adam", batch_size
-            ),
-            lambda fold: Task(
-                key, supervision(fold), weights, assumptions, weight_decay=weight_decay
-            ),
-            self._schedule(math.ceil(np.count_nonzero(weights) / batch_size)),
+            Program(Network(module), likelihood_method(gain), None, "adam", self._batch_size),
+            lambda fold: Task(key, supervision(fold), weights, assumptions, weight_decay=decay),
+            self._schedule,
             on_progress,
         )
-        predictors = [
+        return [
             Predictor(
-                module=architecture.module,
+                module=module,
                 decoder=None,
                 assumptions=assumptions,
                 weights=variables | {"method": None},
@@ -130,10 +161,20 @@ class Networks:
             )
             for variables in trained
         ]
-        return FoldModels(architecture.description, predictors, self.crossfit.held_out(predictors))
 
-    def _schedule(self, steps_per_epoch: int) -> Schedule:
+    @property
+    def _batch_size(self) -> int:
+        return self.choices.batch_size or self.tuning.batch_size
+
+    @property
+    def _weight_decay(self) -> float:
+        given = self.choices.weight_decay
+        return self.tuning.student_precision / len(self.labels) if given is None else given
+
+    @property
+    def _schedule(self) -> Schedule:
         choices, tuning = self.choices, self.tuning
+        steps_per_epoch = math.ceil(len(self.labels) / self._batch_size)
         most_steps = max(tuning.most_steps, tuning.fewest_epochs * steps_per_epoch)
         steps = min(max(tuning.epochs * steps_per_epoch, tuning.fewest_steps), most_steps)
         width = math.prod(self.crossfit.inputs.shape[1:])

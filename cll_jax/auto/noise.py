@@ -9,7 +9,7 @@ from scipy.special import expit, softmax
 
 from cll_jax._base.arrays import Arrays
 from cll_jax.auto.label_models import BY_SOURCE, BySource
-from cll_jax.auto.label_models.by_class import ByClass
+from cll_jax.auto.label_models.by_class import ByClass, log_evidence_under
 from cll_jax.auto.label_models.contract import SourceRates
 from cll_jax.auto.label_models.joint import LabelFit
 from cll_jax.auto.tuning import TUNING
@@ -36,7 +36,7 @@ class LabelNoise:
     @classmethod
     def assumed(cls, t_hat: np.ndarray) -> Self:
         """The noise that is expected before any label has been seen."""
-        noise = expit(TUNING.noise_logit_mean)
+        noise = TUNING.noise_counts[1] / sum(TUNING.noise_counts)
         return cls((), (1 - noise) * np.asarray(t_hat, float) + noise / len(t_hat))
 
     @classmethod
@@ -51,9 +51,8 @@ class LabelNoise:
 
     def log_evidence(self, labels: Labels) -> np.ndarray:
         """[n, K] log P(all that was said about a row | class), up to a constant for each row."""
-        floor, size = TUNING.noise_floor, len(self.matrix)
-        log_ratios = np.log((1 - floor) * size * self.matrix + floor)
-        evidence = ByClass.observe(labels) @ log_ratios.T
+        floor = TUNING.noise_floor
+        evidence = log_evidence_under(self.matrix, ByClass.observe(labels).astype(float), floor)
         for kind in BY_SOURCE:
             if kind.covers(labels.statements).any():
                 model = kind.of(labels, TUNING)

@@ -5,14 +5,17 @@ Scores are [n, folds + 1, K] throughout: without each fold's labels, and last wi
 
 import dataclasses
 import functools
+from collections.abc import Sequence
 
 import numpy as np
 
 from cll_jax.auto.features.graph import Graph
+from cll_jax.auto.forest import Forest
 from cll_jax.auto.guess import guess_share
 from cll_jax.auto.label_models import ByClass, LabelModel
 from cll_jax.auto.label_models.joint import LabelFit
-from cll_jax.auto.networks import FoldModels, Networks
+from cll_jax.auto.networks import Networks
+from cll_jax.auto.probabilities import relative_chances
 from cll_jax.auto.tuning import Tuning
 from cll_jax.labels.statements import Labels
 from cll_jax.training.choices import Choices
@@ -25,7 +28,7 @@ class Problem:
     Attributes:
         features: [n, d].
         graphs: for each part of a row, a random walk between rows that are alike in it.
-        has_columns: whether some part is a table's columns, where nearness may mean little.
+        columns: the features that are a table's columns, in which nearness may mean little.
         embedding_scales: [d] factors that leave of the features only an encoder's vectors, at their
             original lengths, or None if there are none.
         first_guess: [n, K], how like each class's name or description a row is, if that is known.
@@ -38,7 +41,7 @@ class Problem:
 
     features: np.ndarray
     graphs: list[Graph]
-    has_columns: bool
+    columns: np.ndarray
     embedding_scales: np.ndarray | None
     first_guess: np.ndarray | None
     labels: Labels
@@ -65,6 +68,12 @@ class Problem:
             for fold, weights in enumerate(self.fold_weights):
                 signal[:, fold] += model.signal(observed, weights)
         return signal
+
+    def chances(self, label_fit: LabelFit, rows: np.ndarray) -> np.ndarray:
+        """[folds + 1, K, rows] P(what was said | class) under each fold's fit, up to a factor."""
+        labels, folds = self.labels.select(rows), range(len(self.fold_weights))
+        evidence = [label_fit.teaching().log_evidence(labels, fold).T for fold in folds]
+        return relative_chances(np.array(evidence, order="C"), 1)
 
     @property
     def only_complementary(self) -> bool:
@@ -110,28 +119,38 @@ class Proposal:
 
     Attributes:
         description: where they come from, in words for a report.
-        scores: [n, folds + 1, K], centred and of variance 1, so that weights can be compared.
+        scores: [n, folds + 1, K], centred over the classes and of mean square 1, so
+            that weights can be compared.
         prior_weight: their weight until labels say otherwise.
         comparisons: how many sets of scores were judged on held-out labels for this one, itself
             included. The report widens its interval by the total.
-        graph: the index of the graph that they were pooled over, if any.
+        graph: the graph that they were pooled over, if any.
         votes: [n, folds + 1, K] soft assignments of rows to classes, if the scores are such. They
             tell the blend how large the classes are, and how distinct.
-        models: the networks that gave them, if any, which may be kept in place of the student.
+        forests: the trees that give them, if any: one forest for each fold, and last that of all
+            rows. The kept model holds these as they are.
     """
 
     description: str
     scores: np.ndarray
     prior_weight: float
     comparisons: int = 1
-    graph: int | None = None
+    graph: Graph | None = None
     votes: np.ndarray | None = None
-    models: FoldModels | None = None
+    forests: Sequence[Forest] = ()
 
 
 def standardised(scores: np.ndarray) -> np.ndarray:
     """Each fold's scores, centred over rows and over classes, and scaled to a variance of 1."""
     scores = scores - scores.mean(0, dtype=np.float64).astype(np.float32)
-    scores -= scores.mean(2, keepdims=True)
-    scores /= np.maximum(np.sqrt(np.square(scores).mean(2).mean(0)), 1e-6)[:, None]
-    return scores
+    return to_unit_size(scores)[0]
+
+
+def to_unit_size(scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Centres over classes alone, in place. Also gives the factor that each fold is scaled by."""
+    classes = scores.shape[2]
+    scores -= np.einsum("nfk->nf", scores)[..., None] / classes
+    squares = np.einsum("nfk,nfk->nf", scores, scores).mean(0, dtype=np.float64)
+    factors = 1 / np.maximum(np.sqrt(squares / classes), 1e-6, dtype=np.float32)
+    scores *= factors[:, None]
+    return scores, factors

@@ -23,7 +23,7 @@ from cll_jax.training.choices import Choices
 from cll_jax.training.crossfit import CrossFit
 
 # Raise this whenever a change gives other results, so that stored runs can be told from new ones.
-VERSION = 2
+VERSION = 3
 
 # The most values that one proposal's scores may hold. Further rows reach only the networks.
 _MOST_VALUES = 40_000_000
@@ -71,13 +71,13 @@ class Learner:
         return Problem(
             features=features if len(rows) == len(features) else features[rows],
             graphs=self._graphs_of(rows),
-            has_columns=self._representation.has_columns,
+            columns=self._representation.columns,
             embedding_scales=self._representation.embedding_scales,
             first_guess=None if self._first_guess is None else self._first_guess[rows],
             labels=labels.select(rows),
             fold_of=crossfit.fold_of[rows],
             label_models=tuple(model for model in label_models if model is not None),
-            networks=Networks(crossfit, labels, choices, tuning),
+            networks=Networks(crossfit, features, labels, choices, tuning),
             rows=rows,
             choices=choices,
             tuning=tuning,

@@ -12,11 +12,11 @@ import numpy as np
 
 from cll_jax._base.arrays import Arrays
 from cll_jax._base.errors import InputError
-from cll_jax.auto.features.projected import Projected
+from cll_jax.auto.projected import Projected
 from cll_jax.methods import Assumptions, registry
 from cll_jax.models import MODELS, build_model
 from cll_jax.models.adapter import Network
-from cll_jax.training.predictor import Predictor
+from cll_jax.training.predictor import HostModel, Predictor
 
 Json = dict[str, Any]
 
@@ -80,7 +80,8 @@ def rebuild_predictor(
         method = None if decoder is None else registry.METHODS[decoder].init(assumptions)
         return {"params": params, "collections": collections, "method": method}
 
-    template = jax.eval_shape(initial_weights)
+    is_on_host = isinstance(module, HostModel)
+    template = module.template(example_shape) if is_on_host else jax.eval_shape(initial_weights)
     expected = _by_path(template)
     shapes = {name: array.shape for name, array in arrays.items() if name.startswith("weights/")}
     if shapes != {name: leaf.shape for name, leaf in expected.items()}:
@@ -93,12 +94,13 @@ def rebuild_predictor(
     return Predictor(module, decoder, assumptions, weights, arrays["offsets"], inverse_temperature)
 
 
-def _describe_module(module: nn.Module) -> Json:
+def _describe_module(module: nn.Module | HostModel) -> Json:
     names = {kind: name for name, kind in _NETWORKS.items()}
     if type(module) not in names:
         return {"name": CUSTOM, "class": type(module).__name__}
+    every_field = dataclasses.fields(module)  # type: ignore[arg-type]
     # Flax adds the fields `parent` and `name` to every module.
-    fields = [f.name for f in dataclasses.fields(module) if f.name not in ("parent", "name")]
+    fields = [f.name for f in every_field if f.name not in ("parent", "name")]
     return {"name": names[type(module)], "fields": {f: int(getattr(module, f)) for f in fields}}
 
 

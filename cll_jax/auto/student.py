@@ -1,8 +1,10 @@
-"""The model that is kept. The teacher can score only the training rows, so a network copies it."""
+"""The model that is kept. The teacher can score only the training rows, so a network copies it.
+
+The teacher's trees can score any row, so they are kept, and the network learns the rest.
+"""
 
 import collections
 import dataclasses
-import math
 
 import numpy as np
 
@@ -14,25 +16,14 @@ from cll_jax.auto.problem import Problem
 
 
 def distil(problem: Problem, teacher: Blend, on_progress: Progress) -> FoldModels:
-    """The calibrated student, or a candidate's own model if that is clearly better."""
+    """The calibrated student."""
     networks = problem.networks
-    # Sharpened targets must not leave the student surer than its teacher.
     sharpness = 1.0 if problem.only_complementary else problem.tuning.target_sharpness
-    confidence = 1.0 if sharpness == 1 else teacher.probabilities()[:, -1].max(1).mean()
     student = _train_student(problem, teacher, sharpness, on_progress)
-    best = calibrate(student, networks, teacher.label_fit, confidence)
-    for proposal, share in teacher.shares():
-        if proposal.models is not None and share > problem.tuning.replacing_share:
-            rival = calibrate(proposal.models, networks, teacher.label_fit)
-            losses = networks.held_out_losses(teacher.label_fit)
-            if is_clear_gain(losses(best.held_out) - losses(rival.held_out)):
-                best = dataclasses.replace(rival, description=proposal.description)
-    return match_shares(best, networks) if problem.choices.match_shares else best
-
-
-def is_clear_gain(gains: np.ndarray) -> bool:
-    """Whether the rows' mean gain exceeds its standard error. Luck would often give a smaller."""
-    return bool(gains.mean() > gains.std() / math.sqrt(len(gains)))
+    # Sharpened targets must not leave the student surer than its teacher.
+    confidence = 1.0 if sharpness == 1 else teacher.probabilities()[:, -1].max(1).mean()
+    student = calibrate(student, networks, teacher.label_fit, confidence)
+    return match_shares(student, networks) if problem.choices.match_shares else student
 
 
 def _train_student(
@@ -45,11 +36,12 @@ def _train_student(
         every_row[problem.rows] = probabilities[:, fold]
         return every_row
 
-    decay = problem.choices.weight_decay
-    if decay is None:
-        decay = problem.tuning.student_precision / len(networks.labels)
-    architecture = networks.architectures[-1]
-    student = networks.train(architecture, decay, teacher.label_fit, on_progress, targets)
+    forests = [
+        forest.scaled(sharpness * weight)
+        for proposal, weights in zip(teacher.proposals, teacher.weights.T, strict=True)
+        for forest, weight in zip(proposal.forests, weights, strict=False)
+    ]
+    student = networks.train(targets, teacher.label_fit, forests, on_progress)
     description = f"{student.description}, taught mostly by {_main_source(teacher)}"
     return dataclasses.replace(student, description=description)
 

@@ -50,7 +50,8 @@ def _beliefs(problem: Problem, proposals: list[Proposal]) -> Beliefs:
     if votes is not None:
         confidence = min(tuning.most_confidence, _agreement(proposals, votes))
         if not shares_given:
-            class_prior = (votes.sum(0) + class_prior) / (len(votes) + 1)
+            # Clusters say no more about the classes' sizes than they can be trusted.
+            class_prior = confidence * votes.mean(0) + (1 - confidence) * class_prior
     return Beliefs(problem.label_models, class_prior, concentration, confidence)
 
 

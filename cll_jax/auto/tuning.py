@@ -31,9 +31,6 @@ class Tuning:
 
     # ---- Features and the graph
 
-    # A column with more skewness than this is replaced by its ranks. On a milder one they would
-    # only blur the gaps between its clusters.
-    least_skew: float = 1.5
     # Wide inputs are reduced to 256 principal components, as in `inputs/reduction.py`. Distances
     # use only this many, because the weakest components add more noise than likeness.
     graph_components: int = 128
@@ -83,6 +80,8 @@ class Tuning:
     linear_precisions: tuple[float, ...] = (1.0, 0.15)
     # Each starts above one walk, since an encoder is trained to make classes nearly linear.
     linear_weight: float = 2.0
+    # A table's columns are scaled to this mean length for those same precisions.
+    linear_column_length: float = 2.0
     # Spreading starts from the blend of all the others, so it starts at about half their weight.
     spread_weight: float = 8.0
     # A few short rounds settle a cluster. More would let it swallow its neighbours.
@@ -113,26 +112,42 @@ class Tuning:
     vote_free_rounds: int = 5
     vote_loose_hold: float = 0.6
 
-    # ---- Networks: the fitted candidates and the student
+    # ---- The columns that matter
 
-    # A fitted model starts like one good walk, and has to earn more from held-out labels.
-    fitted_weight: float = 1.0
-    # These are precisions of a Gaussian prior on the weights, tried from the strongest. Weight
-    # decay is the precision divided by the rows, so that it fades as labels accumulate.
-    fitted_precisions: tuple[float, ...] = (8.0, 2.0, 0.5, 0.1)
-    # A precision ends that search if it loses this many nats a label, divided by K. A smaller loss
-    # does not, since the strongest prior can leave a network at zero.
-    fitted_search_margin: float = 1e-3
-    # Fitted models take this share of labels to be random, which bounds what a wrong one costs.
-    # The first blend's own estimate would also count its errors as noise.
-    fitted_noise: float = 0.15
-    # A confirmed class is also an ordinary target, with this weight. The likelihood alone has no
-    # gradient once a model has written it off as noise, which could lose a whole cluster.
-    confirmed_pull: float = 0.2
-    # A fitted model may replace the student if it has this share of the blend's weight, because a
-    # model that is most of its teacher can only lose by being copied.
-    replacing_share: float = 0.5
-    # The student's targets are smooth already, so one moderate prior serves all data.
+    # The second graph starts level with the first.
+    relevant_weight: float = 1.0
+    # A column is cut into this many bins: enough to show a bend, and few enough to fill each.
+    relevance_bins: int = 6
+    # A column's scale is its relevance to this power. At ½ it would count in a squared distance by
+    # its relevance, but many weak columns then outweigh a few strong ones.
+    relevance_power: float = 0.75
+    # Folds share a graph if their scales, as unit vectors, are this close to those from all labels.
+    shared_scales: float = 0.1
+
+    # ---- Boosted trees
+
+    # Trees start at about the weight of all the walks on a graph, as the one other kind of model.
+    tree_weight: float = 6.0
+    # They take this share of "not" labels to be random, which bounds what a wrong one costs. The
+    # first blend's own estimate would also count its errors as noise.
+    tree_noise: float = 0.15
+    # A lower rate with more rounds takes longer, and does no better.
+    tree_rate: float = 0.35
+    most_rounds: int = 60
+    # Boosting ends after this many rounds in which the held-out labels fitted no better.
+    tree_patience: int = 10
+    # In these first rounds every threshold is drawn at random.
+    random_rounds: int = 12
+    # A leaf holds the worth of at least this many true labels, and has a prior of this precision.
+    leaf_labels: float = 6.0
+    leaf_precision: float = 2.0
+    # Weak labels cannot place a threshold more finely than among this many quantiles.
+    tree_bins: int = 63
+
+    # ---- The student
+
+    # Its targets are smooth already, so one moderate precision of the prior on its weights serves
+    # all data. Weight decay is that divided by the rows, so that it fades as they accumulate.
     student_precision: float = 1.0
     # Where labels say much, the teacher's logits are multiplied by this, so that the student spends
     # itself on the borders between classes. Calibration then sets how sure it is.
@@ -160,10 +175,10 @@ class Tuning:
 
     # ---- The label model of complementary labels
 
-    # The logit of the share of random labels has a wide prior round 18%. Labels cannot tell their
-    # own errors from the model's, so a centre of 0 would make an unsure model of every noisy set.
-    noise_logit_mean: float = -1.5
-    noise_logit_scale: float = 2.0
+    # The share of random labels has a Beta prior of these counts, of sound and of random labels.
+    # Labels cannot tell their own errors from the model's, so a mean of 0 would make an unsure
+    # model of every noisy set. A long tail would let a model that has learned nothing blame them.
+    noise_counts: tuple[float, float] = (2.0, 0.45)
     # A class's own noise logit moves by up to this much a unit where labels are few, and by this
     # multiple of a cell's standard error where they are many.
     class_noise_limit: float = 2.0
@@ -219,13 +234,13 @@ class Tuning:
 
     # These are prior deviations, in logarithms, of each weight against the others and of their
     # total. The total is tighter because weak labels say almost nothing of how sure to be.
-    weight_prior_scale: float = 0.8
+    weight_prior_scale: float = 1.2
     total_weight_prior_scale: float = 0.3
-    # This is the prior deviation of a class's offset, which lets its odds double or halve freely.
-    offset_prior_scale: float = 0.7
+    # This is the prior deviation of a class's offset, which lets its odds triple freely.
+    offset_prior_scale: float = 1.2
     # These are concentrations, for each class, of the Dirichlet prior on the class shares. A guess
-    # yields to a few hundred labels, and shares that the user gives hardly yield at all.
-    guessed_concentration: float = 10.0
+    # yields to a few dozen labels, and shares that the user gives hardly yield at all.
+    guessed_concentration: float = 2.0
     given_concentration: float = 500.0
     # The prior weights are scaled to give the predicted class this mean probability, until a vote
     # gives an estimate. That is capped, since agreement alone never proves a prediction right.

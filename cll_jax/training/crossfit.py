@@ -1,6 +1,7 @@
 """Cross-fitting: one model trained without each fold, and one on all rows."""
 
 import dataclasses
+import functools
 import math
 from collections.abc import Callable, Sequence
 
@@ -57,7 +58,17 @@ class CrossFit:
         self.fold_of = np.full(len(labels), -1)
         order = np.random.default_rng(seed).permutation(len(distinct))
         self.fold_of[labelled] = order[group_of] % self.folds
-        self._seed, self._classes, self._feed = seed, len(labels.classes), _feed(inputs)
+        self._seed, self._classes = seed, len(labels.classes)
+
+    @functools.cached_property
+    def _feed(self) -> Feed:
+        return _feed(self.inputs)
+
+    def stacks(self) -> list[range]:
+        """The folds, and last the model of all rows, in groups that fit in memory together."""
+        runs = self.folds + 1
+        at_once = max(1, _STACK_VALUES // (len(self.inputs) * self._classes))
+        return [range(first, min(first + at_once, runs)) for first in range(0, runs, at_once)]
 
     def train(
         self,
@@ -72,11 +83,9 @@ class CrossFit:
         when that fold's turn comes, so that large tasks are not all in memory at once.
         """
         runs = self.folds + 1
-        at_once = max(1, _STACK_VALUES // (len(self.inputs) * self._classes))
         execution = None if self._feed.resident else _STREAMING
         weights = []
-        for first in range(0, runs, at_once):
-            folds = range(first, min(first + at_once, runs))
+        for folds in self.stacks():
             jobs = [self._job(task_of(fold), fold, schedule, program.batch_size) for fold in folds]
             trainer = Trainer(program, jobs, self._feed, execution)
             trainer.train(between(on_progress, folds.start / runs, folds.stop / runs))

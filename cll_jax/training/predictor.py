@@ -1,7 +1,9 @@
 """A trained network with all that it needs to score new inputs."""
 
+import abc
 import dataclasses
 import functools
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 import flax.linen as nn
@@ -10,7 +12,7 @@ import numpy as np
 from scipy.special import log_softmax
 
 from cll_jax.inputs.rows import Rows
-from cll_jax.maths.types import Variables
+from cll_jax.maths.types import Array, Variables
 from cll_jax.methods import Assumptions, Context, registry
 from cll_jax.models.adapter import Network
 
@@ -20,6 +22,18 @@ if TYPE_CHECKING:  # Predicting should not wait for optax to load.
 # A batch has at most so many rows, and at most so many input values.
 _BATCH_ROWS = 256
 _BATCH_VALUES = 2**22
+
+
+class HostModel(abc.ABC):
+    """A model that runs in NumPy, and so has nothing to compile."""
+
+    @abc.abstractmethod
+    def logits(self, weights: Variables, x: np.ndarray) -> np.ndarray:
+        """[batch, K], from a `Predictor`'s weights."""
+
+    @abc.abstractmethod
+    def template(self, example_shape: tuple[int, ...]) -> Variables:
+        """Those weights' shapes and types."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -32,7 +46,7 @@ class Predictor:
         offsets: [K].
     """
 
-    module: nn.Module
+    module: nn.Module | HostModel
     decoder: str | None
     assumptions: Assumptions
     weights: Variables
@@ -52,15 +66,19 @@ class Predictor:
         """[n, K] in float64. Batches have one size, so a row's result never depends on the rest."""
         rows = np.arange(len(inputs)) if rows is None else rows
         size = int(np.clip(_BATCH_VALUES // np.prod(inputs.shape[1:]), 1, _BATCH_ROWS))
-        network = Network(self.module)
-        weights, assumptions = jax.device_put((self.weights, self.assumptions))
+        score = self._scorer()
         scores = np.empty((len(rows), len(self.offsets)))
         for start in range(0, len(rows), size):
             batch = rows[start : start + size]
-            x = inputs[np.resize(batch, size)]
-            padded = _scores(network, self.decoder, weights, assumptions, x)
+            padded = score(inputs[np.resize(batch, size)])
             scores[start : start + size] = np.asarray(padded)[: len(batch)]
         return log_softmax(self.inverse_temperature * (scores + self.offsets), axis=1)
+
+    def _scorer(self) -> Callable[[np.ndarray], Array]:
+        if isinstance(self.module, HostModel):
+            return functools.partial(self.module.logits, self.weights)
+        placed = jax.device_put((self.weights, self.assumptions))
+        return functools.partial(_scores, Network(self.module), self.decoder, *placed)
 
 
 @functools.partial(jax.jit, static_argnums=(0, 1))

@@ -10,7 +10,7 @@ from sklearn.linear_model import LogisticRegressionCV
 import cll_jax
 from cll_jax import auto
 from cll_jax._base.progress import quietly
-from cll_jax.auto.features.representation import project, represent
+from cll_jax.auto.features.representation import features_of, represent
 from cll_jax.datasets import load_dataset
 from cll_jax.inputs.column_kinds import ColumnKinds
 from cll_jax.inputs.preprocessing import fit_preprocessor
@@ -110,7 +110,7 @@ def ablation(folder: Path, seeds: Sequence[int]) -> Records:
         whole = load_dataset(name, folder)
         representation = represent(_scaled(whole.x_train, whole.x_train.shape))
         assert representation.fixed is not None
-        test_features = project(_scaled(whole.x_test, whole.x_test.shape), representation.fixed)
+        test_features = features_of(_scaled(whole.x_test, whole.x_test.shape), representation.fixed)
         # As one channel they share a scale; standardising each would blow up the weakest.
         data = {"x_train": representation.features, "x_test": test_features}
         data = {part: features[..., None, None] for part, features in data.items()}

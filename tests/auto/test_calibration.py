@@ -33,12 +33,17 @@ def with_known_classes(pose, y, **settings):
     return x, pose(x, labels, **settings).networks
 
 
-def test_stability_against_a_hand_calculation():
-    # With two folds, a fresh set of labels moves a score exactly as far as a fold does.
-    scores = np.array([[[1, 0], [0, 1], [1, 0]], [[0, 1], [0, 2], [0, 1]]])
-    assert stability(scores) == 0.75
-    # With five it moves twice as far, so a lead of 1 that one fold cuts to 0.4 is lost.
-    assert stability(np.array([[[0.4, 0]] + [[1, 0]] * 5])) == 0.8
+@pytest.mark.parametrize("size", [0, 0.2, 0.5, 2])
+def test_stability_is_how_often_a_mean_of_noisy_folds_finds_the_true_best_class(size):
+    generator = np.random.default_rng(0)
+    truth = size * generator.normal(size=(4000, 1, 6))
+    parts = truth + generator.normal(size=(4000, 5, 6))
+    whole = parts.mean(1, keepdims=True)
+    scores = np.concatenate([(5 * whole - parts) / 4, whole], 1)
+    right = np.mean(whole.argmax(2) == truth.argmax(2))
+    assert stability(scores) == pytest.approx(right, abs=0.04)
+    # The scale of a fold's scores says nothing.
+    assert stability(scores * np.arange(6, 0, -1)[:, None]) == pytest.approx(right, abs=0.04)
 
 
 def test_the_inverse_temperature_gives_the_confidence_or_stays_in_its_range():

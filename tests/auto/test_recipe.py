@@ -1,4 +1,4 @@
-"""`auto` as a whole. The problems have four classes and eight columns, so they compile once."""
+"""`auto` as a whole."""
 
 from pathlib import Path
 
@@ -78,12 +78,12 @@ def test_saying_a_label_again_changes_nothing():
     assert np.mean(expected.argmax(1) == y) > 0.98
 
 
-def test_a_fitted_model_takes_over_where_neighbours_say_little():
+def test_trees_take_over_where_neighbours_say_little():
     generator = np.random.default_rng(0)
     x = generator.normal(size=(3000, 8))
     y = (x[:, 0] * x[:, 1] > 0) + 2 * (x[:, 2] * x[:, 3] > 0)
     clf = ComplementaryClassifier().fit(x[:1000], [np.delete(range(4), own) for own in y[:1000]])
-    assert "network fitted to the labels" in clf.report_.model
+    assert "mostly by boosted trees" in clf.report_.model
     assert accuracy(clf, x[1000:], y[1000:]) > 0.85
 
 

@@ -11,7 +11,6 @@ from cll_jax.auto.teacher import teach
 from cll_jax.auto.tuning import TUNING
 
 UNIFORM = (1 - np.eye(4)) / 3
-WITHOUT_NETWORKS = [candidate for candidate in CANDIDATES if candidate.name != "fitted"]
 
 
 def test_a_new_candidate_is_weighed_and_gets_the_blend_of_the_stages_before(pose, draw_labels):
@@ -25,16 +24,18 @@ def test_a_new_candidate_is_weighed_and_gets_the_blend_of_the_stages_before(pose
             "oracle", standardised(np.tile(np.float32(np.eye(4)[y, None]), (1, 6, 1))), 1
         )
 
-    blend = teach(problem, [Candidate("oracle", 2, oracle), *WITHOUT_NETWORKS], quietly)
+    blend = teach(problem, [Candidate("oracle", 9, oracle), *CANDIDATES], quietly)
     assert offered == [proposal.description for proposal in blend.proposals[:-1]]
     assert blend.shares()[-1][1] > 0.8
     assert np.mean(blend.probabilities()[:, -1].argmax(1) == y) == 1
 
 
 def test_an_ablation_is_one_replace(pose, draw_labels, blobs):
-    tuning = dataclasses.replace(TUNING, vote_weight=0, ridge_weight=0)
+    tuning = dataclasses.replace(
+        TUNING, vote_weight=0, ridge_weight=0, tree_weight=0, relevant_weight=0
+    )
     problem = pose(blobs["x_train"], draw_labels(blobs["y_train"], UNIFORM), tuning)
-    blend = teach(problem, WITHOUT_NETWORKS, quietly)
+    blend = teach(problem, CANDIDATES, quietly)
     assert {proposal.description for proposal in blend.proposals} == {"the labels of similar rows"}
     assert np.mean(blend.probabilities()[:, -1].argmax(1) == blobs["y_train"]) > 0.99
 

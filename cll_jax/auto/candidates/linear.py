@@ -1,4 +1,4 @@
-"""Logistic regressions on embeddings, fitted to the labels' likelihood.
+"""Logistic regressions fitted to the labels' likelihood.
 
 A ridge regression of the signal treats each statement alone. This also lets the model decide what
 a statement means: a "no" to one of two likely classes is nearly a "yes" to the other.
@@ -11,6 +11,7 @@ import numpy as np
 from cll_jax._base.progress import Progress
 from cll_jax.auto.blend import Blend
 from cll_jax.auto.optimise import minimise
+from cll_jax.auto.probabilities import given_labels, softmax
 from cll_jax.auto.problem import Problem, Proposal, standardised
 from cll_jax.auto.sampling import sample_rows
 
@@ -23,41 +24,47 @@ _EVALUATIONS = 25
 def propose(problem: Problem, earlier: Blend | None, on_progress: Progress) -> Iterator[Proposal]:
     """One regression for each of the tuning's precisions, each starting from the one before."""
     assert earlier is not None
-    if problem.embedding_scales is None or problem.only_complementary or not problem.label_share:
+    if problem.only_complementary or not problem.label_share:
         return
-    tuning, folds = problem.tuning, len(problem.fold_weights)
-    x = problem.features * problem.embedding_scales
-    x /= np.maximum(np.linalg.norm(x, axis=1, keepdims=True), 1e-12)
-    labelled = problem.labels.labelled_rows
+    tuning, labelled = problem.tuning, problem.labels.labelled_rows
     rows = labelled[sample_rows(len(labelled), _MOST_ROWS)]
-    labels = problem.labels.select(rows)
-    slopes = np.zeros((folds, x.shape[1], len(labels.classes)), np.float32)
-    for index, precision in enumerate(tuning.linear_precisions):
-        on_progress(index / len(tuning.linear_precisions), "training")
-        for fold, weights in enumerate(problem.fold_weights[:, rows].astype(np.float32)):
-            evidence = earlier.label_fit.teaching().log_evidence(labels, fold)
-            slopes[fold] = regress(x[rows], evidence, weights, precision, slopes[fold])
-        scores = standardised(np.stack(x @ slopes, 1))
-        weight = tuning.linear_weight * problem.label_share
-        yield Proposal("a linear model fitted to the labels", scores, weight)
+    weights = problem.fold_weights[:, rows].astype(np.float32)
+    for x in _inputs(problem):
+        chances, given = problem.chances(earlier.label_fit, rows), x[rows]
+        slopes = np.zeros((len(weights), x.shape[1], len(problem.labels.classes)), np.float32)
+        for precision in tuning.linear_precisions:
+            for fold, start in enumerate(slopes):
+                slopes[fold] = regress(given, chances[fold], weights[fold], precision, start)
+            scores = standardised(np.stack(x @ slopes, 1))
+            weight = tuning.linear_weight * problem.label_share
+            yield Proposal("a linear model fitted to the labels", scores, weight)
+
+
+def _inputs(problem: Problem) -> Iterator[np.ndarray]:
+    """The embeddings at length 1, and the columns at a fixed mean length beside a constant."""
+    if problem.embedding_scales is not None:
+        x = problem.features * problem.embedding_scales
+        yield x / np.maximum(np.linalg.norm(x, axis=1, keepdims=True), 1e-12)
+    if len(problem.columns):
+        x = problem.features[:, problem.columns]
+        x = (x - x.mean(0)) * np.float32(
+            problem.tuning.linear_column_length / np.sqrt(x.var(0).sum() + 1e-12)
+        )
+        yield np.column_stack([x, np.ones(len(x), np.float32)])
 
 
 def regress(
-    x: np.ndarray, evidence: np.ndarray, weights: np.ndarray, precision: float, start: np.ndarray
+    x: np.ndarray, chances: np.ndarray, weights: np.ndarray, precision: float, start: np.ndarray
 ) -> np.ndarray:
-    """The [d, K] slopes W that minimise −Σ weight·log Σ_y p_y·exp(evidence_y) + precision·‖W‖²/2.
+    """The [d, K] slopes W that minimise −Σ weight·log Σ_y p_y·chances_y + precision·‖W‖²/2.
 
-    Here p = softmax(x·W). The gradient in the logits is p less the posterior given the labels.
+    Here p = softmax(x·W), and the chances are [K, n].
     """
-    chances = np.exp(evidence - evidence.max(1, keepdims=True))
 
     def loss_and_gradient(slopes: np.ndarray) -> tuple[float, np.ndarray]:
-        logits = x @ slopes
-        p = np.exp(logits - logits.max(1, keepdims=True))
-        p /= p.sum(1, keepdims=True)
-        joint = p * chances
-        likelihood = joint.sum(1, keepdims=True) + 1e-30
-        loss = precision * np.square(slopes).sum() / 2 - weights @ np.log(likelihood[:, 0])
-        return loss, precision * slopes + x.T @ (weights[:, None] * (p - joint / likelihood))
+        p = softmax(slopes.T @ x.T, 0)
+        posterior, likelihood = given_labels(p, chances, 0)
+        loss = precision * np.square(slopes).sum() / 2 - weights @ np.log(likelihood, dtype=float)
+        return loss, precision * slopes + ((weights * (p - posterior)) @ x).T
 
     return minimise(loss_and_gradient, start, 1.0, _EVALUATIONS)

@@ -10,17 +10,14 @@ over their cluster, and the rows where it was rejected go to the likeliest class
 
 from collections.abc import Iterator
 
-import jax
-import jax.numpy as jnp
 import numpy as np
 
 from cll_jax._base.progress import Progress
 from cll_jax.auto.balancing import class_scales
 from cll_jax.auto.blend import Blend
-from cll_jax.auto.features.graph import Graph, step
+from cll_jax.auto.features.graph import steps
+from cll_jax.auto.probabilities import given_labels
 from cll_jax.auto.problem import Problem, Proposal, standardised
-from cll_jax.auto.tuning import Tuning
-from cll_jax.training.padding import pad_rows
 
 _BALANCING_ITERATIONS = 10
 
@@ -30,40 +27,22 @@ def propose(problem: Problem, earlier: Blend | None, on_progress: Progress) -> I
     assert earlier is not None
     if problem.only_complementary:
         return
-    tuning, labels, probabilities = problem.tuning, problem.labels, earlier.probabilities()
-    graph = problem.graphs[earlier.trusted_graph(len(problem.graphs))]
-    weights = pad_rows(np.full(len(labels), 1 / len(labels)))
-    scores = np.empty(probabilities.shape, np.float32)
-    for fold, prior in enumerate(problem.class_prior):
-        evidence = earlier.label_fit.teaching().log_evidence(labels, fold)
-        evidence[problem.fold_of == fold] = 0
-        log_p, evidence = pad_rows(np.log(probabilities[:, fold] + 1e-12)), pad_rows(evidence)
-        scores[:, fold] = _spread(graph, log_p, evidence, weights, prior, tuning)[: len(labels)]
-    weight = tuning.spread_weight * problem.cluster_share
-    yield Proposal("clusters of similar rows", standardised(scores), weight)
-
-
-@jax.jit(static_argnames="tuning")
-def _spread(
-    graph: Graph,
-    log_p: jax.Array,
-    evidence: jax.Array,
-    weights: jax.Array,
-    prior: jax.Array,
-    tuning: Tuning,
-) -> jax.Array:
-    def one_round(_: int, log_p: jax.Array) -> jax.Array:
-        posterior = jax.nn.softmax(log_p + evidence)
-        pooled = jax.lax.fori_loop(0, tuning.spread_steps, lambda _, q: step(graph, q), posterior)
-        odds = (pooled + tuning.spread_floor / len(prior)) ** tuning.spread_power
-        scales = class_scales(
-            odds[:, None],
+    tuning, labels, odds = problem.tuning, problem.labels, earlier.probabilities()
+    graph = earlier.trusted_graph(problem.graphs)
+    weights = np.full(len(labels), 1 / len(labels))
+    chances = problem.chances(earlier.label_fit, np.arange(len(labels))).transpose(2, 0, 1)
+    chances = np.where(problem.fold_weights.T[..., None] > 0, chances, 1)
+    prior = problem.class_prior
+    for _ in range(tuning.spread_rounds):
+        pooled = steps(graph, given_labels(odds, chances, 2)[0], tuning.spread_steps)
+        odds = (pooled + tuning.spread_floor / len(labels.classes)) ** tuning.spread_power
+        odds *= class_scales(
+            odds,
             weights,
-            prior[None],
-            jnp.ones_like(prior)[None],
+            prior,
+            np.ones_like(prior),
             hold=tuning.spread_hold,
             iterations=_BALANCING_ITERATIONS,
         )
-        return jnp.log(odds * scales)
-
-    return jax.lax.fori_loop(0, tuning.spread_rounds, one_round, log_p)
+    weight = tuning.spread_weight * problem.cluster_share
+    yield Proposal("clusters of similar rows", standardised(np.log(odds)), weight)

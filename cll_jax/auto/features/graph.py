@@ -1,34 +1,21 @@
 """A random walk between similar rows, and what it does to values on the rows."""
 
 import math
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import TypeAlias
 
-import jax
-import jax.numpy as jnp
 import numpy as np
 from numpy.polynomial import chebyshev
 from scipy import sparse
 
 from cll_jax.auto.features.neighbours import nearest_neighbours
 from cll_jax.auto.tuning import Tuning
-from cll_jax.training.padding import padded_size
+
+# The walk's [n, n] matrix P, so that P @ values is each row's mean over its neighbours.
+Graph: TypeAlias = sparse.csr_array
 
 # This many terms of a Chebyshev series, times the root of a walk's length, give it closely.
 _TERMS_PER_ROOT = 3.2
-# A series is padded to at least this many coefficients, so that one program serves all lengths.
-_PADDED_TERMS = 64
-
-
-class Graph(NamedTuple):
-    """The walk's matrix P, by rows. Rows beyond the real ones are padding, and stay in place.
-
-    Attributes:
-        neighbours: [N, edges], the rows that each row can move to.
-        chances: [N, edges], the probability of each move.
-    """
-
-    neighbours: jax.Array
-    chances: jax.Array
 
 
 def build_graph(points: np.ndarray, tuning: Tuning) -> Graph:
@@ -45,47 +32,41 @@ def build_graph(points: np.ndarray, tuning: Tuning) -> Graph:
     strong.data = (_ranks(edges) < tuning.most_edges).astype(float)
     edges = edges.multiply(strong).multiply(strong.T).tocsr()
     edges.eliminate_zeros()
-
-    shape = (padded_size(rows), tuning.most_edges)
-    neighbours = np.broadcast_to(np.arange(shape[0], dtype=np.int32)[:, None], shape).copy()
-    chances = np.zeros(shape, np.float32)
-    slots = edges.tocoo().row, _ranks(edges)
-    neighbours[slots], chances[slots] = edges.indices, edges.data
-    chances[~chances.any(1), 0] = 1
-    return Graph(jnp.asarray(neighbours), jnp.asarray(chances / chances.sum(1, keepdims=True)))
+    # A row that has lost all its edges stays in place.
+    edges += sparse.diags_array((edges.sum(1) == 0).astype(float))
+    return Graph(sparse.diags_array(1 / edges.sum(1)) @ edges, dtype=np.float32)
 
 
-def step(graph: Graph, values: jax.Array) -> jax.Array:
-    """P @ values, for [N, m] values: each row's mean over its neighbours."""
-    # Written out edge by edge, it compiles to one pass; a sum over an axis is five times slower.
-    terms = [
-        chances[:, None] * values.at[rows].get(mode="promise_in_bounds")
-        for rows, chances in zip(graph.neighbours.T, graph.chances.T, strict=True)
-    ]
-    return sum(terms[1:], terms[0])
+def side_by_side(graphs: Sequence[Graph]) -> Graph:
+    """One graph for [n, F, ...] values, in which each of the F parts walks on its own."""
+    order = np.arange(len(graphs) * graphs[0].shape[0]).reshape(len(graphs), -1).T.ravel()
+    return Graph(sparse.block_diag(graphs, "csr"))[order][:, order]
 
 
-def walk(graph: Graph, values: jax.Array, length: int) -> jax.Array:
-    """P^length @ values, from a Chebyshev series that takes only about 3√length steps."""
-    series = chebyshev.chebpow([0, 1], length, maxpower=None)
-    terms = min(length, math.ceil(_TERMS_PER_ROOT * math.sqrt(length))) + 1
-    coefficients = np.resize(series, max(terms, _PADDED_TERMS)).astype(np.float32)
-    return _chebyshev_sum(graph, values, coefficients, terms)
+def walk(graph: Graph, values: np.ndarray, length: int) -> np.ndarray:
+    """P^length @ values, for [n, ...] values.
+
+    It sums a Chebyshev series, by T_k = 2P·T_(k−1) − T_(k−2), and so takes only 3√length steps.
+    """
+    series = chebyshev.chebpow([0, 1], length, maxpower=None).astype(np.float32)
+    before = values.reshape(graph.shape[0], -1)
+    term, doubled = graph @ before, 2 * graph
+    total = series[0] * before + series[1] * term
+    for coefficient in series[2 : math.ceil(_TERMS_PER_ROOT * math.sqrt(length)) + 1]:
+        following = doubled @ term
+        following -= before
+        before, term = term, following
+        if coefficient:
+            total += coefficient * term
+    return total.reshape(values.shape)
 
 
-@jax.jit
-def _chebyshev_sum(
-    graph: Graph, values: jax.Array, coefficients: jax.Array, terms: int
-) -> jax.Array:
-    """Σ_k c_k·T_k(P) @ values, by the recurrence T_k = 2P·T_(k−1) − T_(k−2)."""
-
-    def add_term(index: int, state: tuple[jax.Array, ...]) -> tuple[jax.Array, ...]:
-        total, before, term = state
-        following = jnp.where(index == 1, 1, 2) * step(graph, term) - before
-        return total + coefficients[index] * following, term, following
-
-    first = (coefficients[0] * values, jnp.zeros_like(values), values)
-    return jax.lax.fori_loop(1, terms, add_term, first)[0]
+def steps(graph: Graph, values: np.ndarray, count: int) -> np.ndarray:
+    """P^count @ values, step by step, so that probabilities stay probabilities."""
+    flat = values.reshape(graph.shape[0], -1)
+    for _ in range(count):
+        flat = graph @ flat
+    return flat.reshape(values.shape)
 
 
 def _ranks(matrix: sparse.csr_array) -> np.ndarray:

@@ -1,12 +1,6 @@
 """Nearest neighbours without an n × n matrix: exact for few rows, through landmarks for many."""
 
-import functools
-
-import jax
-import jax.numpy as jnp
 import numpy as np
-
-from cll_jax.training.padding import padded_size
 
 # Up to this many rows, comparing all pairs costs no more than going through landmarks.
 _EXACT_ROWS = 12_000
@@ -15,10 +9,8 @@ _ROWS_PER_LANDMARK, _MOST_LANDMARKS = 200, 2048
 _K_MEANS_ROUNDS, _SAMPLE_PER_LANDMARK = 5, 40
 # A row can be the neighbour of any row in the cells of its `_PROBES` nearest landmarks.
 _PROBES = 20
-# One compiled call compares this many queries with at most this many rows.
+# One product compares this many queries with at most this many rows.
 _QUERIES, _COMPARED_ROWS = 128, 4096
-# Widths are padded to a multiple of this, so that small tables share a compiled program.
-_WIDTH_STEP = 32
 # Ties are broken in this many added coordinates, at this share of the points' typical length.
 _JITTER_WIDTH, _JITTER = 4, 0.01
 
@@ -28,7 +20,7 @@ def nearest_neighbours(points: np.ndarray, count: int) -> np.ndarray:
     points = _with_ties_broken(points)
     # One more is sought, since each row also finds itself.
     if len(points) <= _EXACT_ROWS:
-        nearest = _search(points, points, count + 1, padded_size(len(points)))
+        nearest = _search(points, points, count + 1)
     else:
         nearest = _search_by_landmarks(points, count + 1)
     others_first = np.argsort(nearest == np.arange(len(points))[:, None], axis=1, kind="stable")
@@ -38,7 +30,7 @@ def nearest_neighbours(points: np.ndarray, count: int) -> np.ndarray:
 def _search_by_landmarks(points: np.ndarray, count: int) -> np.ndarray:
     """[n, count] near rows. Each is compared only with those that lie near its own landmark."""
     rows, landmarks = len(points), _landmarks(points)
-    cells = _search(points, landmarks, min(_PROBES, len(landmarks)), len(landmarks))
+    cells = _search(points, landmarks, min(_PROBES, len(landmarks)))
     members_by_cell = _grouped(cells[:, 0], len(landmarks))
     # Going column by column puts first the rows to which a landmark is nearer.
     nearby_by_cell = _grouped(cells.T.ravel(), len(landmarks))
@@ -49,20 +41,18 @@ def _search_by_landmarks(points: np.ndarray, count: int) -> np.ndarray:
         for start in range(0, len(members), _COMPARED_ROWS):
             queries = members[start : start + _COMPARED_ROWS]
             compared = np.roll(nearby, -start)[:_COMPARED_ROWS]
-            best = _search(points[queries], points[compared], count, _COMPARED_ROWS)
+            best = _search(points[queries], points[compared], count)
             nearest[queries] = compared[best]
     return nearest
 
 
 def _with_ties_broken(points: np.ndarray) -> np.ndarray:
     """Adds a few small random coordinates, or all copies of a row would pick the same few."""
-    rows, width = points.shape
-    padded = np.zeros((rows, -(-(width + _JITTER_WIDTH) // _WIDTH_STEP) * _WIDTH_STEP), np.float32)
-    padded[:, :width] = points - points.mean(0)
-    radius = _JITTER * float(np.linalg.norm(padded)) / np.sqrt(rows) or 1.0
-    jitter = np.random.default_rng(0).normal(size=(rows, _JITTER_WIDTH))
-    padded[:, -_JITTER_WIDTH:] = radius * jitter / np.linalg.norm(jitter, axis=1, keepdims=True)
-    return padded
+    centred = points - points.mean(0)
+    radius = _JITTER * float(np.linalg.norm(centred)) / np.sqrt(len(points)) or 1.0
+    jitter = np.random.default_rng(0).normal(size=(len(points), _JITTER_WIDTH))
+    jitter *= radius / np.linalg.norm(jitter, axis=1, keepdims=True)
+    return np.hstack([centred, jitter], dtype=np.float32)
 
 
 def _landmarks(points: np.ndarray) -> np.ndarray:
@@ -72,7 +62,7 @@ def _landmarks(points: np.ndarray) -> np.ndarray:
     sample = points[generator.choice(len(points), _SAMPLE_PER_LANDMARK * count, replace=False)]
     landmarks = sample[:count]
     for _ in range(_K_MEANS_ROUNDS):
-        cells = _search(sample, landmarks, 1, count)[:, 0]
+        cells = _search(sample, landmarks, 1)[:, 0]
         sums = landmarks.copy()
         np.add.at(sums, cells, sample)
         landmarks = sums / (1 + np.bincount(cells, minlength=count)[:, None]).astype(np.float32)
@@ -85,23 +75,15 @@ def _grouped(cells: np.ndarray, count: int) -> list[np.ndarray]:
     return np.split(np.argsort(cells, kind="stable"), ends[:-1])
 
 
-def _search(queries: np.ndarray, points: np.ndarray, count: int, size: int) -> np.ndarray:
-    """[queries, count] indices of the nearest points, which are padded to `size`."""
-    padding = size - len(points)
-    halved_squares = np.einsum("nd,nd->n", points, points) / 2
-    placed = jax.device_put(
-        (
-            np.pad(points, ((0, padding), (0, 0))),
-            np.pad(halved_squares, (0, padding), constant_values=np.inf),
-        )
-    )
-    starts = range(0, len(queries), _QUERIES)
-    blocks = (queries.take(np.arange(at, at + _QUERIES), axis=0, mode="clip") for at in starts)
-    return np.concatenate([np.asarray(_nearest(b, *placed, count)) for b in blocks])[: len(queries)]
-
-
-@functools.partial(jax.jit, static_argnums=3)
-def _nearest(queries: jax.Array, points: jax.Array, offsets: jax.Array, count: int) -> jax.Array:
-    # ‖q − p‖² is smallest where q·p − ‖p‖²/2 is largest.
-    closeness = jnp.matmul(queries, points.T, precision="highest") - offsets[None]
-    return jax.lax.top_k(closeness, count)[1]
+def _search(queries: np.ndarray, points: np.ndarray, count: int) -> np.ndarray:
+    """[queries, count] indices of the nearest points, the nearest first."""
+    # ‖q − p‖² is smallest where ‖p‖²/2 − q·p is, which is one product if q gains a 1.
+    extended = np.vstack([-points.T, np.einsum("nd,nd->n", points, points) / 2])
+    queries = np.column_stack([queries, np.ones(len(queries), np.float32)])
+    nearest = np.empty((len(queries), count), np.int32)
+    for start in range(0, len(queries), _QUERIES):
+        distances = queries[start : start + _QUERIES] @ extended
+        best = np.argpartition(distances, count - 1, axis=1)[:, :count]
+        order = np.take_along_axis(distances, best, 1).argsort(1, kind="stable")
+        nearest[start : start + _QUERIES] = np.take_along_axis(best, order, 1)
+    return nearest

@@ -14,7 +14,6 @@ from cll_jax.auto.label_models.named import implied_by_a_name
 from cll_jax.auto.tuning import RatePrior
 from cll_jax.labels.statements import Origin, Statements
 from cll_jax.maths import chances
-from cll_jax.maths.types import Array
 
 
 class Answers(BySource):
@@ -39,5 +38,5 @@ class Answers(BySource):
         return chances.of_answer(said.yes, **rates)
 
     @staticmethod
-    def reliability(rates: Rates) -> Array:
+    def reliability(rates: Rates) -> np.ndarray:
         return 1 - rates["miss"] - rates["false_yes"]

@@ -1,25 +1,23 @@
 """Complementary labels whose chances depend on the row's class alone.
 
-    P(label j | class i) = T_ij ∝ ((1 − ε_i)·T̂_ij + ε_i/K)·exp(u_j + v_ij)
+    P(label j | class i) = T_ij ∝ ((1 − ε_i)·T̂_ij + ε_i/K)·exp(v_ij)
 
-T̂ is the matrix that the user assumes, ε_i the share of random labels in class i, u_j a liking for
-label j, and v_ij any further bias. The last two are 0 if the user has given T̂ as known.
+T̂ is the matrix that the user assumes, ε_i the share of random labels in class i, and v_ij any
+further bias, which is 0 if the user has given T̂ as known.
 """
 
+import dataclasses
 import math
 from typing import NamedTuple, Self
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-from scipy.special import logit
+from scipy.special import expit, logit, softmax
 
 from cll_jax.auto.label_models.contract import LabelModel, Revision, SourceRates, Start
 from cll_jax.auto.priors import log_none_or_large, log_normal
 from cll_jax.auto.tuning import Tuning
 from cll_jax.labels.statements import Labels, Origin, of_origin
 from cll_jax.maths.evidence import bias_test, count_table
-from cll_jax.maths.types import Array, Scalar
 from cll_jax.training.choices import Choices
 
 # The fit starts from a noise of 27%, from where it can move either way.
@@ -31,12 +29,12 @@ _LABELS_TO_SEE_NOISE = 2000
 class Params(NamedTuple):
     """The departures from T̂. All but the first are measured in `ByClass.cell_error`."""
 
-    noise_logit: Array  # a scalar, shared by the classes
-    class_noise: Array  # [K], added to it
-    label_bias: Array  # [K], u
-    cell_bias: Array  # [K, K], v
+    noise_logit: np.ndarray  # a scalar, shared by the classes
+    class_noise: np.ndarray  # [K], added to it
+    bias: np.ndarray  # [K, K], v
 
 
+@dataclasses.dataclass(frozen=True)
 class ByClass(LabelModel):
     """Noisy and perhaps biased complementary labels.
 
@@ -50,7 +48,7 @@ class ByClass(LabelModel):
     t_hat: np.ndarray
     may_be_biased: bool
     shown_biased: bool = False
-    cell_error: Scalar = 0.0
+    cell_error: float = 0.0
 
     @classmethod
     def assuming(cls, labels: Labels, choices: Choices, tuning: Tuning) -> Self | None:
@@ -65,38 +63,33 @@ class ByClass(LabelModel):
         Repeats on one row are seldom independent, so they only say which of its labels to trust.
         """
         counts = of_origin(labels, Origin.GIVEN).counts
-        return counts / np.maximum(counts.max(1, keepdims=True), 1)
-
-    @jax.jit
-    def log_matrix(self, params: Params) -> jax.Array:
-        """[K, K] log T."""
-        limit, slope = self.tuning.class_noise_limit, self.tuning.class_noise_slope
-        class_unit = slope * self.cell_error / (1 + slope / limit * self.cell_error)
-        noise = jax.nn.sigmoid(params.noise_logit + class_unit * params.class_noise)[:, None]
-        noisy = (1 - noise) * self.t_hat + noise / len(self.t_hat)
-        return jax.nn.log_softmax(jnp.log(noisy + 1e-8) + self._log_bias(params))
+        return np.divide(counts, np.maximum(counts.max(1, keepdims=True), 1), dtype=np.float32)
 
     def log_evidence(
-        self, params: Params, observed: Array, rows: int, noise_floor: float = 0.0
-    ) -> Array:
-        xp = observed.__array_namespace__()
-        # Taken relative to a random label, the sum over many rows stays within float32's digits.
-        log_ratios = xp.asarray(self.log_matrix(params)) + math.log(len(self.t_hat))
-        if noise_floor:
-            log_ratios = xp.log((1 - noise_floor) * xp.exp(log_ratios) + noise_floor)
-        return observed @ log_ratios.T
+        self, params: Params, observed: np.ndarray, rows: int, noise_floor: float = 0.0
+    ) -> np.ndarray:
+        return log_evidence_under(self.matrix(params), observed, noise_floor)
 
-    def log_prior(self, params: Params) -> jax.Array:
-        tuning = self.tuning
-        class_noise, label_bias, cell_bias = (
-            log_none_or_large(effects, tuning.effect_sparsity)
-            for effects in (params.class_noise, params.label_bias, params.cell_bias)
-        )
-        noise = log_normal(params.noise_logit - tuning.noise_logit_mean, tuning.noise_logit_scale)
-        shown_bias = log_normal(self._log_bias(params), tuning.bias_prior_scale)
-        return (
-            noise + class_noise + jnp.where(self.shown_biased, shown_bias, label_bias + cell_bias)
-        )
+    def evidence_gradient(
+        self, params: Params, observed: np.ndarray, posterior: np.ndarray
+    ) -> Params:
+        counts, noise = posterior.T @ observed, self._noise(params)
+        by_log_cell = counts - self.matrix(params) * counts.sum(1, keepdims=True)
+        by_cell = by_log_cell / self._noisy(noise)
+        by_logit = noise * (1 - noise) * (by_cell * (1 / len(noise) - self.t_hat)).sum(1)
+        return Params(by_logit.sum(), self._class_unit * by_logit, self.cell_error * by_log_cell)
+
+    def log_prior(self, params: Params) -> tuple[float, Params]:
+        tuning, logit = self.tuning, params.noise_logit
+        right, wrong = tuning.noise_counts
+        noise = -wrong * np.logaddexp(0, -logit) - right * np.logaddexp(0, logit)
+        by_logit = wrong - (right + wrong) * expit(logit)
+        classes, by_class = log_none_or_large(params.class_noise, tuning.effect_sparsity)
+        if self.shown_biased:
+            bias, by_bias = log_normal(params.bias, tuning.bias_prior_scale / self.cell_error)
+        else:
+            bias, by_bias = log_none_or_large(params.bias, tuning.effect_sparsity)
+        return noise + classes + bias, Params(by_logit, by_class, by_bias)
 
     def signal(self, observed: np.ndarray, weights: np.ndarray) -> np.ndarray:
         """E[label | x] = Tᵀp(x), so centred labels are decoded by a damped inverse of T̂.
@@ -126,14 +119,16 @@ class ByClass(LabelModel):
             np.fill_diagonal(cell_bias, 0)
         noise_step = (1 + count / _LABELS_TO_SEE_NOISE) ** -0.5
         return Start(
-            self.replace(shown_biased=shown_biased, cell_error=cell_error),
-            Params(np.array(_FIRST_NOISE_LOGIT), np.zeros(size), np.zeros(size), cell_bias),
-            (noise_step, 1.0, 1.0, 1.0),
+            dataclasses.replace(self, shown_biased=shown_biased, cell_error=cell_error),
+            Params(np.array(_FIRST_NOISE_LOGIT), np.zeros(size), cell_bias),
+            (noise_step, 1.0, 1.0),
         )
 
     def matrix(self, params: Params) -> np.ndarray:
-        """[K, K] T, on the host."""
-        return np.exp(np.asarray(self.log_matrix(params), float))
+        """[K, K] T."""
+        return softmax(
+            np.log(self._noisy(self._noise(params))) + self.cell_error * params.bias, axis=1
+        )
 
     def describe(self, params: Params, labels: Labels) -> list[SourceRates]:
         """All sources share T. A random label names the true class once in K, hence the trace."""
@@ -168,12 +163,27 @@ class ByClass(LabelModel):
             return None
         class_counts = np.maximum(fold_weights @ observed @ np.linalg.inv(self.t_hat), 1)
         class_prior = class_counts / class_counts.sum(1, keepdims=True)
-        return Revision(self.replace(may_be_biased=False), class_prior)
+        return Revision(dataclasses.replace(self, may_be_biased=False), class_prior)
 
-    def _log_bias(self, params: Params) -> jax.Array:
-        """[K, K] u_j + v_ij. A column holds K cells, so u is known √K times better than v."""
-        label_bias = params.label_bias[None] / math.sqrt(len(self.t_hat))
-        return jnp.asarray(self.cell_error * (label_bias + params.cell_bias))
+    @property
+    def _class_unit(self) -> float:
+        limit, slope = self.tuning.class_noise_limit, self.tuning.class_noise_slope
+        return slope * self.cell_error / (1 + slope / limit * self.cell_error)
+
+    def _noise(self, params: Params) -> np.ndarray:
+        """[K] ε."""
+        return expit(params.noise_logit + self._class_unit * params.class_noise, dtype=float)
+
+    def _noisy(self, noise: np.ndarray) -> np.ndarray:
+        """[K, K] T before any bias. No cell is 0, so that its logarithm is finite."""
+        return (1 - noise[:, None]) * self.t_hat + noise[:, None] / len(noise) + 1e-8
+
+
+def log_evidence_under(matrix: np.ndarray, counts: np.ndarray, noise_floor: float) -> np.ndarray:
+    """[n, K] Σ_j counts_j·log(K·T[y, j]), where at least `noise_floor` of the labels are random."""
+    # Taken relative to a random label, the sum over many rows stays within float32's digits.
+    log_ratios = np.log((1 - noise_floor) * len(matrix) * matrix + noise_floor + 1e-30)
+    return (log_ratios.astype(counts.dtype) @ counts.T).T
 
 
 def exact_log_evidence(counts: np.ndarray, matrix: np.ndarray) -> np.ndarray:

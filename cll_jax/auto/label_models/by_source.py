@@ -6,12 +6,10 @@ source that has said little is taken to be like the others.
 """
 
 import abc
+import dataclasses
 from typing import ClassVar, NamedTuple, Self
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-from flax import struct
 from scipy.special import expit, softmax
 
 from cll_jax.auto.label_models.contract import LabelModel, SourceRates, Start
@@ -19,14 +17,14 @@ from cll_jax.auto.priors import log_normal
 from cll_jax.auto.tuning import RatePrior, Tuning
 from cll_jax.labels.statements import Labels, Statements
 from cll_jax.maths.chances import Chances
-from cll_jax.maths.types import Array
 from cll_jax.training.choices import Choices
 
-Rates = dict[str, Array]
+Rates = dict[str, np.ndarray]
 # A shared logit is known better than a source's departure from it, so it takes shorter steps.
 _SHARED_STEP = 0.3
 # Logits stay within this bound, at which float32 still tells a rate from 0 and from 1.
 _LARGEST_LOGIT = 12.0
+_TINY_STEP = 1e-20
 
 
 class Said(NamedTuple):
@@ -37,23 +35,24 @@ class Said(NamedTuple):
         set_size: how many statements make up its vote, as when a rule names several classes.
     """
 
-    row: Array
-    label: Array
-    yes: Array
-    source: Array
-    origin: Array
-    share: Array
-    set_size: Array
+    row: np.ndarray
+    label: np.ndarray
+    yes: np.ndarray
+    source: np.ndarray
+    origin: np.ndarray
+    share: np.ndarray
+    set_size: np.ndarray
 
 
 class Params(NamedTuple):
     """Departures from the priors' means, in units of their deviations."""
 
-    shared: Array  # [rates]
-    own: Array  # [sources, rates]
-    carelessness: Array  # [sources], which raises all of a source's rates together
+    shared: np.ndarray  # [rates]
+    own: np.ndarray  # [sources, rates]
+    carelessness: np.ndarray  # [sources], which raises all of a source's rates together
 
 
+@dataclasses.dataclass(frozen=True)
 class BySource(LabelModel):
     """A subclass says which statements it covers, their chances, and the priors of its rates.
 
@@ -61,8 +60,8 @@ class BySource(LabelModel):
         least_reliability: sources below this are not heard.
     """
 
-    classes: int = struct.field(pytree_node=False)
-    sources: int = struct.field(pytree_node=False)
+    classes: int
+    sources: int
     least_reliability: float = -1.0
 
     # What reports and model files call this kind of source.
@@ -81,10 +80,10 @@ class BySource(LabelModel):
 
     @abc.abstractmethod
     def chances(self, said: Said, rates: Rates) -> Chances:
-        """Each statement's two chances, from the [m] rates of its source."""
+        """Each statement's two chances, by plain arithmetic on the [m] rates of its source."""
 
     @staticmethod
-    def reliability(rates: Rates) -> Array:
+    def reliability(rates: Rates) -> np.ndarray:
         """1 for a source that is never wrong, and 0 for one that speaks at random."""
         return 1 - rates["noise"]
 
@@ -112,38 +111,56 @@ class BySource(LabelModel):
 
     def rates(self, params: Params) -> Rates:
         """Each rate, for every source."""
-        xp, rates = params.own.__array_namespace__(), {}
-        sigmoid = expit if xp is np else jax.nn.sigmoid
+        rates = {}
         for index, (name, prior) in enumerate(self.priors().items()):
             own = params.carelessness + self.tuning.rate_independence * params.own[:, index]
             logit = prior.logit + prior.shared_scale * params.shared[index] + prior.own_scale * own
-            rates[name] = sigmoid(xp.clip(logit, -_LARGEST_LOGIT, _LARGEST_LOGIT))
+            rates[name] = expit(np.clip(logit, -_LARGEST_LOGIT, _LARGEST_LOGIT), dtype=float)
         return rates
 
     def log_evidence(
         self, params: Params, observed: Said, rows: int, noise_floor: float = 0.0
-    ) -> Array:
+    ) -> np.ndarray:
         return self.log_evidence_at(self.rates(params), observed, rows, noise_floor)
 
     def log_evidence_at(
         self, rates: Rates, said: Said, rows: int, noise_floor: float = 0.0
-    ) -> Array:
-        """`log_evidence` for given rates. NumPy's arrays stay NumPy's, so nothing compiles."""
+    ) -> np.ndarray:
+        """`log_evidence` for given rates."""
         rates = {name: values[said.source] for name, values in rates.items()}
         is_heard = self.reliability(rates) >= self.least_reliability
-        said = said._replace(share=said.share * is_heard, set_size=said.set_size.clip(1))
+        said = said._replace(share=said.share * is_heard)
         if_class, otherwise = self.chances(said, rates)
         named_share = said.set_size / self.classes
         at_random = noise_floor * (named_share * if_class + (1 - named_share) * otherwise)
-        log, kept = if_class.__array_namespace__().log, 1 - noise_floor
-        if_class, otherwise = log(kept * if_class + at_random), log(kept * otherwise + at_random)
-        every_class = _sum_by(said.row, said.share * otherwise / said.set_size, rows)
+        if_class, otherwise = np.log(
+            (1 - noise_floor) * np.stack([if_class, otherwise]) + at_random
+        )
+        every_class = np.bincount(said.row, said.share * otherwise / said.set_size, rows)
         cell = said.row * self.classes + said.label
-        named = _sum_by(cell, said.share * (if_class - otherwise), rows * self.classes)
+        named = np.bincount(cell, said.share * (if_class - otherwise), rows * self.classes)
         return every_class[:, None] + named.reshape(rows, self.classes)
 
-    def log_prior(self, params: Params) -> jax.Array:
-        return log_normal(jnp.concatenate([leaf.ravel() for leaf in params]), 1.0)
+    def evidence_gradient(self, params: Params, observed: Said, posterior: np.ndarray) -> Params:
+        rates, said = self.rates(params), observed
+        of_class = posterior[said.row, said.label]
+        of_others = posterior.sum(1)[said.row] / said.set_size - of_class
+        given = {name: values[said.source] for name, values in rates.items()}
+        by_logit = np.empty(params.own.shape)
+        for index, (name, rate) in enumerate(rates.items()):
+            # A tiny imaginary step gives the exact derivative, so a subclass need not write it.
+            if_class, otherwise = self.chances(said, given | {name: given[name] + 1j * _TINY_STEP})
+            slope = of_class * if_class.imag / if_class.real
+            slope += of_others * otherwise.imag / otherwise.real
+            by_rate = np.bincount(said.source, said.share * slope, self.sources) / _TINY_STEP
+            by_logit[:, index] = by_rate * rate * (1 - rate)
+        shared, own = np.array([(p.shared_scale, p.own_scale) for p in self.priors().values()]).T
+        by_own = self.tuning.rate_independence * own * by_logit
+        return Params(shared * by_logit.sum(0), by_own, by_logit @ own)
+
+    def log_prior(self, params: Params) -> tuple[float, Params]:
+        values, slopes = zip(*(log_normal(leaf, 1.0) for leaf in params), strict=True)
+        return sum(values), Params(*slopes)
 
     def first_params(self, said: Said) -> Params:
         """Where the fit begins: by default at the priors' means."""
@@ -165,10 +182,10 @@ class BySource(LabelModel):
         return self.classes * (moves - sizes * moves.sum(0) / (sizes.sum() or 1))
 
     def beside_teacher(self) -> Self:
-        return self.replace(least_reliability=self.tuning.first_hand_reliability)
+        return dataclasses.replace(self, least_reliability=self.tuning.first_hand_reliability)
 
     def describe(self, params: Params, labels: Labels) -> list[SourceRates]:
-        rates = self.rates(jax.tree.map(np.float64, params))
+        rates = self.rates(params)
         spoken = np.bincount(labels.statements.source[self.covers(labels.statements)])
         reliability, described = self.reliability(rates), []
         for source in np.flatnonzero(spoken):
@@ -176,9 +193,3 @@ class BySource(LabelModel):
             name, count = labels.sources[source], int(spoken[source])
             described.append(SourceRates(name, self.kind, count, own, float(reliability[source])))
         return described
-
-
-def _sum_by(index: Array, values: Array, size: int) -> Array:
-    if isinstance(values, np.ndarray):
-        return np.bincount(index, values, size).astype(float)
-    return jax.ops.segment_sum(values, index, size)

@@ -1,17 +1,14 @@
 """What every label model provides."""
 
 import abc
+import dataclasses
 from typing import NamedTuple, Self
 
 import chex
-import jax
-import jax.numpy as jnp
 import numpy as np
-from flax import struct
 
 from cll_jax.auto.tuning import Tuning
 from cll_jax.labels.statements import Labels
-from cll_jax.maths.types import Array
 from cll_jax.training.choices import Choices
 
 
@@ -54,15 +51,15 @@ class SourceRates(NamedTuple):
     reliability: float
 
 
-class LabelModel(struct.PyTreeNode, metaclass=abc.ABCMeta):
+@dataclasses.dataclass(frozen=True)
+class LabelModel(abc.ABC):
     """P(what was said about a row | its class), for one kind of statement.
 
-    A model is a pytree, so that new values of its fields compile nothing. `log_evidence` and
-    `log_prior` are pure, and can be traced; the rest run on the host. A model without parameters
-    needs only the abstract methods.
+    Its parameters are a pytree of NumPy arrays. A model without any needs only the abstract
+    methods.
     """
 
-    tuning: Tuning = struct.field(pytree_node=False)
+    tuning: Tuning
 
     @classmethod
     @abc.abstractmethod
@@ -71,12 +68,12 @@ class LabelModel(struct.PyTreeNode, metaclass=abc.ABCMeta):
 
     @abc.abstractmethod
     def observe(self, labels: Labels) -> chex.ArrayTree:
-        """This model's statements as arrays. Zeros appended to their first axes say nothing."""
+        """This model's statements as arrays."""
 
     @abc.abstractmethod
     def log_evidence(
         self, params: chex.ArrayTree, observed: chex.ArrayTree, rows: int, noise_floor: float = 0.0
-    ) -> Array:
+    ) -> np.ndarray:
         """[rows, K] log P(a row's statements | class), up to a constant for each row.
 
         It is finite, and 0 for a row with no statement. At least the share `noise_floor` of the
@@ -115,9 +112,18 @@ class LabelModel(struct.PyTreeNode, metaclass=abc.ABCMeta):
         """The fitted rates of each source that made this kind of statement."""
         return []
 
-    def log_prior(self, params: chex.ArrayTree) -> jax.Array:
-        """The parameters' log-density, up to a constant."""
-        return jnp.zeros(())
+    def evidence_gradient(
+        self, params: chex.ArrayTree, observed: chex.ArrayTree, posterior: np.ndarray
+    ) -> chex.ArrayTree:
+        """The gradient of Σ posterior·log_evidence, for an [n, K] posterior that is held fixed.
+
+        By Fisher's identity it is also that of the labels' log-likelihood.
+        """
+        return ()
+
+    def log_prior(self, params: chex.ArrayTree) -> tuple[float, chex.ArrayTree]:
+        """The parameters' log-density, up to a constant, and its gradient."""
+        return 0.0, ()
 
     def with_noise(self, params: chex.ArrayTree, rate: float) -> chex.ArrayTree:
         """The parameters with `rate` in place of the fitted share of random statements."""

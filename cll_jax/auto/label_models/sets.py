@@ -3,6 +3,7 @@
 With chance `noise` the set is a random one of its size, and otherwise it spares the true class.
 """
 
+import dataclasses
 from typing import Self
 
 import numpy as np
@@ -57,4 +58,4 @@ class Rules(CandidateSets):
 
     def beside_teacher(self) -> Self:
         """None is heard, since a rule's fitted reliability counts the mistakes that were copied."""
-        return self.replace(least_reliability=np.inf)
+        return dataclasses.replace(self, least_reliability=np.inf)

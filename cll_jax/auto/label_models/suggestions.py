@@ -4,6 +4,7 @@ The likelihood is that of the reaction, given the suggestion. That of the sugges
 be highest for a copy of the model that made it, mistakes included.
 """
 
+import dataclasses
 from typing import Self
 
 import numpy as np
@@ -16,6 +17,7 @@ from cll_jax.labels.statements import Origin, Statements
 from cll_jax.maths import chances
 
 
+@dataclasses.dataclass(frozen=True)
 class Suggestions(BySource):
     """A reaction errs as an answer does. Silence has one chance if right, and another if wrong.
 
@@ -46,7 +48,7 @@ class Suggestions(BySource):
 
     def teaching(self) -> Self:
         """Where nobody reacted, the suggestion is all that there is to learn from."""
-        return self.replace(trust=self.tuning.suggestion_trust)
+        return dataclasses.replace(self, trust=self.tuning.suggestion_trust)
 
     def first_params(self, said: Said) -> Params:
         """Starts from the belief that most of the suggestions without a reaction were right."""

@@ -1,11 +1,14 @@
 """What must hold for every candidate."""
 
+import dataclasses
+
 import numpy as np
 import pytest
 
 from cll_jax._base.progress import quietly
 from cll_jax.auto.candidates import CANDIDATES
 from cll_jax.auto.teacher import teach
+from cll_jax.auto.tuning import TUNING
 from cll_jax.labels.statements import Labels
 
 UNIFORM = (1 - np.eye(4)) / 3
@@ -21,8 +24,8 @@ def test_scores_know_the_classes_and_never_their_own_folds_labels(
     labels = Labels.from_counts(np.arange(4), draw_labels(y, UNIFORM).counts, known)
     x, blocks = np.hstack([x[:, :4], x[:, :4]]), (("columns", 4), ("embedding", 4))
     given = {"blocks": blocks, "first_guess": x[:, :4]}
-    # Held-out labels may choose a setting, so the one setting that they would choose is given.
-    given |= {"weight_decay": 0.01, "epochs": 10}
+    # Held-out labels choose when boosting ends, so it gets only rounds that they would all keep.
+    given["tuning"] = dataclasses.replace(TUNING, most_rounds=2)
     problem = pose(x, labels, **given)
     before = [other for other in CANDIDATES if other.stage < candidate.stage]
     earlier = teach(problem, before, quietly) if before else None
@@ -36,9 +39,7 @@ def test_scores_know_the_classes_and_never_their_own_folds_labels(
         scores = proposal.scores
         assert scores.shape == (600, 6, 4) and scores.dtype == np.float32
         assert proposal.prior_weight > 0 and proposal.comparisons >= 1 and proposal.description
-        assert np.allclose(scores.mean(0), 0, atol=1e-4) and np.allclose(
-            scores.mean(2), 0, atol=1e-4
-        )
-        assert np.allclose(scores.var((0, 2)), 1, atol=1e-3)
+        assert np.allclose(scores.mean(2), 0, atol=1e-4)
+        assert np.allclose(np.square(scores).mean((0, 2)), 1, atol=1e-3)
         assert np.mean(scores[np.arange(600), problem.fold_of].argmax(1) == y) > 0.8
         assert np.allclose(scores[:, 0], other.scores[:, 0], atol=1e-4)

@@ -4,7 +4,8 @@ import numpy as np
 from sklearn.linear_model import LogisticRegression
 
 from cll_jax._base.progress import quietly
-from cll_jax.auto.candidates import CANDIDATES, fitted, linear, ridge, vote
+from cll_jax.auto.candidates import CANDIDATES, linear, relevant, ridge, trees, vote
+from cll_jax.auto.features.graph import steps
 from cll_jax.auto.teacher import teach
 
 UNIFORM = (1 - np.eye(4)) / 3
@@ -27,7 +28,7 @@ def test_with_faultless_true_labels_the_linear_model_is_a_logistic_regression():
     generator = np.random.default_rng(0)
     y, weights = np.arange(90) % 3, generator.random(90)
     x = np.eye(3, 5)[y] + generator.normal(size=(90, 5))
-    slopes = linear.regress(x, np.where(np.eye(3)[y], 0, -50.0), weights, 4.0, np.zeros((5, 3)))
+    slopes = linear.regress(x, np.eye(3)[y].T + 1e-20, weights, 4.0, np.zeros((5, 3)))
     expected = LogisticRegression(C=1 / 4, fit_intercept=False).fit(x, y, weights).coef_.T
     assert np.allclose(slopes, expected, atol=0.02)
 
@@ -46,7 +47,31 @@ def test_the_vote_takes_the_graph_that_knows_wherever_its_proposals_stand(pose, 
         assert np.allclose(proposal.votes.sum(2), 1, atol=1e-4)
 
 
-def test_no_model_is_fitted_to_an_embedding(pose, draw_labels, blobs):
+def test_an_embedding_gets_no_trees_and_no_second_graph(pose, draw_labels, blobs):
     labels = draw_labels(blobs["y_train"], UNIFORM)
     problem = pose(blobs["x_train"], labels, blocks=(("embedding", 8),))
-    assert list(fitted.propose(problem, teach(problem, FIRST_STAGE, quietly), quietly)) == []
+    earlier = teach(problem, FIRST_STAGE, quietly)
+    assert [
+        *trees.propose(problem, earlier, quietly),
+        *relevant.propose(problem, earlier, quietly),
+    ] == []
+
+
+def test_explained_variance_against_a_hand_calculation():
+    # The values 1, 3, 5, 7 have a sum of squares of 20, and each column splits them in two.
+    x = np.array([[0, 0, 0], [0, 1, 1], [1, 0, 1], [1, 1, 0]])
+    values = np.float32([1, 3, 5, 7])[:, None, None]
+    assert np.allclose(relevant.explained_variance(x, values, 4), [[16 / 20, 4 / 20, 0]])
+
+
+def test_the_second_graph_ignores_columns_of_noise(pose, draw_labels):
+    generator, y = np.random.default_rng(0), np.arange(1000) % 4
+    x = generator.normal(size=(1000, 64))
+    x[:, :4] = (np.eye(4)[y] + 0.2 * x[:, :4] - 0.25) / 0.48
+    problem = pose(x, draw_labels(y, UNIFORM))
+    second = next(relevant.propose(problem, teach(problem, FIRST_STAGE, quietly), quietly)).graph
+    classes = np.tile(np.float32(np.eye(4)[y, None]), (1, 6, 1))
+    before, after = (
+        np.sum(classes * steps(g, classes, 1)) / 6000 for g in (*problem.graphs, second)
+    )
+    assert before < 0.7 and after > 0.97

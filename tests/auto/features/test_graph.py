@@ -3,7 +3,7 @@ import pytest
 from scipy.spatial import KDTree
 
 from cll_jax.auto.features import neighbours
-from cll_jax.auto.features.graph import build_graph, walk
+from cll_jax.auto.features.graph import build_graph, side_by_side, steps, walk
 from cll_jax.auto.features.neighbours import nearest_neighbours
 from cll_jax.auto.tuning import TUNING
 
@@ -14,15 +14,6 @@ def recall(points, count=10):
     assert all(len(set(row)) == count for row in nearest.tolist())
     exact = KDTree(points).query(points, count + 1)[1][:, 1:]
     return (nearest[:, :, None] == exact[:, None]).any(2).mean()
-
-
-def dense(graph, rows):
-    matrix = np.zeros((len(graph.chances),) * 2)
-    np.add.at(
-        matrix, (np.arange(len(matrix))[:, None], np.asarray(graph.neighbours)), graph.chances
-    )
-    assert not matrix[:rows, rows:].any()
-    return matrix[:rows, :rows]
 
 
 def test_few_rows_get_their_exact_neighbours():
@@ -49,7 +40,7 @@ def test_copies_of_a_row_share_the_edges_out(monkeypatch, exact_rows):
 
 
 def test_the_walk_is_stochastic_with_real_eigenvalues():
-    matrix = dense(build_graph(np.random.default_rng(1).normal(size=(200, 20)), TUNING), 200)
+    matrix = build_graph(np.random.default_rng(1).normal(size=(200, 20)), TUNING).toarray()
     assert np.allclose(matrix.sum(1), 1, atol=1e-6)
     assert ((matrix > 0) == (matrix > 0).T).all()
     assert np.abs(np.linalg.eigvals(matrix).imag).max() < 1e-6
@@ -59,6 +50,15 @@ def test_the_walk_is_stochastic_with_real_eigenvalues():
 def test_spreading_is_a_power_of_the_walk(length):
     generator = np.random.default_rng(2)
     graph = build_graph(generator.random((200, 2)), TUNING)
-    values = generator.normal(size=(len(graph.chances), 3)).astype(np.float32)
-    exact = np.linalg.matrix_power(dense(graph, 200), length) @ values[:200]
-    assert np.allclose(walk(graph, values, length)[:200], exact, atol=0.03 * exact.std())
+    values = generator.normal(size=(200, 3)).astype(np.float32)
+    exact = np.linalg.matrix_power(graph.toarray(), length) @ values
+    assert np.allclose(walk(graph, values, length), exact, atol=0.03 * exact.std())
+    assert np.allclose(steps(graph, values, length), exact, atol=1e-5)
+
+
+def test_graphs_side_by_side_each_move_their_own_part():
+    generator = np.random.default_rng(3)
+    graphs = [build_graph(generator.random((50, 2)), TUNING) for _ in range(3)]
+    values = generator.normal(size=(50, 3, 4)).astype(np.float32)
+    expected = np.stack([graph.toarray() @ values[:, at] for at, graph in enumerate(graphs)], 1)
+    assert np.allclose(steps(side_by_side(graphs), values, 1), expected, atol=1e-6)

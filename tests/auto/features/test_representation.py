@@ -3,9 +3,9 @@ import pytest
 
 from cll_jax.auto.features import image_features
 from cll_jax.auto.features.representation import represent
+from cll_jax.auto.projected import Projected
 from cll_jax.inputs.rows import Rows
 from cll_jax.methods import Assumptions
-from cll_jax.models import Linear
 from cll_jax.training.predictor import Predictor
 
 
@@ -59,9 +59,10 @@ def test_the_final_network_computes_what_its_head_was_trained_on(shape):
     generator = np.random.default_rng(0)
     inputs = as_rows(generator.random((30, *shape)))
     representation = represent(inputs)
-    layer = {"kernel": generator.normal(size=(2, 30)), "bias": np.zeros(2)}
-    weights = {"params": {"Dense_0": layer}, "collections": {}, "method": None}
-    head = Predictor(Linear(2), None, Assumptions.of(1 - np.eye(2)), weights, np.zeros(2))
+    first, second = generator.normal(size=(5, 31)), generator.normal(size=(2, 6))
+    model, weights = Projected.of([first, second], None)
+    head = Predictor(model, None, Assumptions.of(1 - np.eye(2)), weights, np.zeros(2))
     log_p = representation.on_inputs(head).log_probabilities(inputs)
-    logits = representation.features @ layer["kernel"].T
+    units = np.maximum(representation.features @ first[:, :-1].T + first[:, -1], 0)
+    logits = units @ second[:, :-1].T + second[:, -1]
     assert np.allclose(log_p[:, 0] - log_p[:, 1], logits[:, 0] - logits[:, 1], atol=2e-3)

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from scipy.special import softmax
 
+from cll_jax.auto import blend
 from cll_jax.auto.blend import Beliefs, fit_blend
 from cll_jax.auto.label_models import LABEL_MODELS
 from cll_jax.auto.label_models.answers import Answers
@@ -20,7 +21,6 @@ from cll_jax.auto.tuning import TUNING
 from cll_jax.labels.statements import Labels, Origin, Statements
 from cll_jax.methods import Assumptions
 from cll_jax.training.choices import Choices
-from cll_jax.training.padding import pad_rows
 
 UNIFORM = (1 - np.eye(4)) / 3
 BIASED = np.array([[0, 6, 3, 1], [6, 0, 3, 1], [1, 6, 0, 3], [3, 6, 1, 0]]) / 10
@@ -132,38 +132,55 @@ def test_the_blend_recovers_the_likelihood_and_the_proposal_that_knows(case):
         for scores in (3 * np.eye(4)[classes, None] + noise[0], noise[1])
     ]
     beliefs = Beliefs((model,), np.full((3, 4), 0.25), 10.0, 0.8)
-    blend = fit_blend(proposals, labels, np.arange(ROWS) % 2, beliefs, TUNING)
-    fitted = softmax(blend.label_fit.log_evidence(labels), axis=1)
+    fit = fit_blend(proposals, labels, np.arange(ROWS) % 2, beliefs, TUNING)
+    fitted = softmax(fit.label_fit.log_evidence(labels), axis=1)
     assert np.abs(fitted - likelihood / likelihood.sum(1, keepdims=True)).max() < 0.07
-    assert blend.weights[-1, 0] > 5 * blend.weights[-1, 1]
-    probabilities = blend.probabilities()[:, -1]
+    assert fit.weights[-1, 0] > 5 * fit.weights[-1, 1]
+    probabilities = fit.probabilities()[:, -1]
     accuracy = np.mean(probabilities.argmax(1) == classes)
     assert accuracy > 0.94 and probabilities.max(1).mean() == pytest.approx(accuracy, abs=0.06)
 
     # The plain numbers that a model file keeps say the same.
-    kept = LabelNoise.rebuild(*LabelNoise.fitted(blend.label_fit, labels, UNIFORM).describe())
+    kept = LabelNoise.rebuild(*LabelNoise.fitted(fit.label_fit, labels, UNIFORM).describe())
     assert np.allclose(softmax(kept.log_evidence(labels), axis=1), fitted, atol=1e-5)
     assert [source.name for source in kept.sources] == ["a", "b"]
 
 
-def test_silence_and_padding_say_nothing_and_gradients_are_finite(case):
+def test_silence_says_nothing_and_wild_parameters_stay_finite(case):
     model, classes, labels, _ = case
     model, params, step_sizes = model.init(model.observe(labels), labels.weights, classes)
     assert len(jax.tree.leaves(step_sizes)) == len(jax.tree.leaves(params))
-    observed = model.observe(labels.select(np.arange(50)))
-    padded = jax.tree.map(lambda values: pad_rows(values, 128), observed)
-
-    def total(params):
-        evidence = model.log_evidence(params, jax.device_put(padded), 128)
-        return evidence.sum() + model.log_prior(params), evidence
-
-    gradient_of = jax.jit(jax.grad(total, has_aux=True))
-    for trial in (params, *(jax.tree.map(lambda p, by=by: p + by, params) for by in (-30, 30))):
-        gradient, evidence = gradient_of(trial)
+    quiet = replace(labels, statements=labels.statements.where(labels.statements.row < 50))
+    observed, posterior = model.observe(quiet), np.full((ROWS, 4), 0.25)
+    for by in (0, -30, 30):
+        trial = jax.tree.map(lambda values, by=by: values + by, params)
+        evidence = model.log_evidence(trial, observed, ROWS)
         assert np.isfinite(evidence).all() and not evidence[50:].any()
-        assert all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(gradient))
-    on_the_host = model.log_evidence(params, observed, 50)
-    assert np.allclose(gradient_of(params)[1][:50], on_the_host, atol=1e-4)
+        slopes = model.evidence_gradient(trial, observed, posterior), model.log_prior(trial)
+        assert all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(slopes))
+
+
+def test_the_blends_gradient_against_finite_differences(case):
+    model, classes, labels, _ = case
+    generator = np.random.default_rng(4)
+    model, theta, _ = model.init(model.observe(labels), labels.weights, classes)
+    observed = model.observe(labels.select(np.arange(60)))
+    scores = generator.normal(size=(2, 4, 60))
+    data = blend._Data(scores, [observed], (model,), np.array([0.2, -0.3]), 5.0, 1.5, TUNING)
+    given = data, generator.random(60), np.array([0.4, 0.3, 0.2, 0.1])
+    start, structure = jax.tree.flatten(blend._Params(np.zeros(2), np.zeros(4), (theta,)))
+    point = [values + 0.5 * generator.normal(size=values.shape) for values in start]
+
+    def evaluate(leaves):
+        return blend._loss_and_gradient(jax.tree.unflatten(structure, leaves), *given)
+
+    for index, slope in enumerate(jax.tree.leaves(evaluate(point)[1])):
+        step = 0.01 * generator.normal(size=np.shape(slope))
+        ahead, behind = (
+            evaluate([*point[:index], point[index] + sign * step, *point[index + 1 :]])[0]
+            for sign in (1, -1)
+        )
+        assert np.sum(slope * step) == pytest.approx((ahead - behind) / 2, rel=0.01, abs=1e-5)
 
 
 def test_a_floor_on_the_noise_bounds_what_one_statement_can_say(case):

@@ -1,3 +1,5 @@
+import dataclasses
+
 import numpy as np
 import pytest
 
@@ -10,7 +12,7 @@ from cll_jax.labels.statements import Labels
 T = np.array([[0.0, 0.7, 0.3], [0.4, 0.1, 0.5], [0.2, 0.8, 0.0]])
 UNIFORM = (1 - np.eye(4)) / 3
 BIASED = np.array([[0, 6, 3, 1], [6, 0, 3, 1], [1, 6, 0, 3], [3, 6, 1, 0]]) / 10
-NO_DEPARTURE = Params(np.zeros(()), np.zeros(3), np.zeros(3), np.zeros((3, 3)))
+NO_DEPARTURE = Params(np.zeros(()), np.zeros(3), np.zeros((3, 3)))
 # Not 1 and not 2; known to be 2; not 0, said twice, and not 1.
 COUNTS = np.array([[0, 1, 1], [0, 0, 0], [2, 1, 0]])
 LABELS = Labels.from_counts(np.arange(3), COUNTS, np.array([-1, 2, -1]))
@@ -23,13 +25,11 @@ def test_exact_evidence_against_a_hand_calculation():
 
 def test_the_matrix_against_its_formula():
     model = ByClass(TUNING, T, may_be_biased=True, cell_error=0.5)
-    cell_bias = np.zeros((3, 3))
-    cell_bias[0, 1] = 2 * np.log(2)
-    params = NO_DEPARTURE._replace(label_bias=np.array([0, 0, 2 * np.sqrt(3) * np.log(3)]))
-    params = model.with_noise(params._replace(cell_bias=cell_bias), 0.3)
+    bias = 2 * np.log([[1, 2, 3], [1, 1, 3], [1, 1, 3]])
+    params = model.with_noise(NO_DEPARTURE._replace(bias=bias), 0.3)
     # Row 0 of the noisy matrix is (0.1, 0.59, 0.31); label 1 is doubled there, and label 2 tripled.
     expected = np.array([[0.1, 1.18, 0.93], [0.38, 0.17, 1.35]])
-    assert np.allclose(np.exp(model.log_matrix(params))[:2], expected / [[2.21], [1.9]], atol=1e-6)
+    assert np.allclose(model.matrix(params)[:2], expected / [[2.21], [1.9]], atol=1e-6)
 
 
 def test_the_kinds_of_evidence_add_up():
@@ -66,4 +66,7 @@ def test_bias_is_given_up_only_where_one_class_contradicts_far_fewer_labels():
     revision = model.revise(observed, weights, np.arange(600) % 4)
     assert not revision.model.may_be_biased
     assert revision.class_prior[0] == pytest.approx([0.85, 0.05, 0.05, 0.05])
-    assert model.replace(shown_biased=True).revise(observed, weights, np.arange(600) % 4) is None
+    assert (
+        dataclasses.replace(model, shown_biased=True).revise(observed, weights, np.arange(600) % 4)
+        is None
+    )

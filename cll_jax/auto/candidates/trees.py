@@ -1,0 +1,48 @@
+"""Boosted trees fitted to the labels' likelihood, for tables whose classes follow thresholds."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from cll_jax._base.progress import Progress
+from cll_jax.auto.blend import Blend
+from cll_jax.auto.boosting import boost
+from cll_jax.auto.problem import Problem, Proposal, to_unit_size
+from cll_jax.auto.sampling import sample_rows
+from cll_jax.training.crossfit import held_out_weights
+
+# Trees grow on a sample of at least so many labelled rows, and beyond that on as many as let one
+# round read so many values. Further labels are left to the other candidates.
+_FEWEST_ROWS, _MOST_VALUES = 5_000, 100_000_000
+
+
+def propose(problem: Problem, earlier: Blend | None, on_progress: Progress) -> Iterator[Proposal]:
+    """One forest for each fold, on the table's columns, under the earlier blend's bias."""
+    assert earlier is not None
+    if not (len(problem.columns) and problem.label_share):
+        return
+    tuning, labelled = problem.tuning, problem.labels.labelled_rows
+    values_per_row = problem.signal[0].size * len(problem.columns)
+    rows = labelled[sample_rows(len(labelled), max(_FEWEST_ROWS, _MOST_VALUES // values_per_row))]
+    labels, folds = problem.labels.select(rows), np.arange(len(problem.fold_weights))
+    x = problem.features[np.ix_(rows, problem.columns)]
+    if not np.ptp(x, axis=0).any():
+        return
+    forests = boost(
+        x,
+        problem.chances(earlier.label_fit.with_noise(tuning.tree_noise), rows),
+        problem.fold_weights[:, rows].astype(np.float32),
+        held_out_weights(labels) * (problem.fold_of[rows] == folds[:, None]),
+        tuning,
+        problem.choices.seed,
+        on_progress,
+    )
+    forests = [forest._replace(columns=problem.columns[forest.columns]) for forest in forests]
+    # The scores are not centred over the rows, since trees also learn how common each class is.
+    scores, factors = to_unit_size(np.stack([f.logits(problem.features) for f in forests], 1))
+    forests = [forest.scaled(factor) for forest, factor in zip(forests, factors, strict=True)]
+    # Trees learn by heart the mistakes that a source repeats on similar rows, as a rule does.
+    overstatement = max(model.overstatement(labels) for model in problem.label_models)
+    weight = tuning.tree_weight * problem.label_share / overstatement
+    # Held-out labels have also chosen the number of rounds.
+    yield Proposal("boosted trees", scores, weight, comparisons=2, forests=forests)

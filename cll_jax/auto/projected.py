@@ -1,0 +1,84 @@
+"""The model that `auto` ends in: fixed features, a fixed projection, a small network and trees.
+
+It runs in NumPy, since compiling it would take longer than scoring most tables.
+"""
+
+import dataclasses
+import math
+from collections.abc import Sequence
+from typing import Self
+
+import jax
+import numpy as np
+
+from cll_jax.auto.features import image_features
+from cll_jax.auto.features.fixed import project
+from cll_jax.auto.forest import Forest
+from cll_jax.maths.types import Variables
+from cll_jax.training.predictor import HostModel
+
+
+@dataclasses.dataclass(frozen=True)
+class Projected(HostModel):
+    """head(z) + trees(z), for z = (features(x) − centre) @ projection.
+
+    The features are an image's, or x itself. The collection "fixed" holds what no label touched.
+
+    Attributes:
+        hidden: the head's hidden units, or 0 for the linear head that older model files may have.
+        width: the length of z, or 0 if z is x itself.
+        knots: the quantiles of each ranked column, which only model files of format 3 have.
+        rounds: how many trees each class has.
+    """
+
+    num_classes: int
+    hidden: int
+    width: int = 0
+    knots: int = 0
+    rounds: int = 0
+
+    @classmethod
+    def of(cls, layers: Sequence[np.ndarray], forest: Forest | None) -> tuple[Self, Variables]:
+        """A model of the features and its weights, from layers whose last columns are biases."""
+        head = {
+            f"Dense_{index}": {"kernel": layer[:, :-1].copy(), "bias": layer[:, -1].copy()}
+            for index, layer in enumerate(layers)
+        }
+        params = {"head": head} | ({} if forest is None else {"trees": forest})
+        rounds = 0 if forest is None else forest.values.shape[1]
+        model = cls(len(layers[1]), len(layers[0]), rounds=rounds)
+        return model, {"params": params, "collections": {}, "method": None}
+
+    def logits(self, weights: Variables, x: np.ndarray) -> np.ndarray:
+        z = project(weights["collections"]["fixed"], x) if self.width else x.reshape(len(x), -1)
+        logits = z
+        for index, name in enumerate(("Dense_0", "Dense_1")[: 1 + bool(self.hidden)]):
+            layer = weights["params"]["head"][name]
+            logits = (np.maximum(logits, 0) if index else logits) @ layer["kernel"].T + layer[
+                "bias"
+            ]
+        return logits + weights["params"]["trees"].logits(z) if self.rounds else logits
+
+    def template(self, example_shape: tuple[int, ...]) -> Variables:
+        def floats(*shape: int) -> jax.ShapeDtypeStruct:
+            return jax.ShapeDtypeStruct(shape, np.float32)
+
+        described, fixed = math.prod(example_shape), {}
+        if self.width and image_features.is_image(example_shape):
+            fixed["filters"] = floats(*image_features.filter_shape(example_shape[-1]))
+            images = floats(1, *example_shape)
+            described = jax.eval_shape(image_features.describe, images, fixed["filters"]).size
+        if self.knots:
+            fixed |= dict.fromkeys(("knots", "shifts"), floats(described, self.knots))
+        if self.width:
+            fixed |= {"centre": floats(1, described), "projection": floats(described, self.width)}
+        sizes = [size for size in (self.width or described, self.hidden, self.num_classes) if size]
+        params: dict[str, object] = {
+            "head": {
+                f"Dense_{index}": {"kernel": floats(size, sizes[index]), "bias": floats(size)}
+                for index, size in enumerate(sizes[1:])
+            }
+        }
+        if self.rounds:
+            params["trees"] = Forest.template(self.num_classes, self.rounds)
+        return {"params": params, "collections": {"fixed": fixed} if fixed else {}, "method": None}
