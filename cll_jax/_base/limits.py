@@ -7,6 +7,7 @@ LIMITS = {
     "columns": 20_000,
     "cells (rows × columns)": 500_000_000,
     "bytes of a file's cells": 8_000_000_000,
+    "embedded numbers (rows × width)": 500_000_000,
     "features": 2_000_000,
     "classes": 1_000,
     "rows × classes": 100_000_000,
@@ -25,6 +26,11 @@ def check_table_size(rows: int, columns: int, owner: str = "The data") -> None:
     check_limit("columns", columns, owner)
     check_limit("rows", rows, owner, _SAMPLE)
     check_limit("cells (rows × columns)", rows * columns, owner, _SAMPLE)
+
+
+def check_embedded_size(rows: int, width: int) -> None:
+    """Refuses too many pictures or texts. `width` is the length of all of a row's vectors."""
+    check_limit("embedded numbers (rows × width)", rows * width, hint=_SAMPLE)
 
 
 def check_table_bytes(count: int, owner: str) -> None:

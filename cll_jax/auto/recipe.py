@@ -14,7 +14,7 @@ from cll_jax.auto.learned import Learned
 from cll_jax.auto.networks import Networks
 from cll_jax.auto.noise import LabelNoise
 from cll_jax.auto.problem import Problem
-from cll_jax.auto.student import distil
+from cll_jax.auto.student import Teaching, distil
 from cll_jax.auto.teacher import teach
 from cll_jax.auto.tuning import TUNING, Tuning
 from cll_jax.inputs.rows import Rows
@@ -25,8 +25,9 @@ from cll_jax.training.crossfit import CrossFit
 # Raise this whenever a change gives other results, so that stored runs can be told from new ones.
 VERSION = 3
 
-# The most values that one proposal's scores may hold. Further rows reach only the networks.
-_MOST_VALUES = 40_000_000
+# The most values that one proposal's scores may hold, and the most rows of a graph. Further rows
+# reach only the networks.
+_MOST_VALUES, _MOST_ROWS = 40_000_000, 700_000
 
 
 class Learner:
@@ -47,14 +48,16 @@ class Learner:
     def learn(self, labels: Labels, choices: Choices, on_progress: Progress) -> Learned:
         """Every row must have some weight, but not every row needs a label."""
         problem = self.pose(labels, choices, between(on_progress, 0.0, 0.2))
-        teacher = teach(problem, self._candidates, between(on_progress, 0.2, 0.7))
-        kept = distil(problem, teacher, between(on_progress, 0.7, 1.0))
+        taught = Teaching.of(
+            teach(problem, self._candidates, between(on_progress, 0.2, 0.7)), problem
+        )
+        kept = distil(problem, taught, between(on_progress, 0.7, 1.0))
         predictor = kept.predictors[-1]
         if choices.model is None:
             predictor = self._representation.on_inputs(predictor)
         # The student is one more model that the same held-out labels have judged.
-        comparisons = sum(proposal.comparisons for proposal in teacher.proposals) + 1
-        noise = LabelNoise.fitted(teacher.label_fit, labels, np.asarray(choices.assumptions.t_hat))
+        comparisons = taught.comparisons + 1
+        noise = LabelNoise.fitted(taught.label_fit, labels, np.asarray(choices.assumptions.t_hat))
         return Learned(predictor, kept.held_out, kept.description, comparisons, noise)
 
     def pose(self, labels: Labels, choices: Choices, on_progress: Progress = quietly) -> Problem:
@@ -89,8 +92,8 @@ class Learner:
 
     def _graphs_of(self, rows: np.ndarray) -> list[Graph]:
         if not np.array_equal(rows, self._graph_rows):
-            views = self._representation.views
-            self._graphs = [build_graph(view[rows], self._tuning) for view in views]
+            views = self._representation.views(rows)
+            self._graphs = [build_graph(view, self._tuning) for view in views]
             self._graph_rows = rows
         return self._graphs
 
@@ -99,4 +102,4 @@ def _scored_rows(crossfit: CrossFit, classes: int) -> np.ndarray:
     """All rows, or a sample of as many as fit in memory, with the labelled ones first in line."""
     order = np.random.default_rng(0).permutation(len(crossfit.fold_of))
     order = order[np.argsort(crossfit.fold_of[order] < 0, kind="stable")]
-    return np.sort(order[: _MOST_VALUES // (classes * (crossfit.folds + 1))])
+    return np.sort(order[: min(_MOST_VALUES // (classes * (crossfit.folds + 1)), _MOST_ROWS)])

@@ -5,45 +5,66 @@ The teacher's trees can score any row, so they are kept, and the network learns 
 
 import collections
 import dataclasses
+from typing import NamedTuple
 
 import numpy as np
 
 from cll_jax._base.progress import Progress
 from cll_jax.auto.blend import Blend
 from cll_jax.auto.calibration import calibrate, match_shares
+from cll_jax.auto.forest import Forest
+from cll_jax.auto.label_models.joint import LabelFit
 from cll_jax.auto.networks import FoldModels
 from cll_jax.auto.problem import Problem
 
 
-def distil(problem: Problem, teacher: Blend, on_progress: Progress) -> FoldModels:
+class Teaching(NamedTuple):
+    """What is kept of the teacher, whose proposals may hold gigabytes.
+
+    Attributes:
+        targets: [n, folds + 1, K] probabilities of the problem's rows.
+        confidence: the most that the student's mean confidence may be.
+        forests: one for each fold, or none.
+        source: the description of the proposals that weigh most.
+        comparisons: how many models the held-out labels have judged.
+    """
+
+    targets: np.ndarray
+    confidence: float
+    forests: list[Forest]
+    label_fit: LabelFit
+    source: str
+    comparisons: int
+
+    @classmethod
+    def of(cls, teacher: Blend, problem: Problem) -> "Teaching":
+        sharpness = 1.0 if problem.only_complementary else problem.tuning.target_sharpness
+        # Sharpened targets must not leave the student surer than its teacher.
+        confidence = 1.0 if sharpness == 1 else teacher.probabilities()[:, -1].max(1).mean()
+        forests = [
+            forest.scaled(sharpness * weight)
+            for proposal, weights in zip(teacher.proposals, teacher.weights.T, strict=True)
+            for forest, weight in zip(proposal.forests, weights, strict=False)
+        ]
+        targets, source = teacher.probabilities(sharpness), _main_source(teacher)
+        comparisons = sum(proposal.comparisons for proposal in teacher.proposals)
+        return cls(targets, confidence, forests, teacher.label_fit, source, comparisons)
+
+
+def distil(problem: Problem, taught: Teaching, on_progress: Progress) -> FoldModels:
     """The calibrated student."""
     networks = problem.networks
-    sharpness = 1.0 if problem.only_complementary else problem.tuning.target_sharpness
-    student = _train_student(problem, teacher, sharpness, on_progress)
-    # Sharpened targets must not leave the student surer than its teacher.
-    confidence = 1.0 if sharpness == 1 else teacher.probabilities()[:, -1].max(1).mean()
-    student = calibrate(student, networks, teacher.label_fit, confidence)
-    return match_shares(student, networks) if problem.choices.match_shares else student
-
-
-def _train_student(
-    problem: Problem, teacher: Blend, sharpness: float, on_progress: Progress
-) -> FoldModels:
-    networks, probabilities = problem.networks, teacher.probabilities(sharpness)
 
     def targets(fold: int) -> np.ndarray:
-        every_row = np.zeros((len(networks.labels), probabilities.shape[2]), np.float32)
-        every_row[problem.rows] = probabilities[:, fold]
+        every_row = np.zeros((len(networks.labels), taught.targets.shape[2]), np.float32)
+        every_row[problem.rows] = taught.targets[:, fold]
         return every_row
 
-    forests = [
-        forest.scaled(sharpness * weight)
-        for proposal, weights in zip(teacher.proposals, teacher.weights.T, strict=True)
-        for forest, weight in zip(proposal.forests, weights, strict=False)
-    ]
-    student = networks.train(targets, teacher.label_fit, forests, on_progress)
-    description = f"{student.description}, taught mostly by {_main_source(teacher)}"
-    return dataclasses.replace(student, description=description)
+    student = networks.train(targets, taught.label_fit, taught.forests, on_progress)
+    description = f"{student.description}, taught mostly by {taught.source}"
+    student = dataclasses.replace(student, description=description)
+    student = calibrate(student, networks, taught.label_fit, taught.confidence)
+    return match_shares(student, networks) if problem.choices.match_shares else student
 
 
 def _main_source(teacher: Blend) -> str:

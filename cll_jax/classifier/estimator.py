@@ -7,6 +7,7 @@ from typing import Any, Self, SupportsIndex
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags
@@ -208,6 +209,11 @@ class ComplementaryClassifier(ClassifierMixin, BaseEstimator):
             may_project=isinstance(self.model, str | None),
             on_progress=on_embedding or quietly,
         )
+        has_names = isinstance(x, pd.DataFrame) and all(isinstance(n, str) for n in x.columns)
+        # A file's cells take several times the memory of the inputs that were read from them. This
+        # frees them for the training, unless the caller still holds them.
+        del X, x
+        pa.default_memory_pool().release_unused()
         first_guess = preprocessor.first_guess(inputs, texts) if self.method == AUTO else None
         if first_guess is None:
             _do_without_first_guess(labels, descriptions)
@@ -233,7 +239,6 @@ class ComplementaryClassifier(ClassifierMixin, BaseEstimator):
             sources=describe_sources(labels, learned.noise),
             column_effects=column_effects(preprocessor, learned.predictor, inputs.select(kept)),
         )
-        has_names = isinstance(x, pd.DataFrame) and all(isinstance(n, str) for n in x.columns)
         self._adopt(
             FittedModel(
                 labels.classes, preprocessor, learned.predictor, report, has_names, learned.noise

@@ -16,7 +16,7 @@ from cll_jax.labels.statements import Place, row_number
 from cll_jax.tables.names import as_text
 
 _MOST_HEAT_MAP_CLASSES = 40
-_MOST_CELLS_OF_A_ROW = 12
+MOST_CELLS_OF_A_ROW = 12
 
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader(__package__, "."),
@@ -66,7 +66,7 @@ def write_report(
         raise InputError(f"data has {len(cells):,} rows, but the report is on {report.rows:,}.")
     # As objects, whole numbers stay whole in a row that also holds fractions.
     rows = [suspect.row for suspect in report.suspects]
-    cells = cells.iloc[rows, :_MOST_CELLS_OF_A_ROW].astype(object)
+    cells = cells.iloc[rows, :MOST_CELLS_OF_A_ROW].astype(object)
     most_named = np.argsort(report.label_counts, kind="stable")[-_MOST_HEAT_MAP_CLASSES:]
     page = _TEMPLATES.get_template("page.html.jinja").render(
         title=title,

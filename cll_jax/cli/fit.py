@@ -7,6 +7,7 @@ from pathlib import Path
 from cll_jax._base.errors import InputError
 from cll_jax._base.notices import counted, listed
 from cll_jax.classifier.estimator import ComplementaryClassifier
+from cll_jax.classifier.page import MOST_CELLS_OF_A_ROW
 from cll_jax.cli.shared import console, own_data, report_page, runtime, tables
 from cll_jax.cli.shared.flags import Values
 from cll_jax.inputs.column_kinds import LeftOutWarning
@@ -35,6 +36,9 @@ def main(values: Values) -> None:
     classifier = ComplementaryClassifier(**_parameters(values, table, labels))
     _print_what_was_read(values, table, labels)
 
+    # Only `fit` is to hold the whole table, so that it can free it before it trains.
+    handed_over = [labels.inputs(frame)]
+    frame = frame.iloc[:, : MOST_CELLS_OF_A_ROW if page else 0].copy()
     runtime.start_jax()
     # The table of columns below says which were left out.
     with (
@@ -42,7 +46,7 @@ def main(values: Values) -> None:
         console.progress() as update,
     ):
         classifier.fit(
-            labels.inputs(frame),
+            handed_over.pop(),
             labels,
             on_progress=lambda share: update(share, "training"),
             on_embedding=update,

@@ -7,13 +7,14 @@ import numpy as np
 import pandas as pd
 
 from cll_jax._base.errors import InputError
+from cll_jax._base.limits import check_embedded_size
 from cll_jax._base.notices import counted, listed, warn
 from cll_jax._base.progress import Progress, quietly
 from cll_jax.inputs.arrays import ArrayPreprocessor, Inputs
 from cll_jax.inputs.class_names import class_directions, in_words, mean_cosines
 from cll_jax.inputs.column_kinds import header_of
 from cll_jax.inputs.columns import Column
-from cll_jax.inputs.embedding import Embedding
+from cll_jax.inputs.embedding import Embedding, width_of
 from cll_jax.inputs.encoders.choice import NOUNS, Encoder, find_checkpoints, fit_encoder
 from cll_jax.inputs.encoders.picture_files import find_pictures
 from cll_jax.inputs.encoders.pictures import array_pictures, checked_images
@@ -46,6 +47,7 @@ class EmbeddingPreprocessor:
         base = ArrayPreprocessor.for_images(images)
         pictures = array_pictures(images, float(base.centre), float(base.spread))
         encoder = fit_encoder(find_checkpoints(encoders, {"image"})["image"], pictures, "X")
+        check_embedded_size(len(pictures), width_of(encoder, pictures))
         embedding, block = Embedding.fit(None, encoder, pictures, kept, on_progress)
         fitted = cls(base, (embedding,))
         return fitted, fitted._join(x, [block])
@@ -74,6 +76,9 @@ class EmbeddingPreprocessor:
             if not sample:
                 raise InputError(f"Column {name!r} is empty, so it has no {NOUNS[kind]}s.")
             encoder_of[name] = fit_encoder(checkpoints[kind], sample, name)
+
+        widths = (width_of(encoder, items[name]) for name, encoder in encoder_of.items())
+        check_embedded_size(len(frame), sum(widths))
 
         columns = {column.name: column for column in others.columns}
         embeddings, blocks = [], []

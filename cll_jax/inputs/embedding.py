@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from cll_jax._base.progress import Progress
+from cll_jax._base.progress import Progress, quietly
 from cll_jax.inputs.encoders.choice import Encoder
 from cll_jax.inputs.encoders.pretrained import Item
 from cll_jax.inputs.scaling import embedding_moments
@@ -61,6 +61,11 @@ class Embedding:
         vectors /= self.spread
         vectors[~present] = 0
         return vectors
+
+
+def width_of(encoder: Encoder, items: Sequence[Item | None]) -> int:
+    """The length of the encoder's vectors, which only a vector tells."""
+    return encoder.embed([next(item for item in items if item is not None)], quietly).shape[1]
 
 
 def _embed(

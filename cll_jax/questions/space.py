@@ -31,7 +31,7 @@ class Space:
     @classmethod
     def of(cls, inputs: Rows, tuning: Tuning = TUNING) -> Self:
         """Gives each block of a row, such as its text or its other columns, the same say."""
-        views = [view - view.mean(0) for view in represent(inputs).views]
+        views = [view - view.mean(0) for view in represent(inputs).views(np.arange(len(inputs)))]
         points = np.hstack([view / (np.sqrt(view.var(0).sum()) or 1) for view in views])
         points /= np.float32(np.sqrt(len(views)))
 

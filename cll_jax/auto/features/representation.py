@@ -32,7 +32,7 @@ class Representation:
 
     Attributes:
         features: [n, width] inputs of the networks.
-        views: for each block of a row, [n, d] points that are near where rows are alike.
+        views: gives, for each block of m rows, [m, d] points that are near where rows are alike.
         fixed: the arrays of `Projected` that give the features, or None if they are the inputs.
         columns: the features that come from a table's columns.
         embedding_scales: [width] factors that leave of the features only an encoder's vectors,
@@ -40,7 +40,7 @@ class Representation:
     """
 
     features: np.ndarray
-    views: list[np.ndarray]
+    views: Callable[[np.ndarray], list[np.ndarray]]
     fixed: dict[str, np.ndarray] | None
     columns: np.ndarray
     embedding_scales: np.ndarray | None
@@ -85,7 +85,10 @@ def represent(inputs: Rows, tuning: Tuning = TUNING) -> Representation:
 
     features = features_of(inputs, fixed)
     parts = _split(features, [block.axes.shape[1] for block in blocks])
-    views = [_view(block, part, tuning) for block, part in zip(blocks, parts, strict=True)]
+
+    def views(rows: np.ndarray) -> list[np.ndarray]:
+        return [_view(block, part[rows], tuning) for block, part in zip(blocks, parts, strict=True)]
+
     unchanged = all(block.deviations is None for block in blocks)
     scales = np.hstack(list(map(_embedding_scales, blocks))) if "embedding" in kinds else None
     is_column = np.repeat([kind == "columns" for kind in kinds], [part.shape[1] for part in parts])
@@ -141,5 +144,10 @@ def _in_batches(
     """Applies a function to batches of one size, so that images' features compile once."""
     most = _BATCH_IMAGES if len(inputs.shape) > 2 else _BATCH_ROWS
     size = int(np.clip(_BATCH_VALUES // math.prod(inputs.shape[1:]), 1, most))
-    batches = (np.resize(rows[start : start + size], size) for start in range(0, len(rows), size))
-    return np.concatenate([function(inputs[batch]) for batch in batches])[: len(rows)]
+    results = np.empty(0)
+    for start in range(0, len(rows), size):
+        batch = np.asarray(function(inputs[np.resize(rows[start : start + size], size)]))
+        if not start:  # Joining the batches at the end would hold them all twice.
+            results = np.empty((len(rows), *batch.shape[1:]), batch.dtype)
+        results[start : start + size] = batch[: len(rows) - start]
+    return results

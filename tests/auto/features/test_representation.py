@@ -34,7 +34,7 @@ def test_narrow_columns_stay_as_they_are():
     assert (
         representation.fixed is None
         and np.allclose(representation.features, x)
-        and np.allclose(representation.views[0], x)
+        and np.allclose(representation.views(np.arange(len(x)))[0], x)
     )
 
 
@@ -49,7 +49,7 @@ def test_an_embedding_is_half_whitened_and_its_neighbours_go_by_angle():
     centred = (x[:, 2:] - x[:, 2:].mean(0))[:20]
     unit, view = (
         centred / np.linalg.norm(centred, axis=1, keepdims=True),
-        representation.views[1][:20],
+        representation.views(np.arange(20))[1],
     )
     assert np.allclose(view @ view.T, unit @ unit.T, atol=1e-4)
 

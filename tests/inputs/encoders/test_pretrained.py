@@ -105,7 +105,7 @@ def test_the_commands_on_a_folder_of_pictures_with_text(cli, crops, embedded, mo
     command = ("fit", "data/labels.csv", "--not_column=not", "--image_column=file", *FLAGS)
     for _ in range(2):
         status, out, _ = cli(*command, "--text_column=note")
-        assert (status, embedded) == (0, [8, 3])
+        assert (status, embedded) == (0, [1, 1, 7, 2])  # The first two tell the widths.
     assert all(f"pretrained {name}" in out for name in DEFAULTS.values())
     stored = json.loads(np.load("model.cll")["model.json"])["inputs"]["embeddings"]
     for entry, name in zip(stored, DEFAULTS.values(), strict=True):
@@ -114,7 +114,7 @@ def test_the_commands_on_a_folder_of_pictures_with_text(cli, crops, embedded, mo
     monkeypatch.setattr(source, "_CHUNK_ROWS", 2)
     pd.concat([table[8:], table[:2].assign(file=["a.jpg", "b.jpg"])]).to_csv("data/bad.csv")
     status, _, err = cli("predict", "model.cll", "data/bad.csv")
-    assert (status, err.count("is missing"), embedded) == (2, 2, [8, 3])
+    assert (status, err.count("is missing"), embedded) == (2, 2, [1, 1, 7, 2])
     assert cli("predict", "model.cll", "data/new.csv")[0] == 0
     assert pd.read_csv("predictions.csv").prediction.tolist() == ["temple", "flower"] * 2
     assert "estimate 100.0%" in cli("evaluate", "model.cll", "data/new.csv", "--label_column=is")[1]
@@ -138,9 +138,9 @@ def test_an_interrupted_embedding_goes_on_where_it_stopped(crops, tiny, embedded
     clf = cll_jax.ComplementaryClassifier(**QUICK, encoder=tiny)
     with pytest.raises(KeyboardInterrupt):
         clf.fit(crops, [1, 0] * 6, on_embedding=interrupt)
-    assert embedded == [5, 5]
+    assert embedded == [1, 5, 5]
     clf.fit(crops, [1, 0] * 6)
-    assert embedded == [5, 5, 2]
+    assert embedded == [1, 5, 5, 1]
 
 
 def test_a_folder_may_move_but_not_change(crops, tiny, tmp_path):
