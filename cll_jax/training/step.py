@@ -4,6 +4,7 @@
 """
 
 import dataclasses
+from collections.abc import Callable
 from typing import NamedTuple
 
 import chex
@@ -30,12 +31,16 @@ _OPTIMIZERS = {
 
 @dataclasses.dataclass(frozen=True)
 class Program:
-    """What runs must have in common to be compiled together."""
+    """What runs must have in common to be compiled together.
+
+    Attributes:
+        optimizer: One of `protocols.OPTIMIZERS`, or a function from the learning rate to one.
+    """
 
     network: Network
     method: Method
     loss: Loss | None
-    optimizer: str
+    optimizer: str | Callable[[Scalar], optax.GradientTransformation]
     batch_size: int
 
 
@@ -80,10 +85,15 @@ class State(NamedTuple):
 
 
 class Totals(NamedTuple):
-    """Sums over the steps of an epoch."""
+    """What the steps of an epoch add up to.
+
+    Attributes:
+        logits: [steps, batch, K], those that each step trained on, if they are to be kept.
+    """
 
     loss: Array
     ascents: Array
+    logits: Array | None = None
 
 
 class Epoch(NamedTuple):
@@ -134,7 +144,7 @@ def train_step(
     step_key = jax.random.fold_in(jax.random.fold_in(task.key, 1), state.step)
     labels, weights = jax.tree.map(lambda leaf: leaf[rows], (task.labels, task.weights))
 
-    def objective(params: Variables) -> tuple[jax.Array, tuple[jax.Array, Variables]]:
+    def objective(params: Variables) -> tuple[jax.Array, tuple[jax.Array, jax.Array, Variables]]:
         collections, outputs = state.collections, []
         for index, view in enumerate(method.views or (None,)):
             view_key, model_key = jax.random.split(jax.random.fold_in(step_key, index))
@@ -151,9 +161,9 @@ def train_step(
         )
         terms = method.objective(outputs[0], labels, weights, context)
         value = ascent_objective(terms, task.beta) if method.ascends else jnp.sum(terms)
-        return value, (terms, collections)
+        return value, (terms, outputs[0], collections)
 
-    grads, (terms, collections) = jax.grad(objective, has_aux=True)(state.params)
+    grads, (terms, logits, collections) = jax.grad(objective, has_aux=True)(state.params)
     if axis_name is not None:
         # Every device differentiated the whole objective, so a sum would count each part once for
         # each device.
@@ -164,7 +174,7 @@ def train_step(
     ascended = method.ascends & should_ascend(terms, task.beta)
     return (
         State(optax.apply_updates(state.params, updates), collections, optimizer, state.step + 1),
-        Totals(jnp.sum(terms).astype(jnp.float32), ascended.astype(jnp.int32)),
+        Totals(jnp.sum(terms).astype(jnp.float32), ascended.astype(jnp.int32), logits),
     )
 
 
@@ -182,7 +192,10 @@ def train_span(
         state, totals = carry
         x = _scaled_batch(inputs, epoch.rows, streamed, span, index, axis_name)
         state, added = train_step(program, state, task, epoch, epoch.rows[index], x, axis_name)
-        return state, jax.tree.map(jnp.add, totals, added)
+        kept = totals.logits
+        if kept is not None:
+            kept = jnp.asarray(kept).at[index].set(added.logits)
+        return state, Totals(totals.loss + added.loss, totals.ascents + added.ascents, kept)
 
     return lax.fori_loop(span.start, span.stop, body, carry)
 
@@ -263,9 +276,8 @@ def _whole_batch(part: jax.Array, axis_name: str | None) -> jax.Array:
 def _optimizer(program: Program, task: Task, rate: Scalar) -> optax.GradientTransformationExtraArgs:
     # As in PyTorch, the decay is added to the gradient. That happens after an ascent step has
     # flipped the gradient's sign, so the decay always shrinks the weights.
-    optimizer = optax.chain(
-        optax.add_decayed_weights(task.weight_decay), _OPTIMIZERS[program.optimizer](rate)
-    )
+    make = program.optimizer if callable(program.optimizer) else _OPTIMIZERS[program.optimizer]
+    optimizer = optax.chain(optax.add_decayed_weights(task.weight_decay), make(rate))
     if program.method.ascends:
         return gradient_ascent(optimizer, task.beta, task.gamma)
     return optimizer

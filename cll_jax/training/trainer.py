@@ -82,8 +82,17 @@ class Trainer(Generic[AnyJob]):
             on_progress(index / epochs, "training")
             self.train_epoch(index)
 
+    def relabel(self, labels: Sequence[chex.ArrayTree]) -> None:
+        """Replaces each run's labels, for a method whose targets move between epochs."""
+        self._tasks = self._tasks._replace(labels=stack(list(labels)))
+        self._placed_tasks = self.layout.place_runs(self._tasks)
+
     def train_epoch(
-        self, index: int, on_progress: Progress = quietly, steps: int | None = None
+        self,
+        index: int,
+        on_progress: Progress = quietly,
+        steps: int | None = None,
+        keep_logits: bool = False,
     ) -> Totals:
         """Trains for an epoch, or its first `steps`, and returns each run's means over them."""
         batch_size, runs = self.program.batch_size, len(self.jobs)
@@ -91,6 +100,9 @@ class Trainer(Generic[AnyJob]):
         epochs = stack([job.epoch(index, batch_size) for job in self.jobs])
         placed_epochs = self.layout.place_runs(epochs)
         zeros = Totals(np.zeros(runs, np.float32), np.zeros(runs, np.int32))
+        if keep_logits:
+            shape = (*epochs.rows.shape, self._num_classes)
+            zeros = zeros._replace(logits=np.zeros(shape, np.float32))
         totals = self.layout.place_runs(zeros)
         train = _compiled(step.train_span, self.program, self.layout)
         for start, streamed, shared in self._spans(self.feed, epochs.rows, steps):
@@ -100,7 +112,8 @@ class Trainer(Generic[AnyJob]):
                 on_progress(start / steps, "training")
             per_run = (self._placed_tasks, placed_epochs, streamed)
             self._state, totals = train((self._state, totals), per_run, shared)
-        return jax.tree.map(lambda total: total / steps, self._fetch(totals))
+        loss, ascents, logits = self._fetch(totals)
+        return Totals(loss / steps, ascents / steps, logits)
 
     def logits(self, feed: Feed, rows: np.ndarray | None = None) -> np.ndarray:
         """[runs, n, K] logits for each run's [runs, n] rows of a feed, or for all of its rows."""
