@@ -4,7 +4,9 @@ import dataclasses
 
 import numpy as np
 
+from cll_jax.auto.label_models.joint import LabelFit
 from cll_jax.auto.noise import LabelNoise
+from cll_jax.labels.statements import Labels
 from cll_jax.training.predictor import Predictor
 
 
@@ -17,6 +19,8 @@ class Learned:
         description: what the predictor is, in words for a report.
         candidates: how many models could have been chosen by looking at these same labels.
         noise: how the labels were found to err, if the learner fits that.
+        label_fit: the label models that `noise` describes, for a student that learns on.
+        held_out: the rows of `log_p`, if they are only some of the labelled ones.
     """
 
     predictor: Predictor
@@ -24,3 +28,9 @@ class Learned:
     description: str
     candidates: int = 1
     noise: LabelNoise | None = None
+    label_fit: LabelFit | None = None
+    held_out: np.ndarray | None = None
+
+    def judged_rows(self, labels: Labels) -> np.ndarray:
+        """The rows of `log_p`, among those of the labels that it was learned from."""
+        return labels.labelled_rows if self.held_out is None else self.held_out

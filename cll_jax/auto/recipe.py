@@ -58,7 +58,9 @@ class Learner:
         # The student is one more model that the same held-out labels have judged.
         comparisons = taught.comparisons + 1
         noise = LabelNoise.fitted(taught.label_fit, labels, np.asarray(choices.assumptions.t_hat))
-        return Learned(predictor, kept.held_out, kept.description, comparisons, noise)
+        return Learned(
+            predictor, kept.held_out, kept.description, comparisons, noise, taught.label_fit
+        )
 
     def pose(self, labels: Labels, choices: Choices, on_progress: Progress = quietly) -> Problem:
         """The problem that the candidates get: features, graphs, folds and label models."""

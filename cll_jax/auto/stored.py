@@ -12,6 +12,7 @@ import numpy as np
 
 from cll_jax._base.arrays import Arrays
 from cll_jax._base.errors import InputError
+from cll_jax.auto.deep.network import ConvNet
 from cll_jax.auto.projected import Projected
 from cll_jax.methods import Assumptions, registry
 from cll_jax.models import MODELS, build_model
@@ -22,7 +23,7 @@ Json = dict[str, Any]
 
 # This name stands for a user's own function or module, since a file holds no code.
 CUSTOM = "custom"
-_NETWORKS: dict[str, type] = {**MODELS, "projected": Projected}
+_NETWORKS: dict[str, type] = {**MODELS, "projected": Projected, "convnet": ConvNet}
 # Files keep the inverse temperature under this key, and those of format 1 have none.
 _INVERSE_TEMPERATURE = "sharpness"
 

@@ -49,7 +49,8 @@ def _state_time_if_long(sweep: Sweep) -> None:
     timed = plan.with_steps(sweep.pending)
     epochs = sum(run.epochs or 0 for chunk in timed for run in plan.settings(chunk))
     flops = sum(map(plan.flops, timed)) + epochs * _LEAST_FLOPS_PER_EPOCH
-    if jax.default_backend() == "cpu" and flops > _LONG_RUN_FLOPS:
+    is_deep = any(run.effort for chunk in timed for run in plan.settings(chunk))
+    if is_deep or (jax.default_backend() == "cpu" and flops > _LONG_RUN_FLOPS):
         duration = console.duration(plan.estimate_seconds(timed))
         untimed = ", and auto's time on top" if len(timed) < len(sweep.pending) else ""
         say(f"This will take about {duration}{untimed}; a lower --epochs shortens it.")

@@ -132,6 +132,11 @@ def method_and_loss(
     return chosen, base_loss
 
 
+def takes_no_effort() -> InputError:
+    """The error for a high effort that was asked of a method other than `auto`."""
+    return InputError(f"Effort high is for method {AUTO}. Choose that method, or leave effort out.")
+
+
 def takes_no_loss(method: str) -> InputError:
     """Makes the error for a loss that is given to a method that has no use for one."""
     return InputError(f"Method {method} takes no loss, so leave the loss out.")

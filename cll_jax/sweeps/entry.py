@@ -47,8 +47,8 @@ def sweep(
             `noise`, `noise_rate`, `noise_pairs`, `labels_per_example`, `labels_file`, `seed`),
             what the learner is told (`assume`, `class_shares`, `label_shares`), the objective
             (`method`, `loss`, `gce_q`, `sl_alpha`, `sl_a`, `beta`, `gamma`) and the training
-            (`protocol`, `model`, `epochs`, `batch_size`, `optimizer`, `learning_rate`, `schedule`,
-            `weight_decay`, `validation_share`).
+            (`effort`, `protocol`, `model`, `epochs`, `batch_size`, `optimizer`, `learning_rate`,
+            `schedule`, `weight_decay`, `validation_share`).
 
     Returns:
         The finished runs. Repeats are dropped, and a method and loss that do not fit are skipped

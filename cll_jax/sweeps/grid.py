@@ -13,7 +13,7 @@ from cll_jax.sweeps.kinds import RunKind, kind_of
 from cll_jax.sweeps.settings import NOISE_NAMES, OPTIONS, Grid, Settings, is_named
 from cll_jax.sweeps.simulation import Simulation
 from cll_jax.sweeps.specs import RunSpec, recorded_name, specify
-from cll_jax.training.protocols import training_defaults
+from cll_jax.training.protocols import HIGH_EFFORT, training_defaults
 
 _log = logging.getLogger("cll_jax")
 MAX_RUNS = 100_000
@@ -30,6 +30,10 @@ def check_grid(grid: Grid) -> None:
         build_model(model, 2)
     for method in grid.get("method", ()):
         kind_of(method).check_method(method, grid)
+    if HIGH_EFFORT in grid.get("effort", ()) and not any(
+        is_named(method, registry.AUTO) for method in grid["method"]
+    ):
+        raise registry.takes_no_effort()
     for setting in ("method", "loss", "model"):
         _check_distinct_names(setting, grid.get(setting, []))
 
@@ -47,8 +51,10 @@ def expand(
     specs: dict[str, RunSpec] = {}
     skipped = []
     for values in itertools.product(*(grid[name] for name in names)):
-        settings = Settings(**defaults | dict(zip(names, values, strict=True)))
-        kind = kinds[kind_of(settings.method)]
+        given = dict(zip(names, values, strict=True))
+        # The effort only chooses the kind of run, so no other kind's id depends on it.
+        kind = kinds[kind_of(given.get("method"), given.pop("effort", None))]
+        settings = Settings(**kind.defaults(defaults) | given)
         if reason := kind.reason_to_skip(settings):
             skipped.append(reason)
             continue

@@ -8,7 +8,7 @@ from cll_jax._base.progress import Progress
 from cll_jax.datasets import Dataset, load_dataset
 from cll_jax.datasets.embedded import EmbeddedDataset
 from cll_jax.sweeps.grid import check_grid, expand
-from cll_jax.sweeps.kinds import AutoRuns, EpochRuns, RunKind
+from cll_jax.sweeps.kinds import AutoRuns, DeepRuns, EpochRuns, RunKind
 from cll_jax.sweeps.settings import Grid, Settings, parse_grid
 from cll_jax.sweeps.simulation import Simulation
 from cll_jax.sweeps.store import Chunk, Store
@@ -36,9 +36,11 @@ class Plan:
         self._simulation = simulation = Simulation(_load(parsed[0], data_dir))
         execution = execution or Execution()
         self.epoch_runs = EpochRuns(simulation, execution)
+        self._deep_runs = DeepRuns(simulation, execution)
         self.kinds: dict[type[RunKind], RunKind] = {
             AutoRuns: AutoRuns(simulation, execution),
             EpochRuns: self.epoch_runs,
+            DeepRuns: self._deep_runs,
         }
         self.specs = {
             spec.id: spec for grid in parsed for spec in expand(grid, simulation, self.kinds)
@@ -85,12 +87,15 @@ class Plan:
 
     def with_steps(self, chunks: Iterable[Chunk]) -> list[Chunk]:
         """The chunks whose length is known beforehand, so that their time can be estimated."""
-        return [chunk for chunk in chunks if self.kind(chunk) is self.epoch_runs]
+        return [chunk for chunk in chunks if self.kind(chunk) is not self.kinds[AutoRuns]]
 
     def estimate_seconds(self, chunks: Iterable[Chunk]) -> float:
         """The time left for the chunks `with_steps`, from timing a few of those steps."""
-        timed = [(chunk, self.settings(chunk)) for chunk in self.with_steps(chunks)]
-        return self.epoch_runs.estimate_seconds(timed)
+        timed = [(chunk, self.settings(chunk)) for chunk in chunks]
+        return sum(
+            kind.estimate_seconds([pair for pair in timed if self.kind(pair[0]) is kind])
+            for kind in (self.epoch_runs, self._deep_runs)
+        )
 
 
 def _load(grid: Grid, data_dir: str | os.PathLike[str] | None) -> Dataset:

@@ -90,7 +90,7 @@ def read_results(source: Path) -> list[Record]:
 
 def up_to_date(record: Record) -> Record:
     """The record with the entries that an earlier release did not write."""
-    record = record | {"encoder": record.get("encoder")}
+    record = record | {name: record.get(name) for name in ("encoder", "effort")}
     if record["encoder"]:
         record.setdefault("encoder_precision", "float32")
     if record.get("method") == "auto":

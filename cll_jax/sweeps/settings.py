@@ -18,7 +18,7 @@ from numpy.typing import ArrayLike
 
 from cll_jax._base import checks
 from cll_jax._base.errors import InputError, unknown_name
-from cll_jax.training.protocols import OPTIMIZERS, PROTOCOLS, SCHEDULES
+from cll_jax.training.protocols import EFFORTS, HIGH_EFFORT, OPTIMIZERS, PROTOCOLS, SCHEDULES
 
 if TYPE_CHECKING:
     import flax.linen as nn
@@ -87,6 +87,13 @@ class Settings:
         _name_or_object,
         "A method's name, such as backward_ga, forward or exclusion; module:function for your own; "
         "or auto, which chooses its own training and ignores the settings for it.",
+        sweeps=True,
+    )
+    effort: str | None = _setting(
+        None,
+        checks.choice(EFFORTS),
+        "For method auto on images: high goes on to train a convolutional network from scratch, "
+        "which takes minutes to hours, and for --epochs if that is given. Default: normal.",
         sweeps=True,
     )
     loss: str | Callable | None = _setting(
@@ -260,6 +267,8 @@ def parse_grid(given: Mapping[str, object]) -> Grid:
         if not values:
             raise InputError(f"{name} is an empty list, which leaves nothing to run.")
         grid[name] = [option.parse(name, item) for item in values]
+    if HIGH_EFFORT in grid.get("effort", ()):
+        grid.setdefault("method", ["auto"])
     return grid
 
 

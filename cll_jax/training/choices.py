@@ -15,6 +15,7 @@ class Choices:
     Attributes:
         match_shares: whether the user gave the class shares of `assumptions`, which are else equal.
         transition_known: whether the user gave its T̂, which is else uniform and may be wrong.
+        effort: "high" asks `auto` for a convolutional student. None is the same as "normal".
     """
 
     assumptions: Assumptions
@@ -29,3 +30,4 @@ class Choices:
     folds: int = 5
     match_shares: bool = False
     transition_known: bool = False
+    effort: str | None = None

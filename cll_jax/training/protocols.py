@@ -11,6 +11,9 @@ import numpy as np
 PAPER_DATASETS = ("mnist", "fashion_mnist", "kmnist", "cifar10")
 _PAPER_ROWS = 60_000
 
+HIGH_EFFORT = "high"
+EFFORTS = ("normal", HIGH_EFFORT)
+
 OPTIMIZERS = ("adam", "sgd", "momentum")
 
 # Each maps the share of the epochs that are done to a factor on the learning rate.

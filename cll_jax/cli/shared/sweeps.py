@@ -12,7 +12,16 @@ from cll_jax.sweeps.report.sweep_report import SweepReport
 from cll_jax.sweeps.runner import Sweep
 from cll_jax.training import cluster
 
-_ANNOUNCED = ("dataset", "encoder", "encoder_precision", "method", "loss", "model", "epochs")
+_ANNOUNCED = (
+    "dataset",
+    "encoder",
+    "encoder_precision",
+    "method",
+    "effort",
+    "loss",
+    "model",
+    "epochs",
+)
 
 
 def say(text: str) -> None:

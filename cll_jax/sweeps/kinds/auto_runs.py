@@ -16,6 +16,7 @@ from cll_jax._base.errors import InputError
 from cll_jax._base.notices import counted, warn
 from cll_jax._base.progress import Progress
 from cll_jax.auto import stored
+from cll_jax.auto.learned import Learned
 from cll_jax.inputs.rows import Rows
 from cll_jax.labels.statements import Labels
 from cll_jax.methods import registry
@@ -26,6 +27,7 @@ from cll_jax.sweeps.settings import Grid, Settings, is_named
 from cll_jax.sweeps.store import Chunk, Store
 from cll_jax.training.choices import Choices
 from cll_jax.training.predictor import Predictor
+from cll_jax.training.protocols import HIGH_EFFORT
 
 # The learner chooses its own training, and judges it by cross-fitting over all the rows.
 _UNUSED_SETTINGS = (
@@ -53,8 +55,12 @@ class AutoRuns(RunKind):
             return
         if "loss" in grid:
             raise registry.takes_no_loss(registry.AUTO)
-        if unused := [name for name in _UNUSED_SETTINGS if name in grid]:
+        used = ["epochs"] if HIGH_EFFORT in grid.get("effort", ()) else []
+        if unused := [name for name in _UNUSED_SETTINGS if name in grid and name not in used]:
             warn(f"Method auto chooses its own training, and ignores {', '.join(unused)}.")
+
+    def defaults(self, of_protocol: dict[str, Any]) -> dict[str, Any]:
+        return {}
 
     def complete(self, settings: Settings) -> Settings:
         blanks: dict[str, Any] = dict.fromkeys(_UNUSED_SETTINGS)
@@ -73,26 +79,37 @@ class AutoRuns(RunKind):
         started, dataset = time.monotonic(), self.dataset
         counts = self.labels(settings).astype(np.float32)
         labels = Labels.from_counts(np.arange(dataset.num_classes), counts)
-        choices = Choices(
-            self.simulation.assumptions(settings),
-            settings.seed,
-            match_shares=settings.class_shares is not None,
-            transition_known=not is_named(settings.assume, "uniform"),
-        )
-        learned = self._learner.learn(labels, choices, lambda share, _: on_progress(share, "auto"))
+        choices = self.choices(settings)
+        learned = self.learn(labels, choices, chunk, store, on_progress)
         predictions = learned.predictor.log_probabilities(self.inputs(dataset.x_test)).argmax(1)
         outcome = figures.cross_fitted(
             learned.log_p,
-            counts[labels.labelled_rows],
+            counts[learned.judged_rows(labels)],
             np.asarray(choices.assumptions.t_hat),
             predictions,
             dataset,
         )
         on_progress(1.0, "auto")
         chunk.outcomes = [outcome | {"chosen": learned.description, "auto_version": auto.VERSION}]
-        chunk.finished, chunk.seconds = True, time.monotonic() - started
+        chunk.finished, chunk.seconds = True, chunk.seconds + time.monotonic() - started
         description, arrays = stored.describe_predictor(learned.predictor)
         store.save(chunk, arrays | {"predictor": np.array(json.dumps(description))})
+
+    def choices(self, settings: Settings) -> Choices:
+        """What the learner is asked for."""
+        return Choices(
+            self.simulation.assumptions(settings),
+            settings.seed,
+            epochs=settings.epochs,
+            match_shares=settings.class_shares is not None,
+            transition_known=not is_named(settings.assume, "uniform"),
+        )
+
+    def learn(
+        self, labels: Labels, choices: Choices, chunk: Chunk, store: Store, on_progress: Progress
+    ) -> Learned:
+        """The fit itself. A long one may save the unfinished chunk in the store."""
+        return self._learner.learn(labels, choices, lambda share, _: on_progress(share, "auto"))
 
     def figures(self, settings: Settings, outcome: Record) -> Record:
         return outcome

@@ -2,6 +2,7 @@
 
 import abc
 from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -37,6 +38,10 @@ class RunKind(abc.ABC):
 
         Beside other methods, a setting that this one has no use for is meant for the others.
         """
+
+    def defaults(self, of_protocol: dict[str, Any]) -> dict[str, Any]:
+        """The settings that stand where the user gave none."""
+        return of_protocol
 
     def reason_to_skip(self, settings: Settings) -> str | None:
         """Why this combination of settings makes no sense, if it does not."""

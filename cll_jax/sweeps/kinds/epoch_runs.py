@@ -8,11 +8,9 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import flax.linen as nn
-import jax
 import numpy as np
 
 from cll_jax._base.arrays import Arrays
-from cll_jax._base.errors import InputError
 from cll_jax._base.progress import Progress, between
 from cll_jax.inputs.rows import Rows
 from cll_jax.methods import Assumptions, registry
@@ -29,6 +27,7 @@ from cll_jax.training.devices import unstack
 from cll_jax.training.jobs import Job
 from cll_jax.training.predictor import Predictor
 from cll_jax.training.protocols import learning_rates
+from cll_jax.training.states import restored, state_arrays
 from cll_jax.training.step import Inputs, Program, State, Task
 from cll_jax.training.trainer import Feed, Trainer, initial_state, seed_key
 
@@ -179,7 +178,7 @@ class EpochRuns(RunKind):
         state = None
         if chunk.epochs_done:
             arrays = cluster.arrays_from_leader(lambda: store.arrays(chunk))
-            state = _restored(self._blank_state(runs[0]), arrays)
+            state = restored(self._blank_state(runs[0]), arrays)
         trainer = self.trainer(runs, state)
         epochs, last_saved = _Training.of(runs[0]).epochs, time.monotonic()
         epochs_left = range(chunk.epochs_done + 1, epochs + 1)
@@ -190,16 +189,16 @@ class EpochRuns(RunKind):
                 break
             waited = time.monotonic() - last_saved
             if store.resumes and cluster.from_leader(waited >= self.execution.checkpoint_seconds):
-                store.save(chunk, _state_arrays(trainer.state()))
+                store.save(chunk, state_arrays(trainer.state()))
                 last_saved = time.monotonic()
-        store.save(chunk, _state_arrays(trainer.state()._replace(optimizer=None)))
+        store.save(chunk, state_arrays(trainer.state()._replace(optimizer=None)))
 
     def figures(self, settings: Settings, outcome: Record) -> Record:
         return figures.summarise(outcome, settings.protocol)
 
     def predictor(self, settings: Settings, arrays: Arrays, index: int) -> Predictor:
         program = self._program(settings)
-        stacked = _restored(self._blank_state(settings)._replace(optimizer=None), arrays)
+        stacked = restored(self._blank_state(settings)._replace(optimizer=None), arrays)
         return Predictor.of(
             program, self.simulation.assumptions(settings), unstack(stacked, index).weights()
         )
@@ -267,20 +266,3 @@ def _with_observed_shares(assumptions: Assumptions, labels: np.ndarray) -> Assum
             class_shares.argmin(),
         )
     return assumptions._replace(label_shares=observed)
-
-
-def _state_arrays(state: State) -> Arrays:
-    """The leaves of a stacked state, named by their paths."""
-    return {jax.tree_util.keystr(path): leaf for path, leaf in jax.tree.leaves_with_path(state)}
-
-
-def _restored(blank: State, arrays: Arrays) -> State:
-    """The stacked state in a checkpoint's arrays. `blank` is the state of one run."""
-
-    def stored_leaf(path: jax.tree_util.KeyPath, like: jax.Array) -> np.ndarray:
-        name = jax.tree_util.keystr(path)
-        if name not in arrays or arrays[name].shape[1:] != like.shape:
-            raise InputError(f"The checkpoint does not fit the model at {name}.")
-        return arrays[name].astype(like.dtype, copy=False)
-
-    return jax.tree.map_with_path(stored_leaf, blank)

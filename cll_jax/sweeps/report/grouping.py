@@ -6,7 +6,7 @@ from cll_jax._base.errors import InputError
 from cll_jax.sweeps.records import NOT_SETTINGS, Record
 from cll_jax.training.protocols import selection_criterion
 
-_NAMED_FIRST = ("dataset", "encoder", "method", "loss")
+_NAMED_FIRST = ("dataset", "encoder", "method", "effort", "loss")
 # The values of these settings are understood without the setting's name.
 _SELF_EXPLAINING = (
     "dataset",
@@ -62,8 +62,8 @@ def encoder_setting(records: Iterable[Record]) -> list[str]:
 
 
 def has_epochs(record: Record) -> bool:
-    """Whether the run trained by epochs, at a learning rate. Those of method auto do not."""
-    return record["epochs"] is not None
+    """Whether the run was scored by epochs, at a learning rate. Those of method auto are not."""
+    return record["learning_rate"] is not None
 
 
 def shown(record: Record, name: str) -> str:

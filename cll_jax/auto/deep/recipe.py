@@ -1,0 +1,190 @@
+"""The recipe of effort "high": hold some labels out, fit `auto`, train a network on, and judge."""
+
+import dataclasses
+import functools
+import math
+
+import jax
+import numpy as np
+from scipy.special import log_softmax
+
+from cll_jax._base.digests import digest
+from cll_jax._base.errors import InputError
+from cll_jax._base.progress import Progress, between
+from cll_jax.auto import recipe as ordinary_recipe
+from cll_jax.auto.deep import judging, training
+from cll_jax.auto.deep.budget import Budget
+from cll_jax.auto.deep.checkpoints import Checkpoint
+from cll_jax.auto.deep.network import resized
+from cll_jax.auto.deep.targets import Targets, likely_shares, scales_for
+from cll_jax.auto.deep.views import mirroring_keeps_classes
+from cll_jax.auto.learned import Learned
+from cll_jax.auto.recipe import Learner
+from cll_jax.auto.sampling import sample_rows
+from cll_jax.inputs.rows import Rows
+from cll_jax.labels.statements import Labels
+from cll_jax.training.choices import Choices
+from cll_jax.training.hardware import Execution
+from cll_jax.training.predictor import Predictor
+
+# Raise this whenever a change gives other results, so that no older checkpoint is resumed.
+VERSION = 1
+NO_ENCODER = (
+    "Effort high trains its own network on the pixels, and so takes no encoder. Leave one of the "
+    "two out. On photographs a pretrained encoder is usually both better and faster."
+)
+
+# The ordinary fit takes about this share of the time.
+_ORDINARY_SHARE = 0.03
+# These many images estimate a class's share, or a mean probability, to within about a point.
+_SAMPLE_ROWS = 5000
+_BALANCING_ITERATIONS = 100
+# Images are resized about this many values at a time.
+_BATCH_VALUES = 2**22
+_SMALLEST_SIDE = 4
+
+
+def check_images(shape: tuple[int, ...]) -> None:
+    """Refuses inputs of this shape unless they are [n, height, width, channels] images."""
+    if len(shape) != 4 or min(shape[1:3]) < _SMALLEST_SIDE:
+        raise InputError(
+            f"Effort high trains a convolutional network, so it needs images of at least "
+            f"{_SMALLEST_SIDE} × {_SMALLEST_SIDE} pixels, and these inputs are {list(shape)}. "
+            "Leave effort out, or give an array of images or a column of pictures."
+        )
+
+
+def estimate_seconds(shape: tuple[int, ...], choices: Choices, execution: Execution) -> float:
+    """The time of a whole fit to images of this shape, from timing a few of its steps."""
+    budget = Budget.of(shape, choices)
+    step_seconds = training.step_seconds(budget, shape[3], choices, execution)
+    return budget.steps(shape[0]) * step_seconds / (1 - _ORDINARY_SHARE)
+
+
+@dataclasses.dataclass(frozen=True)
+class DeepFit:
+    """One fit to [n, height, width, channels] images from 0 to 1, which `learner` also has."""
+
+    learner: Learner
+    images: Rows
+    labels: Labels
+    choices: Choices
+    execution: Execution
+
+    def __post_init__(self) -> None:
+        if not len(self._held_out):
+            raise InputError(
+                "Effort high holds some labels out, and these are all on copies of one image or "
+                "in one group."
+            )
+
+    @functools.cached_property
+    def key(self) -> str:
+        """A hash of all that decides the result, which a checkpoint must share."""
+        labels, choices, budget = self.labels, self.choices, self._budget
+        return digest(
+            [VERSION, ordinary_recipe.VERSION, self.images.shape, self._small_images],
+            [labels.statements, labels.weights, labels.groups],
+            [choices.seed, choices.folds, choices.match_shares, choices.transition_known],
+            [choices.assumptions.t_hat, choices.assumptions.class_shares],
+            [budget.network.channels, *budget[1:]],
+        )
+
+    def learn(self, checkpoint: Checkpoint, on_progress: Progress) -> Learned:
+        """The calibrated network, unless held-out labels clearly prefer the ordinary student."""
+        rows = self._held_out
+        seen = judging.without_labels_of(rows, self.labels)
+        ordinary = self._ordinary(seen, between(on_progress, 0, _ORDINARY_SHARE))
+        assert ordinary.label_fit is not None
+        beliefs = np.exp(ordinary.predictor.log_probabilities(self.images))
+        network = self._trained(
+            ordinary.predictor,
+            self._targets(beliefs, ordinary.label_fit.beside_teacher().log_evidence(seen)),
+            checkpoint,
+            between(on_progress, _ORDINARY_SHARE, 1),
+        )
+        judge = judging.Judge(self.labels.select(rows), ordinary.label_fit)
+        network = self._calibrated(network, beliefs, judge)
+        log_p = network.log_probabilities(self.images, rows)
+
+        if judge.is_clearly_worse(log_p, ordinary.predictor.log_probabilities(self.images, rows)):
+            kept = self._ordinary(self.labels, on_progress)
+            description = f"{kept.description}; a convolutional network did worse, and was dropped"
+            return dataclasses.replace(
+                kept, description=description, candidates=kept.candidates + 1
+            )
+        views = "shifted and mirrored" if getattr(network.module, "mirror", False) else "shifted"
+        description = (
+            f"a convolutional network of width {self._budget.network.channels}, after "
+            f"{self._budget.epochs} epochs on {views} views"
+        )
+        return Learned(network, log_p, description, 2, ordinary.noise, held_out=rows)
+
+    @functools.cached_property
+    def _budget(self) -> Budget:
+        return Budget.of(self.images.shape, self.choices)
+
+    @functools.cached_property
+    def _held_out(self) -> np.ndarray:
+        return judging.held_out_rows(self.labels, self.choices.seed)
+
+    @functools.cached_property
+    def _small_images(self) -> np.ndarray:
+        """The images at the network's size. Half precision is finer than any camera's pixels."""
+        images, sides = self.images, (self._budget.network.rows, self._budget.network.columns)
+        small = np.empty((len(images), *sides, images.shape[3]), np.float16)
+        size = min(len(images), math.ceil(_BATCH_VALUES / math.prod(images.shape[1:])))
+        for start in range(0, len(images), size):
+            rows = np.arange(start, start + size) % len(images)
+            small[rows] = _resized(images[rows], *sides)
+        return small
+
+    def _ordinary(self, labels: Labels, on_progress: Progress) -> Learned:
+        """The user's settings for training are meant for the deep network."""
+        choices = dataclasses.replace(
+            self.choices, epochs=None, batch_size=None, learning_rate=None, weight_decay=None
+        )
+        return self.learner.learn(labels, choices, lambda share, _: on_progress(share, "auto"))
+
+    def _targets(self, beliefs: np.ndarray, log_evidence: np.ndarray) -> Targets:
+        weights, shares = self.labels.weights, np.asarray(self.choices.assumptions.class_shares)
+        log_evidence = log_evidence - log_evidence.max(1, keepdims=True)
+        if not self.choices.match_shares:
+            shares = likely_shares(beliefs, log_evidence, weights, shares)
+        return Targets(beliefs.astype(np.float32), log_evidence, weights, shares)
+
+    def _trained(
+        self, ordinary: Predictor, targets: Targets, checkpoint: Checkpoint, on_progress: Progress
+    ) -> Predictor:
+        sample = self.images.select(sample_rows(len(self.images), _SAMPLE_ROWS))
+        network = self._budget.network.clone(mirror=mirroring_keeps_classes(ordinary, sample))
+        return training.train(
+            self._small_images,
+            targets,
+            self._budget._replace(network=network),
+            self.choices,
+            self.execution,
+            checkpoint.only_for(self.key),
+            on_progress,
+        )
+
+    def _calibrated(
+        self, network: Predictor, beliefs: np.ndarray, judge: judging.Judge
+    ) -> Predictor:
+        sample = sample_rows(len(self.images), _SAMPLE_ROWS)
+        log_p = network.log_probabilities(self.images, sample)
+        expected = judging.expected_inverse_temperature(log_p, beliefs[sample])
+        held_out = network.log_probabilities(self.images, self._held_out)
+        factor, offsets = judge.inverse_temperature(held_out, expected), network.offsets
+        if self.choices.match_shares:
+            scales = scales_for(
+                np.exp(log_softmax(factor * log_p, axis=1)),
+                self.labels.weights[sample],
+                np.asarray(self.choices.assumptions.class_shares),
+                _BALANCING_ITERATIONS,
+            )
+            offsets = np.log(scales, dtype=float) / factor
+        return dataclasses.replace(network, offsets=offsets, inverse_temperature=factor)
+
+
+_resized = jax.jit(resized, static_argnums=(1, 2))
