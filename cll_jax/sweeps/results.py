@@ -3,13 +3,14 @@
 import dataclasses
 import functools
 from collections.abc import Callable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import chex
 import numpy as np
 from numpy.typing import ArrayLike
 
 from cll_jax._base.errors import InputError
+from cll_jax.inputs.rows import Rows
 from cll_jax.maths.types import Variables
 from cll_jax.sweeps.records import Record
 from cll_jax.sweeps.specs import RunSpec
@@ -18,6 +19,13 @@ from cll_jax.training.predictor import Predictor
 if TYPE_CHECKING:
     import pandas as pd
     from matplotlib.figure import Figure
+
+
+class Restored(NamedTuple):
+    """A finished run's model, and what turns stored examples into its inputs."""
+
+    predictor: Predictor
+    inputs: Callable[[np.ndarray], Rows]
 
 
 class Run:
@@ -47,7 +55,7 @@ class Run:
         ((1437, 10), (10, 64))
     """
 
-    def __init__(self, record: Record, spec: RunSpec, load: Callable[[], Predictor]) -> None:
+    def __init__(self, record: Record, spec: RunSpec, load: Callable[[], Restored]) -> None:
         self.record = record
         self._spec, self._load = spec, load
 
@@ -68,7 +76,7 @@ class Run:
         return f"Run({', '.join(f'{name}={self[name]!r}' for name in names)})"
 
     @functools.cached_property
-    def _predictor(self) -> Predictor:
+    def _restored(self) -> Restored:
         return self._load()
 
     @property
@@ -79,7 +87,7 @@ class Run:
     @property
     def variables(self) -> Variables:
         """The parameters with the other collections, as Flax's `apply` takes them."""
-        weights = self._predictor.weights
+        weights = self._restored.predictor.weights
         return {"params": weights["params"], **weights["collections"]}
 
     @property
@@ -109,8 +117,8 @@ class Run:
         """
         if self["diverged"]:
             raise InputError("This run diverged, so it has no predictions.")
-        kind = self._spec.kind
-        return self._predictor.log_probabilities(kind.inputs(kind.dataset.as_stored(x))).argmax(1)
+        predictor, inputs = self._restored
+        return predictor.log_probabilities(inputs(self._spec.kind.dataset.as_stored(x))).argmax(1)
 
 
 @dataclasses.dataclass(frozen=True)

@@ -9,9 +9,8 @@ from cll_jax._base.errors import InputError
 from cll_jax._base.progress import Progress, between, quietly
 from cll_jax.sweeps.plan import Plan
 from cll_jax.sweeps.records import up_to_date
-from cll_jax.sweeps.results import Results, Run
+from cll_jax.sweeps.results import Restored, Results, Run
 from cll_jax.sweeps.store import Chunk, FolderStore, MemoryStore, Store
-from cll_jax.training.predictor import Predictor
 
 _log = logging.getLogger("cll_jax")
 
@@ -68,10 +67,14 @@ class Sweep:
         figures = spec.kind.figures(spec.settings, chunk.outcomes[index])
         seconds = round(chunk.seconds / len(chunk.ids), 3)
         record = up_to_date({"id": spec.id, **spec.described, "seconds": seconds, **figures})
+
         # The weights are read back on demand, so a long sweep does not pile them up.
-        return Run(
-            record, spec, lambda: spec.kind.predictor(spec.settings, store.arrays(chunk), index)
-        )
+        def load() -> Restored:
+            arrays = store.arrays(chunk)
+            predictor = spec.kind.predictor(spec.settings, arrays, index)
+            return Restored(predictor, spec.kind.stored_inputs(arrays))
+
+        return Run(record, spec, load)
 
     def _warn_on_reuse(self) -> None:
         specs = self.plan.specs
@@ -94,7 +97,7 @@ def stage_of(on_progress: Progress, costs: Sequence[float], index: int, prefix: 
     return lambda share, text: stage(share, prefix + text)
 
 
-def _lost_predictor() -> Predictor:
+def _lost_predictor() -> Restored:
     raise InputError(
         "This run's checkpoint is gone, so only its figures remain. "
         "Train it in another folder to get its parameters back."

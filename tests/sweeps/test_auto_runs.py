@@ -118,6 +118,25 @@ def test_the_learner_gets_all_the_labels_and_neither_the_truth_nor_the_noise(blo
         assert run.validation_loss == pytest.approx(loss, rel=1e-4)
 
 
+def test_codes_in_a_table_are_missing_also_in_a_restored_run(blobs, calls):
+    x = blobs["x_train"].copy()
+    x[:30, 0] = -999
+    with pytest.warns(cll_jax.InputWarning, match="-999 in column '0'"):
+        (run,) = cll_jax.sweep(dataset=blobs | {"x_train": x}, method="auto")
+    inputs, *_, learned = calls[0]
+    assert inputs[np.arange(30)][:, [0, -1]].tolist() == [[0, 1]] * 30
+    assert np.array_equal(run.predict(x), learned.predictor.log_probabilities(inputs).argmax(1))
+
+
+def test_a_run_of_an_older_learner_keeps_its_scaling(blobs, calls, tmp_path):
+    shutil.copytree(RELEASED, tmp_path / "out")
+    run, *_ = cll_jax.sweep(dataset=blobs, method="auto", seed=[0, 1, 2], out=tmp_path / "out")
+    x, train = 20 * blobs["x_test"], blobs["x_train"]
+    predictor, inputs = run._restored
+    assert np.allclose(inputs(x)[np.arange(len(x))], (x - train.mean(0)) / train.std(0), atol=1e-3)
+    assert np.array_equal(run.predict(x), predictor.log_probabilities(inputs(x)).argmax(1))
+
+
 def test_an_assumed_matrix_and_class_shares_count_as_told(blobs, calls):
     t = np.array([np.roll([0, 0.6, 0.3, 0.1], row) for row in range(4)])
     cll_jax.sweep(

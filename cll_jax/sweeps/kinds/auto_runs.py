@@ -17,7 +17,10 @@ from cll_jax._base.notices import counted, warn
 from cll_jax._base.progress import Progress
 from cll_jax.auto import stored
 from cll_jax.auto.learned import Learned
+from cll_jax.datasets.embedded import EmbeddedDataset
+from cll_jax.inputs.arrays import ArrayPreprocessor
 from cll_jax.inputs.rows import Rows
+from cll_jax.inputs.stored import describe_preprocessor, rebuild_preprocessor
 from cll_jax.labels.statements import Labels
 from cll_jax.methods import registry
 from cll_jax.sweeps.kinds import figures
@@ -46,6 +49,13 @@ class AutoRuns(RunKind):
     def _learner(self) -> auto.Learner:
         # One learner serves every run, so the work that needs no labels is done once.
         return auto.Learner(self.inputs(self.dataset.x_train))
+
+    @functools.cached_property
+    def _columns(self) -> ArrayPreprocessor | None:
+        """Reads a table as `fit` reads an array. Images and embeddings have no such columns."""
+        x = self.dataset.x_train
+        is_table = x.ndim == 2 and not isinstance(self.dataset, EmbeddedDataset)
+        return ArrayPreprocessor.fit(x) if is_table else None
 
     @staticmethod
     def check_method(method: str | Callable, grid: Grid) -> None:
@@ -93,6 +103,9 @@ class AutoRuns(RunKind):
         chunk.outcomes = [outcome | {"chosen": learned.description, "auto_version": auto.VERSION}]
         chunk.finished, chunk.seconds = True, chunk.seconds + time.monotonic() - started
         description, arrays = stored.describe_predictor(learned.predictor)
+        if self._columns is not None:
+            inputs, scales = describe_preprocessor(self._columns)
+            arrays |= scales | {"inputs": np.array(json.dumps(inputs))}
         store.save(chunk, arrays | {"predictor": np.array(json.dumps(description))})
 
     def choices(self, settings: Settings) -> Choices:
@@ -116,12 +129,16 @@ class AutoRuns(RunKind):
 
     def predictor(self, settings: Settings, arrays: Arrays, index: int) -> Predictor:
         description, dataset = json.loads(str(arrays["predictor"])), self.dataset
-        return stored.rebuild_predictor(
-            description, arrays, dataset.x_train.shape[1:], dataset.num_classes
-        )
+        shape = self.stored_inputs(arrays)(dataset.x_train[:1]).shape[1:]
+        return stored.rebuild_predictor(description, arrays, shape, dataset.num_classes)
 
     def inputs(self, x: np.ndarray) -> Rows:
-        return self.dataset.rows(x)
+        return self.dataset.rows(x) if self._columns is None else self._columns.transform(x)
+
+    def stored_inputs(self, arrays: Arrays) -> Callable[[np.ndarray], Rows]:
+        if "inputs" not in arrays:  # Earlier versions also scaled a table as the data set does.
+            return self.dataset.rows
+        return rebuild_preprocessor(json.loads(str(arrays["inputs"])), arrays).transform
 
     def warning_on_reuse(self, records: Sequence[Record]) -> str | None:
         # The version is no part of a run's id, so that an older folder still opens and resumes.

@@ -85,6 +85,10 @@ class RunKind(abc.ABC):
     def inputs(self, x: np.ndarray) -> Rows:
         """Examples that are stored as the data set's are, as the predictor takes them."""
 
+    def stored_inputs(self, arrays: Arrays) -> Callable[[np.ndarray], Rows]:
+        """`inputs` as it was when a finished chunk saved these arrays."""
+        return self.inputs
+
     def warning_on_reuse(self, records: Sequence[Record]) -> str | None:
         """What the user should know before these stored runs stand in for new ones."""
         return None
