@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from cll_jax._base.errors import InputError, unknown_name
+from cll_jax._base.notices import duration
 from cll_jax.cli.main import guarded
 from cll_jax.cli.shared import console, runtime
 from cll_jax.cli.shared.flags import Flags, Values
@@ -112,7 +113,7 @@ def _state_cost(sweeps: list[Sweep]) -> list[float]:
         costs.append(sweep.plan.estimate_seconds(sweep.pending))
     if left := sum(len(chunk.ids) for sweep in sweeps for chunk in sweep.pending):
         say(
-            f"The {left} runs left will take about {console.duration(sum(costs))}. --dataset, "
+            f"The {left} runs left will take about {duration(sum(costs))}. --dataset, "
             "--loss, --noise_rate, --learning_rate, --trials and --epochs shorten that."
         )
     return costs

@@ -1,5 +1,7 @@
 """How far to trust a classifier, computed from labels that it was not trained on."""
 
+import math
+
 import numpy as np
 
 from cll_jax.auto.noise import LabelNoise
@@ -38,11 +40,12 @@ def assess(
     candidates: int = 1,
     inputs: Rows | None = None,
     noise: LabelNoise | None = None,
+    rows: np.ndarray | None = None,
 ) -> Report:
     """Judges predictions by labels that played no part in making them.
 
     Args:
-        probabilities: `[m, K]`, for the rows `labels.labelled_rows`.
+        probabilities: `[m, K]`, for `rows`.
         labels: The labels of all the rows.
         t_hat: `[K, K]`, the transition matrix that the "not" labels are assumed to follow.
         model: A description of what was trained.
@@ -51,13 +54,17 @@ def assess(
             candidates that is a heuristic.
         inputs: The inputs of the same m rows, to test that the labels do not depend on them.
         noise: The error rates that the model was fitted with, to allow for them in an audit.
+        rows: A random part of the labelled rows, if only those were held out. By default all are.
     """
-    labelled, predictions = labels.select(labels.labelled_rows), probabilities.argmax(1)
-    all_rows, size, risk = int(np.count_nonzero(labels.weights)), len(t_hat), RISK / candidates
+    rows = labels.labelled_rows if rows is None else rows
+    labelled, judged = labels.select(labels.labelled_rows), labels.select(rows)
+    predictions, size, risk = probabilities.argmax(1), len(t_hat), RISK / candidates
+    # A part of the labelled rows stands for the same part of all the rows.
+    all_rows = math.ceil(np.count_nonzero(labels.weights) * len(judged) / max(len(labelled), 1))
     if not labelled.has_not_labels:
         # Without "not" labels only random questions rule out classes, and they follow no matrix.
         t_hat = intervals.uniform(size)
-    found = survey(Seen(probabilities, inputs), labelled, t_hat, all_rows, noise)
+    found = survey(Seen(probabilities, inputs), judged, t_hat, all_rows, noise)
     accuracy, yardstick, thresholds, conflict = _headline(found.yardsticks, probabilities, risk)
 
     denials, known = found.denials, found.known
@@ -88,12 +95,12 @@ def assess(
         bias=found.bias,
         learned=bool(beats_shuffling or _beats_guessing(predictions, found, risk)),
         matrix=_estimated_matrix(predictions, denials),
-        suspects=_suspects(probabilities, labels),
+        suspects=_suspects(probabilities, labels, rows),
         uniform=intervals.is_uniform(t_hat),
         model=model,
         class_scores=_class_scores(predictions, known) if known_accuracy else (),
         accuracy=accuracy,
-        caveats=_caveats(yardstick, is_measured=accuracy is not None),
+        caveats=(*_of_part(judged, labelled), *_caveats(yardstick, accuracy is not None)),
         doubts=(*found.doubts, *conflict, *(() if accuracy else _only_rejections(labelled, found))),
         thresholds=thresholds,
         tally=_tally(labelled, yes_is_true=known_accuracy is not None),
@@ -180,6 +187,14 @@ def _thresholds(
     return tuple(thresholds)
 
 
+def _of_part(judged: Labels, labelled: Labels) -> tuple[str, ...]:
+    held_out = (
+        f"The labels of {len(judged):,} of the {len(labelled):,} labelled rows were kept from the "
+        "training, and only those judge the model."
+    )
+    return (held_out,) if len(judged) < len(labelled) else ()
+
+
 def _caveats(yardstick: Yardstick | None, is_measured: bool) -> tuple[str, ...]:
     if yardstick is None:
         return why_not_measured(has_yardstick=False)
@@ -217,8 +232,8 @@ def _estimated_matrix(predictions: np.ndarray, denials: Labels) -> tuple[tuple[f
     return tuple(tuple(row) for row in shares.tolist())
 
 
-def _suspects(probabilities: np.ndarray, labels: Labels) -> tuple[Suspect, ...]:
-    rows, classes = labels.labelled_rows, labels.classes.tolist()
+def _suspects(probabilities: np.ndarray, labels: Labels, rows: np.ndarray) -> tuple[Suspect, ...]:
+    classes = labels.classes.tolist()
     predictions, confidence = probabilities.argmax(1), probabilities.max(1)
     hits = np.flatnonzero(labels.counts[rows, predictions])
     likeliest = hits[np.argsort(-confidence[hits], kind="stable")][:_MOST_SUSPECTS]

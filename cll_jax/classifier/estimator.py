@@ -35,6 +35,7 @@ from cll_jax.labels.arrays import as_labels
 from cll_jax.labels.descriptions import DescriptionsLike, class_texts, read_descriptions
 from cll_jax.labels.statements import Labels, Origin
 from cll_jax.methods.registry import AUTO, LossFunction
+from cll_jax.training.protocols import HIGH_EFFORT
 
 
 class ComplementaryClassifier(ClassifierMixin, BaseEstimator):
@@ -54,6 +55,10 @@ class ComplementaryClassifier(ClassifierMixin, BaseEstimator):
             from unlabelled rows too. Otherwise it is any method of `cll-jax run`, or a function as
             for `register_method`. Those ignore unlabelled rows and use that command's defaults,
             which do not regularise.
+        effort: With "high", "auto" goes on to train a convolutional network on the pixels of an
+            array of images or of one `image_column`, with no encoder. That takes minutes to hours,
+            says how long on the logger `cll_jax`, and resumes if the same fit is stopped. `epochs`
+            and the three settings after it are then that network's. None is the same as "normal".
         loss: The base loss of a method other than "auto", as a name or a function.
         model: A name such as "linear", "mlp" or "cnn", a Flax module, or "module:Class". By default
             it is chosen from the data.
@@ -107,6 +112,7 @@ class ComplementaryClassifier(ClassifierMixin, BaseEstimator):
         *,
         class_descriptions: DescriptionsLike | None = None,
         method: str | LossFunction = "auto",
+        effort: str | None = None,
         loss: str | LossFunction | None = None,
         model: ModelLike | None = None,
         transition: ArrayLike | pd.DataFrame | FileName | None = None,
@@ -127,6 +133,7 @@ class ComplementaryClassifier(ClassifierMixin, BaseEstimator):
         self.classes = classes
         self.class_descriptions = class_descriptions
         self.method = method
+        self.effort = effort
         self.loss = loss
         self.model = model
         self.transition = transition
@@ -207,6 +214,7 @@ class ComplementaryClassifier(ClassifierMixin, BaseEstimator):
             kept=labels.weights > 0,
             # A user's own module gets the features that it was written for.
             may_project=isinstance(self.model, str | None),
+            as_pixels=choices.effort == HIGH_EFFORT,
             on_progress=on_embedding or quietly,
         )
         has_names = isinstance(x, pd.DataFrame) and all(isinstance(n, str) for n in x.columns)
@@ -231,8 +239,9 @@ class ComplementaryClassifier(ClassifierMixin, BaseEstimator):
             np.asarray(choices.assumptions.t_hat),
             description,
             learned.candidates,
-            inputs.select(labels.labelled_rows),
+            inputs.select(learned.judged_rows(labels)),
             learned.noise,
+            learned.judged_rows(labels),
         )
         report = dataclasses.replace(
             report,
@@ -420,7 +429,8 @@ class ComplementaryClassifier(ClassifierMixin, BaseEstimator):
         state = dict(state, model=pickling.unpack_model_parameter(state["model"]))
         if "_fitted" in state:
             self._adopt(pickling.unpack_fitted(state.pop("_fitted")))
-        super().__setstate__(state)
+        # A pickle from before `effort` lacks it.
+        super().__setstate__({"effort": None} | state)
 
     def _parameters(self) -> dict[str, Any]:
         """This class's parameters. `get_params` would give a subclass's, which may be others."""

@@ -9,6 +9,7 @@ from cll_jax import auto
 from cll_jax._base.errors import InputError
 from cll_jax._base.notices import counted, warn
 from cll_jax._base.progress import Progress
+from cll_jax.auto.deep import recipe as deep
 from cll_jax.auto.learned import Learned
 from cll_jax.inputs.rows import Rows
 from cll_jax.labels.statements import Labels, Origin
@@ -18,8 +19,9 @@ from cll_jax.models import build_model
 from cll_jax.models.adapter import Network
 from cll_jax.training.choices import Choices
 from cll_jax.training.crossfit import CrossFit, Schedule
+from cll_jax.training.hardware import Execution
 from cll_jax.training.predictor import Predictor
-from cll_jax.training.protocols import training_defaults
+from cll_jax.training.protocols import HIGH_EFFORT, training_defaults
 from cll_jax.training.step import Program, Task
 from cll_jax.training.trainer import seed_key
 
@@ -46,7 +48,13 @@ def learn(
     if choices.loss not in (None, "cce"):
         raise InputError("Method auto takes no loss. Choose a method too, such as forward.")
     learner = auto.Learner(inputs, first_guess=None if first_guess is None else first_guess[rows])
-    return learner.learn(labels, choices, on_progress)
+    if choices.effort != HIGH_EFFORT:
+        return learner.learn(labels, choices, on_progress)
+    deep.check_images(inputs.shape)
+    learned = deep.DeepFit(learner, inputs, labels, choices, Execution()).learn_in_cache(
+        on_progress
+    )
+    return dataclasses.replace(learned, held_out=rows[learned.judged_rows(labels)])
 
 
 def _only(rows: np.ndarray, inputs: Rows, labels: Labels) -> tuple[Rows, Labels]:

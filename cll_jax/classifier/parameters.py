@@ -16,6 +16,7 @@ from cll_jax.labels.class_order import ordered_matrix, ordered_shares
 from cll_jax.methods import Assumptions, registry
 from cll_jax.tables.names import as_text
 from cll_jax.training.choices import Choices
+from cll_jax.training.protocols import EFFORTS, HIGH_EFFORT
 
 _MOST_FOLDS = 20
 
@@ -31,6 +32,9 @@ def checked_choices(parameters: Mapping[str, Any], classes: np.ndarray) -> Choic
         raise InputError(f"folds must be a whole number from 2 to {_MOST_FOLDS}, got {folds}.")
     if method != registry.AUTO:
         registry.get_method(method)
+    effort = optional("effort", checks.choice(EFFORTS))
+    if effort == HIGH_EFFORT:
+        _check_suits_high_effort(parameters)
     class_shares = _class_shares(parameters["class_shares"], classes)
     return Choices(
         method=method,
@@ -45,6 +49,7 @@ def checked_choices(parameters: Mapping[str, Any], classes: np.ndarray) -> Choic
         assumptions=Assumptions.of(_assumed_matrix(transition, classes), class_shares),
         match_shares=class_shares is not None,
         transition_known=_is_known(transition),
+        effort=effort,
     )
 
 
@@ -66,6 +71,14 @@ def stored_settings(parameters: Mapping[str, Any], fitted: FittedModel) -> dict[
     if not isinstance(settings["random_state"], numbers.Integral):
         settings["random_state"] = None
     return settings
+
+
+def _check_suits_high_effort(parameters: Mapping[str, Any]) -> None:
+    if parameters["method"] != registry.AUTO:
+        raise registry.takes_no_effort()
+    for name in ("encoder", "model"):
+        if parameters[name] is not None:
+            raise registry.not_with_high_effort(name)
 
 
 def _is_known(transition: object) -> bool:

@@ -55,7 +55,8 @@ class Report:
         tally: What kinds of labels there are, and how many of each.
         label_counts: For each class, how many rows rule it out.
         known_counts: For each class, how many rows are said to be of it.
-        prediction_counts: For each class, how many of the labelled rows are predicted as it.
+        prediction_counts: For each class, how many of the rows that judge the model, which are all
+            the labelled ones unless the effort is high, are predicted as it.
         accuracy_bound: 1 − (K − 1)·h, where h is the share of random "not" labels that equal their
             row's prediction. Wrong labels make it a lower bound on the accuracy, so its `high` is
             no limit to that. It is None without such labels, and void if there is `bias`.

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import jax
 
-from cll_jax._base.notices import counted
+from cll_jax._base.notices import counted, duration
 from cll_jax.cli.shared import console, runtime
 from cll_jax.cli.shared.flags import Values
 from cll_jax.cli.shared.sweeps import announce, say
@@ -51,9 +51,9 @@ def _state_time_if_long(sweep: Sweep) -> None:
     flops = sum(map(plan.flops, timed)) + epochs * _LEAST_FLOPS_PER_EPOCH
     is_deep = any(run.effort for chunk in timed for run in plan.settings(chunk))
     if is_deep or (jax.default_backend() == "cpu" and flops > _LONG_RUN_FLOPS):
-        duration = console.duration(plan.estimate_seconds(timed))
+        seconds = plan.estimate_seconds(timed)
         untimed = ", and auto's time on top" if len(timed) < len(sweep.pending) else ""
-        say(f"This will take about {duration}{untimed}; a lower --epochs shortens it.")
+        say(f"This will take about {duration(seconds)}{untimed}; a lower --epochs shortens it.")
 
 
 def _conclude(records: list[Record], out: Path) -> None:

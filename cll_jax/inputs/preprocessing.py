@@ -17,11 +17,14 @@ from cll_jax.inputs.column_kinds import ColumnKinds
 from cll_jax.inputs.embedded import EmbeddingPreprocessor
 from cll_jax.inputs.encoders.choice import EncoderNames, encoder_names
 from cll_jax.inputs.frames import TablePreprocessor
+from cll_jax.inputs.pixels import PixelPreprocessor
 from cll_jax.inputs.rows import Rows
 from cll_jax.tables.names import as_text, names_pictures
 
 # Each has `transform`, `first_guess`, `columns`, `encoders`, `num_columns` and `example_shape`.
-Preprocessor: TypeAlias = ArrayPreprocessor | TablePreprocessor | EmbeddingPreprocessor
+Preprocessor: TypeAlias = (
+    ArrayPreprocessor | TablePreprocessor | EmbeddingPreprocessor | PixelPreprocessor
+)
 
 
 def as_inputs(x: object) -> Inputs:
@@ -50,6 +53,7 @@ def fit_preprocessor(
     encoder: EncoderNames = None,
     kept: np.ndarray | None = None,
     may_project: bool = True,
+    as_pixels: bool = False,
     on_progress: Progress = quietly,
 ) -> tuple[Preprocessor, Rows]:
     """Learns how to turn rows into a network's inputs.
@@ -61,6 +65,7 @@ def fit_preprocessor(
         kept: an [n] mask of the rows that shape the preprocessing; by default all do.
         may_project: whether an array may change its width: a wide sparse one to 256 columns, and
             a dense one by an input for each column with codes.
+        as_pixels: whether a table must give the pixels of a column of pictures, with no encoder.
         on_progress: is told how far each stage of embedding has come.
 
     Returns:
@@ -73,6 +78,8 @@ def fit_preprocessor(
     fitted: Preprocessor
     if isinstance(x, pd.DataFrame):
         declared = kinds.resolve(x)
+        if as_pixels:
+            return PixelPreprocessor.fit(x, declared, on_progress)
         if {"image", "text"} & set(declared.values()):
             return EmbeddingPreprocessor.fit_table(x, declared, encoders, kept, on_progress)
         if encoders:

@@ -17,6 +17,7 @@ from cll_jax.inputs.encoders.precision import FLOAT32, PRECISIONS
 from cll_jax.inputs.encoders.pretrained import Pretrained
 from cll_jax.inputs.encoders.recipes import PictureRecipe, TextRecipe
 from cll_jax.inputs.frames import TablePreprocessor
+from cll_jax.inputs.pixels import SIDES, PixelPreprocessor
 from cll_jax.inputs.preprocessing import Preprocessor
 
 Json = dict[str, Any]
@@ -32,6 +33,9 @@ def describe_preprocessor(preprocessor: Preprocessor) -> tuple[Json, Arrays]:
     if isinstance(preprocessor, TablePreprocessor):
         columns = [dataclasses.asdict(column) for column in preprocessor.columns]
         return {"kind": "table", "columns": columns}, {}
+    if isinstance(preprocessor, PixelPreprocessor):
+        description, _ = describe_preprocessor(TablePreprocessor(preprocessor.columns))
+        return description | {"pixels": preprocessor.side}, {}
     if isinstance(preprocessor, ArrayPreprocessor):
         arrays = {"centre": preprocessor.centre, "spread": preprocessor.spread}
         if preprocessor.projection is not None:
@@ -72,6 +76,10 @@ def rebuild_preprocessor(
         base = TablePreprocessor(tuple(map(_rebuild_column, description["columns"])))
     else:
         base = _rebuild_array_preprocessor(description, arrays)
+    if "pixels" in description:
+        if description["pixels"] not in SIDES:
+            raise ValueError("its pictures have an impossible size")
+        return PixelPreprocessor(base.columns, int(description["pixels"]))
     entries = description.get("embeddings", ())
     moved = _folders_by_revision(folders, entries)
     embeddings = tuple(

@@ -137,6 +137,14 @@ def takes_no_effort() -> InputError:
     return InputError(f"Effort high is for method {AUTO}. Choose that method, or leave effort out.")
 
 
+def not_with_high_effort(setting: str) -> InputError:
+    """The error for an encoder or a model that was given beside a high effort."""
+    return InputError(
+        f"Effort high trains its own network on the pixels, and so takes no {setting}. Leave one "
+        "of the two out."
+    )
+
+
 def takes_no_loss(method: str) -> InputError:
     """Makes the error for a loss that is given to a method that has no use for one."""
     return InputError(f"Method {method} takes no loss, so leave the loss out.")

@@ -12,7 +12,7 @@ from cll_jax.cli.shared import console, runtime
 from cll_jax.cli.shared.flags import Flags
 from cll_jax.sweeps.environment import describe_environment
 from cll_jax.sweeps.records import write_runs
-from experiments.auto import accuracy, cost, summary
+from experiments.auto import accuracy, cost, deep, summary
 from experiments.shared import read_folder, rounded
 
 # Each part has the function that measures it, and its number of seeds.
@@ -23,6 +23,7 @@ PARTS: dict[str, tuple[Callable[[Path, Sequence[int]], accuracy.Records], int]] 
     "pretrained": (accuracy.pretrained, 3),
     "text": (accuracy.text, 3),
     "cost": (cost.cost, 1),
+    "deep": (deep.deep, 1),
 }
 
 

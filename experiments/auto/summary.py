@@ -6,6 +6,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from cll_jax.sweeps.report.published import published_cells
+from experiments.auto import deep
 from experiments.auto.accuracy import BASELINES, NOISE
 from experiments.shared import Results, markdown, spread
 
@@ -27,6 +28,8 @@ def tables(results: Results) -> Iterator[str]:
         yield _crossed(results["pretrained"], "labels", "data")
     if "text" in results:
         yield _crossed(results["text"], "data", "method")
+    if "deep" in results:
+        yield deep.table(results["deep"])
     if "cost" in results:
         jobs = results["cost"].itertuples()
         rows = ([j.job, f"{j.seconds:.0f}", f"{j.peak_gb:.1f}", f"{j.accuracy:.1%}"] for j in jobs)

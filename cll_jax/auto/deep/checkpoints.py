@@ -12,13 +12,15 @@ from cll_jax._base.arrays import Arrays, read_arrays, write_arrays
 from cll_jax._base.files import atomic_path, cache_dir
 
 _log = logging.getLogger("cll_jax")
+# Every checkpoint has an array of this name.
+EPOCHS_DONE = "epochs_done"
 
 
 class Checkpoint(NamedTuple):
-    """What an earlier attempt saved, if anything, and what replaces that, given the epochs done."""
+    """What an earlier attempt saved, if anything, and the function that replaces that."""
 
     stored: Arrays | None
-    save: Callable[[Arrays, int], None]
+    save: Callable[[Arrays], None]
 
     def only_for(self, key: str) -> "Checkpoint":
         """Marks what is saved with the key, and ignores what was saved under another."""
@@ -26,9 +28,7 @@ class Checkpoint(NamedTuple):
         if stored is not None and str(stored.get("key")) != key:
             _log.warning("The checkpoint is of another release or device, so it is not used.")
             stored = None
-        return Checkpoint(
-            stored, lambda arrays, epochs: self.save(arrays | {"key": np.array(key)}, epochs)
-        )
+        return Checkpoint(stored, lambda arrays: self.save(arrays | {"key": np.array(key)}))
 
 
 @contextlib.contextmanager
@@ -36,7 +36,7 @@ def in_cache(key: str) -> Iterator[Checkpoint]:
     """The checkpoint of this name in the user's cache, which is removed if the block succeeds."""
     path = cache_dir() / "checkpoints" / f"{key}.npz"
 
-    def save(arrays: Arrays, epochs_done: int) -> None:
+    def save(arrays: Arrays) -> None:
         with atomic_path(path) as temporary, zipfile.ZipFile(temporary, "w") as archive:
             write_arrays(archive, arrays)
 

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import logging
 import math
 
 import jax
@@ -10,11 +11,12 @@ from scipy.special import log_softmax
 
 from cll_jax._base.digests import digest
 from cll_jax._base.errors import InputError
+from cll_jax._base.notices import counted, duration
 from cll_jax._base.progress import Progress, between
 from cll_jax.auto import recipe as ordinary_recipe
 from cll_jax.auto.deep import judging, training
 from cll_jax.auto.deep.budget import Budget
-from cll_jax.auto.deep.checkpoints import Checkpoint
+from cll_jax.auto.deep.checkpoints import EPOCHS_DONE, Checkpoint, in_cache
 from cll_jax.auto.deep.network import resized
 from cll_jax.auto.deep.targets import Targets, likely_shares, scales_for
 from cll_jax.auto.deep.views import mirroring_keeps_classes
@@ -27,12 +29,10 @@ from cll_jax.training.choices import Choices
 from cll_jax.training.hardware import Execution
 from cll_jax.training.predictor import Predictor
 
+_log = logging.getLogger("cll_jax")
+
 # Raise this whenever a change gives other results, so that no older checkpoint is resumed.
 VERSION = 1
-NO_ENCODER = (
-    "Effort high trains its own network on the pixels, and so takes no encoder. Leave one of the "
-    "two out. On photographs a pretrained encoder is usually both better and faster."
-)
 
 # The ordinary fit takes about this share of the time.
 _ORDINARY_SHARE = 0.03
@@ -54,11 +54,11 @@ def check_images(shape: tuple[int, ...]) -> None:
         )
 
 
-def estimate_seconds(shape: tuple[int, ...], choices: Choices, execution: Execution) -> float:
-    """The time of a whole fit to images of this shape, from timing a few of its steps."""
+def epoch_seconds(shape: tuple[int, ...], choices: Choices, execution: Execution) -> float:
+    """An epoch's part of the time of a fit to images of this shape, from timing a few steps."""
     budget = Budget.of(shape, choices)
     step_seconds = training.step_seconds(budget, shape[3], choices, execution)
-    return budget.steps(shape[0]) * step_seconds / (1 - _ORDINARY_SHARE)
+    return shape[0] / budget.batch_size * step_seconds / (1 - _ORDINARY_SHARE)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -90,6 +90,19 @@ class DeepFit:
             [budget.network.channels, *budget[1:]],
         )
 
+    def learn_in_cache(self, on_progress: Progress) -> Learned:
+        """States the time, and learns with a checkpoint in the user's cache."""
+        with in_cache(self.key) as checkpoint:
+            done = int(checkpoint.stored[EPOCHS_DONE]) if checkpoint.stored else 0
+            seconds = epoch_seconds(self.images.shape, self.choices, self.execution)
+            _log.info(
+                "%s will take about %s; fewer epochs shorten it. If it is stopped, the same fit "
+                "resumes.",
+                f"Resuming after epoch {done}, the rest" if checkpoint.stored else "This",
+                duration(seconds * (self._budget.epochs - done)),
+            )
+            return self.learn(checkpoint, on_progress)
+
     def learn(self, checkpoint: Checkpoint, on_progress: Progress) -> Learned:
         """The calibrated network, unless held-out labels clearly prefer the ordinary student."""
         rows = self._held_out
@@ -116,7 +129,7 @@ class DeepFit:
         views = "shifted and mirrored" if getattr(network.module, "mirror", False) else "shifted"
         description = (
             f"a convolutional network of width {self._budget.network.channels}, after "
-            f"{self._budget.epochs} epochs on {views} views"
+            f"{counted(self._budget.epochs, 'epoch')} on {views} views"
         )
         return Learned(network, log_p, description, 2, ordinary.noise, held_out=rows)
 

@@ -10,12 +10,11 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 
-from cll_jax._base.arrays import Arrays
 from cll_jax._base.errors import InputError
 from cll_jax._base.progress import Progress
 from cll_jax.auto.deep import views
 from cll_jax.auto.deep.budget import Budget
-from cll_jax.auto.deep.checkpoints import Checkpoint
+from cll_jax.auto.deep.checkpoints import EPOCHS_DONE, Checkpoint
 from cll_jax.auto.deep.network import whitening
 from cll_jax.auto.deep.targets import Targets
 from cll_jax.auto.likelihood import Supervision, likelihood_loss
@@ -70,8 +69,8 @@ def train(
         epochs_done = budget.epochs * index // rounds
         on_progress(index / rounds, f"epoch {epochs_done + 1}/{budget.epochs}")
         if time.monotonic() - last_saved >= execution.checkpoint_seconds:
-            arrays: Arrays = {"beliefs": targets.beliefs, "rounds_done": np.array(index)}
-            checkpoint.save(arrays | state_arrays(trainer.state()), epochs_done)
+            done = {"rounds_done": np.array(index), EPOCHS_DONE: np.array(epochs_done)}
+            checkpoint.save(done | {"beliefs": targets.beliefs} | state_arrays(trainer.state()))
             last_saved = time.monotonic()
         trainer.relabel([targets.supervision()])
         means = trainer.train_epoch(index, keep_logits=True)

@@ -14,7 +14,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from cll_jax._base.notices import InputWarning
+from cll_jax._base.notices import InputWarning, duration
 from cll_jax._base.progress import Progress, quietly
 
 _SECONDS_BETWEEN_LINES = 10
@@ -95,15 +95,6 @@ def print_table(header: Sequence[str], rows: Sequence[Sequence[str]], text_colum
     for row in rows:
         table.add_row(*map(Text, row))
     Console(width=None if sys.stdout.isatty() else _FILE_WIDTH).print(table)
-
-
-def duration(seconds: float) -> str:
-    """A length of time as a person would say it."""
-    if seconds < 90:
-        return f"{seconds:.0f} s"
-    if seconds < 90 * 60:
-        return f"{seconds / 60:.0f} min"
-    return f"{seconds / 3600:.1f} h" if seconds < 48 * 3600 else f"{seconds / 86400:.1f} days"
 
 
 @contextlib.contextmanager

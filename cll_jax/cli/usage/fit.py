@@ -37,6 +37,11 @@ def _add_parameters(flags: Flags) -> None:
     )
     flags.add_list("class_shares", "Each class's share if it is known, as a=0.7,b=0.3 or in order.")
     flags.add("method", "auto, or any method of `cll-jax run`.", "auto")
+    flags.add(
+        "effort",
+        "normal, or high: trains a convolutional network on the pixels of --image_column, with no "
+        "encoder. That takes minutes to hours, and resumes if it is stopped. Default: normal.",
+    )
     flags.add("loss", "The base loss of a method other than auto.")
     flags.add("model", "The network: linear, mlp or module:Class. Default: chosen.")
     flags.add("epochs", "Passes over the rows. Default: chosen.", kind=int)

@@ -5,13 +5,13 @@ import time
 from collections.abc import Sequence
 
 from cll_jax._base.arrays import Arrays
-from cll_jax._base.errors import InputError
 from cll_jax._base.progress import Progress
 from cll_jax.auto.deep import recipe
 from cll_jax.auto.deep.budget import Budget
-from cll_jax.auto.deep.checkpoints import Checkpoint
+from cll_jax.auto.deep.checkpoints import EPOCHS_DONE, Checkpoint
 from cll_jax.auto.learned import Learned
 from cll_jax.labels.statements import Labels
+from cll_jax.methods import registry
 from cll_jax.sweeps.kinds.auto_runs import AutoRuns
 from cll_jax.sweeps.settings import Settings
 from cll_jax.sweeps.store import Chunk, Store
@@ -27,7 +27,7 @@ class DeepRuns(AutoRuns):
 
     def complete(self, settings: Settings) -> Settings:
         if settings.encoder is not None:
-            raise InputError(recipe.NO_ENCODER)
+            raise registry.not_with_high_effort("encoder")
         recipe.check_images(self.dataset.x_train.shape)
         completed = super().complete(settings)
         return dataclasses.replace(completed, effort=HIGH_EFFORT, epochs=settings.epochs)
@@ -41,22 +41,19 @@ class DeepRuns(AutoRuns):
         if not chunks:
             return 0.0
         (first,) = chunks[0][1]
-        whole = recipe.estimate_seconds(
-            self.dataset.x_train.shape, self.choices(first), self.execution
-        )
+        shape, choices = self.dataset.x_train.shape, self.choices(first)
         epochs_left = sum(self._epochs(runs[0]) - chunk.epochs_done for chunk, runs in chunks)
-        return whole * epochs_left / self._epochs(first)
+        return epochs_left * recipe.epoch_seconds(shape, choices, self.execution)
 
     def learn(
         self, labels: Labels, choices: Choices, chunk: Chunk, store: Store, on_progress: Progress
     ) -> Learned:
         started, earlier = time.monotonic(), chunk.seconds
 
-        def save(arrays: Arrays, epochs_done: int) -> None:
+        def save(arrays: Arrays) -> None:
             if store.resumes:
                 seconds = earlier + time.monotonic() - started
-                progress = Chunk(chunk.ids, epochs_done, seconds=seconds)
-                store.save(progress, arrays)
+                store.save(Chunk(chunk.ids, int(arrays[EPOCHS_DONE]), seconds=seconds), arrays)
 
         # Only a chunk that was saved has spent any time.
         checkpoint = Checkpoint(store.arrays(chunk) if earlier else None, save)
