@@ -21,6 +21,7 @@ nav:
           - guide/estimator.md
           - guide/report.md
           - guide/auto.md
+          - guide/deep.md
       - Research:
           - guide/maths.md
           - guide/methods.md
@@ -34,6 +35,7 @@ nav:
       - architecture.md
   - Results:
       - results/auto.md
+      - results/deep.md
       - results/label-sources.md
       - results/questions.md
       - results/encoders.md

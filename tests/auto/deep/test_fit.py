@@ -15,7 +15,7 @@ from cll_jax.classifier import learner
 from cll_jax.sweeps.report.plots import accuracy_plot
 from cll_jax.training.hardware import Execution
 
-ROWS, EPOCHS = 96, 4
+ROWS, EPOCHS = 96, 10
 
 
 class Killed(Exception):
@@ -47,7 +47,7 @@ def quick(monkeypatch, tmp_path):
     """Saves after every round, times nothing, and keeps the network however briefly it trained."""
     monkeypatch.setenv("CLL_JAX_CACHE", str(tmp_path / "cache"))
     monkeypatch.setattr(learner, "Execution", functools.partial(Execution, checkpoint_seconds=0))
-    monkeypatch.setattr(training, "step_seconds", lambda *_: 50.0)
+    monkeypatch.setattr(training, "step_seconds", lambda *_: 20.0)
     monkeypatch.setattr(judging.Judge, "is_clearly_worse", lambda *_: False)
     monkeypatch.setattr(recipe, "mirroring_keeps_classes", lambda *_: False)
 
@@ -67,7 +67,7 @@ def test_a_killed_fit_resumes_to_the_same_model_and_never_sees_the_held_out_labe
     (checkpoint,) = (tmp_path / "cache" / "checkpoints").iterdir()
     shares = []
     resumed = classifier().fit(x, not_y, on_progress=shares.append)
-    assert "Resuming after epoch 2, the rest will take about 5 min" in caplog.text
+    assert "Resuming after epoch 5, the rest will take about 5 min" in caplog.text
     assert not [share for share in shares if 0.1 < share < 0.5]
     assert not checkpoint.exists()
     assert np.mean(resumed.predict(x_test) == y_test) > 0.9
@@ -108,10 +108,10 @@ def test_the_commands_learn_from_pictures_with_mixed_labels_and_store_the_networ
     high = "--effort=high", f"--epochs={EPOCHS}", "--class_shares=0.5,0.25,0.25"
     status, printed, notes = cli("fit", "pictures.csv", *flags, *high)
     assert status == 0, notes
-    assert notes.index("This will take about") < notes.index("training")
+    assert "This will take about 10 min" in notes
     assert "16 × 16 pixels" in printed
     assert "reads only the pictures" in printed
-    assert "a convolutional network of width 32, after 4 epochs" in printed
+    assert "a convolutional network of width 32, after 10 epochs" in printed
 
     assert cli("predict", "model.cll", "pictures.csv", "--out=out.csv")[0] == 0
     loaded = cll_jax.load("model.cll")
@@ -128,7 +128,7 @@ def test_a_run_resumes_in_its_folder_and_leaves_other_runs_their_ids(data, cli, 
         cll_jax.sweep(**settings, checkpoint_seconds=0, progress=kill_at(0.6, []))
     status, _, notes = cli("run", *(f"--{name}={value}" for name, value in settings.items()))
     assert status == 0, notes
-    assert "stopped after epoch 2" in notes
+    assert "stopped after epoch 5" in notes
     assert "This will take about 5 min" in notes
     (record,) = json.loads((tmp_path / "runs" / "results.json").read_text())["runs"]
     assert (record["method"], record["effort"], record["epochs"]) == ("auto", "high", EPOCHS)
@@ -165,8 +165,9 @@ def test_inputs_that_are_no_images_are_refused(data, blobs):
         classifier().fit(x.reshape(ROWS, -1), not_y)
     with pytest.raises(cll_jax.InputError, match="one column of pictures"):
         classifier().fit(pd.DataFrame({"size": np.arange(ROWS)}), not_y)
-    with pytest.raises(cll_jax.InputError, match="copies of one image"):
-        classifier().fit(x[[0] * ROWS], not_y)
+    labels = cll_jax.Labels.from_counts(np.arange(3), np.eye(3)[not_y])
+    with pytest.raises(cll_jax.InputError, match="in one group"):
+        classifier().fit(x, dataclasses.replace(labels, groups=np.zeros(ROWS, int)))
     with pytest.raises(cll_jax.InputError, match="needs images"):
         cll_jax.sweep(dataset=blobs, effort="high")
     with pytest.raises(cll_jax.InputError, match="is for method auto"):
