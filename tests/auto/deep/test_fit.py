@@ -116,7 +116,9 @@ def test_the_commands_learn_from_pictures_with_mixed_labels_and_store_the_networ
     assert cli("predict", "model.cll", "pictures.csv", "--out=out.csv")[0] == 0
     loaded = cll_jax.load("model.cll")
     assert loaded.effort == "high"
-    np.testing.assert_array_equal(pd.read_csv("out.csv").prediction, loaded.predict(names))
+    np.testing.assert_array_equal(
+        pd.read_csv("out.csv", dtype=str).prediction, loaded.predict(names)
+    )
     np.testing.assert_allclose(loaded.predict_proba(names).mean(0), [0.5, 0.25, 0.25], atol=0.02)
 
 
