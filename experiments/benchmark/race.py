@@ -91,7 +91,7 @@ def race(model: str, runs: int, steps: int, rounds: int, device: torch.device) -
 
 def _torch_runs(trainers: list[Trainer[Job]], x: torch.Tensor) -> list[pytorch.Run]:
     return [
-        pytorch.Run(job, _params(trainer, index), x, trainer.program.optimizer)
+        pytorch.Run(job, _params(trainer, index), x, str(trainer.program.optimizer))
         for trainer in trainers
         for index, job in enumerate(trainer.jobs)
     ]

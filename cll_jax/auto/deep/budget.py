@@ -21,8 +21,6 @@ class _Scale(NamedTuple):
 
 _ON_CPU = _Scale(side=32, channels=32, views=2_200_000, most_epochs=100, batch_size=128)
 _ON_ACCELERATOR = _Scale(side=64, channels=128, views=15_000_000, most_epochs=300, batch_size=512)
-# Grey images are mostly drawings or single objects, which are learned sooner than photographs.
-_GREY_SHARE = 0.2
 _FEWEST_EPOCHS = 3
 # The network halves each side three times, and needs two pixels left.
 _SIDE_MULTIPLE, _SMALLEST_SIDE = 8, 16
@@ -43,15 +41,14 @@ class Budget(NamedTuple):
     @classmethod
     def of(cls, shape: tuple[int, ...], choices: Choices) -> Self:
         """For [n, height, width, channels] images."""
-        count, height, width, channels = shape
+        count, height, width, _ = shape
         scale = _ON_CPU if jax.default_backend() == "cpu" else _ON_ACCELERATOR
         zoom = min(1, scale.side / math.sqrt(height * width))
         rows, columns = (
             max(_SMALLEST_SIDE, _SIDE_MULTIPLE * round(zoom * side / _SIDE_MULTIPLE))
             for side in (height, width)
         )
-        views = scale.views * (_GREY_SHARE if channels == 1 else 1)
-        epochs = min(max(round(views / count), _FEWEST_EPOCHS), scale.most_epochs)
+        epochs = min(max(round(scale.views / count), _FEWEST_EPOCHS), scale.most_epochs)
         batch_size = 2 ** round(math.log2(max(count / _STEPS_PER_EPOCH, _SMALLEST_BATCH)))
         return cls(
             ConvNet(len(choices.assumptions.t_hat), rows, columns, scale.channels),

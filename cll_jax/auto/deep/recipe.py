@@ -34,8 +34,8 @@ _log = logging.getLogger("cll_jax")
 # Raise this whenever a change gives other results, so that no older checkpoint is resumed.
 VERSION = 1
 
-# The ordinary fit takes about this share of the time.
-_ORDINARY_SHARE = 0.03
+# The ordinary fit takes about the first share of the time, and training ends at the second.
+_ORDINARY_SHARE, _TRAINED_SHARE = 0.03, 0.99
 # These many images estimate a class's share, or a mean probability, to within about a point.
 _SAMPLE_ROWS = 5000
 _BALANCING_ITERATIONS = 100
@@ -96,8 +96,8 @@ class DeepFit:
             done = int(checkpoint.stored[EPOCHS_DONE]) if checkpoint.stored else 0
             seconds = epoch_seconds(self.images.shape, self.choices, self.execution)
             _log.info(
-                "%s will take about %s; fewer epochs shorten it. If it is stopped, the same fit "
-                "resumes.",
+                "%s will take about %s, and a minute to start; fewer epochs shorten it. If it is "
+                "stopped, the same fit resumes.",
                 f"Resuming after epoch {done}, the rest" if checkpoint.stored else "This",
                 duration(seconds * (self._budget.epochs - done)),
             )
@@ -114,18 +114,19 @@ class DeepFit:
             ordinary.predictor,
             self._targets(beliefs, ordinary.label_fit.beside_teacher().log_evidence(seen)),
             checkpoint,
-            between(on_progress, _ORDINARY_SHARE, 1),
+            between(on_progress, _ORDINARY_SHARE, _TRAINED_SHARE),
         )
         judge = judging.Judge(self.labels.select(rows), ordinary.label_fit)
         network = self._calibrated(network, beliefs, judge)
         log_p = network.log_probabilities(self.images, rows)
 
         if judge.is_clearly_worse(log_p, ordinary.predictor.log_probabilities(self.images, rows)):
-            kept = self._ordinary(self.labels, on_progress)
+            kept = self._ordinary(self.labels, between(on_progress, _TRAINED_SHARE, 1))
             description = f"{kept.description}; a convolutional network did worse, and was dropped"
             return dataclasses.replace(
                 kept, description=description, candidates=kept.candidates + 1
             )
+        on_progress(1, "done")
         views = "shifted and mirrored" if getattr(network.module, "mirror", False) else "shifted"
         description = (
             f"a convolutional network of width {self._budget.network.channels}, after "

@@ -78,7 +78,7 @@ def train(
             raise InputError("Training diverged. Give a lower learning_rate.")
         if index >= _COPYING * rounds:
             rows = job.epoch(index, budget.batch_size).rows.ravel()
-            targets.follow(np.asarray(rows), np.reshape(means.logits, (len(rows), -1)))
+            targets.follow(np.asarray(rows), np.asarray(means.logits).reshape(len(rows), -1))
     return Predictor.of(program, choices.assumptions, trainer.weights()[0])
 
 
