@@ -11,6 +11,7 @@ from cll_jax.auto.candidates import Candidate
 from cll_jax.auto.confidence import stability
 from cll_jax.auto.problem import Problem, Proposal
 from cll_jax.auto.sampling import sample_rows
+from cll_jax.auto.tuning import Tuning
 
 _SAMPLE_ROWS = 10_000
 
@@ -48,14 +49,14 @@ def _beliefs(problem: Problem, proposals: list[Proposal]) -> Beliefs:
     class_prior, confidence = problem.class_prior, tuning.first_confidence
     votes = next((proposal.votes for proposal in proposals if proposal.votes is not None), None)
     if votes is not None:
-        confidence = min(tuning.most_confidence, _agreement(proposals, votes))
+        confidence = min(tuning.most_confidence, _agreement(proposals, votes, tuning))
         if not shares_given:
             # Clusters say no more about the classes' sizes than they can be trusted.
             class_prior = confidence * votes.mean(0) + (1 - confidence) * class_prior
     return Beliefs(problem.label_models, class_prior, concentration, confidence)
 
 
-def _agreement(proposals: list[Proposal], votes: np.ndarray) -> float:
+def _agreement(proposals: list[Proposal], votes: np.ndarray, tuning: Tuning) -> float:
     """How often a prediction is right, judged from how well folds and neighbours agree.
 
     Labels cannot tell a model's errors from their own, so with few of them this decides how sure
@@ -63,7 +64,9 @@ def _agreement(proposals: list[Proposal], votes: np.ndarray) -> float:
     """
     rows = sample_rows(len(votes), _SAMPLE_ROWS)
     scores = np.sum([proposal.prior_weight * proposal.scores[rows] for proposal in proposals], 0)
-    return float(stability(scores) * np.sqrt(votes[rows, -1].max(1).mean()))
+    return float(
+        stability(scores, tuning.least_real_share) * np.sqrt(votes[rows, -1].max(1).mean())
+    )
 
 
 def _revised_beliefs(problem: Problem, blend: Blend) -> Beliefs | None:

@@ -188,8 +188,8 @@ class Tuning:
     # Proven bias has this prior deviation in log T. It must be cheap, or the blend would explain
     # the labels with vague probabilities instead.
     bias_prior_scale: float = 1.0
-    # Unproven effects have a heavy-tailed prior of this strength, under which those no larger than
-    # their standard error vanish and the rest stay.
+    # The classes' own noise has a heavy-tailed prior of this strength, under which departures no
+    # larger than their standard error vanish and the rest stay.
     effect_sparsity: float = 4.0
     # A rare label counts for more in pooling, but at most this many times, or its noise would rule.
     largest_correction: float = 3.0
@@ -246,6 +246,9 @@ class Tuning:
     # gives an estimate. That is capped, since agreement alone never proves a prediction right.
     first_confidence: float = 0.8
     most_confidence: float = 0.98
+    # At least this share of the scores' variance is taken to be real. The folds' estimate of it
+    # errs low, since a vote jumps where other scores would only drift.
+    least_real_share: float = 0.1
     # Whatever the confidence, the prior's logits have a deviation in this range, so that the blend
     # starts neither blind to its candidates nor deaf to the labels.
     logit_deviations: tuple[float, float] = (0.3, 5.0)

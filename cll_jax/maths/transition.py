@@ -50,7 +50,8 @@ def complementary_matrix(num_classes: int) -> jax.Array:
          [0.5 0.5 0. ]]
     """
     num_classes = _checked_num_classes(num_classes)
-    return (1 - jnp.eye(num_classes)) / (num_classes - 1)
+    # Built in NumPy, it compiles nothing for each new number of classes.
+    return jax.device_put((1 - np.eye(num_classes)) / (num_classes - 1))
 
 
 def symmetric_noise(num_classes: int, noise_rate: ArrayLike) -> jax.Array:

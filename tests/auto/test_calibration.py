@@ -41,9 +41,9 @@ def test_stability_is_how_often_a_mean_of_noisy_folds_finds_the_true_best_class(
     whole = parts.mean(1, keepdims=True)
     scores = np.concatenate([(5 * whole - parts) / 4, whole], 1)
     right = np.mean(whole.argmax(2) == truth.argmax(2))
-    assert stability(scores) == pytest.approx(right, abs=0.04)
+    assert stability(scores, 0) == pytest.approx(right, abs=0.04)
     # The scale of a fold's scores says nothing.
-    assert stability(scores * np.arange(6, 0, -1)[:, None]) == pytest.approx(right, abs=0.04)
+    assert stability(scores * np.arange(6, 0, -1)[:, None], 0) == pytest.approx(right, abs=0.04)
 
 
 def test_the_inverse_temperature_gives_the_confidence_or_stays_in_its_range():

@@ -30,9 +30,8 @@ def test_the_arrays_predict_what_lightgbm_does(fewest_rows):
     settings = {"objective": "multiclass", "num_class": 6, "num_leaves": 8, "verbose": -1}
     settings |= {"min_data_in_leaf": fewest_rows, "num_threads": 1}
     booster = lightgbm.train(settings, lightgbm.Dataset(x, y), 7)
-    forests = boosting._forests(booster.model_to_string(), 2, 3)
     new = generator.normal(size=(300, 5)).astype(np.float32)
-    logits = np.hstack([forest.logits(new) for forest in forests])
+    logits = boosting._forest(booster.model_to_string(), 6).logits(new)
     assert np.allclose(logits, booster.predict(new, raw_score=True), atol=1e-5)
 
 

@@ -3,7 +3,7 @@
     P(label j | class i) = T_ij ∝ ((1 − ε_i)·T̂_ij + ε_i/K)·exp(v_ij)
 
 T̂ is the matrix that the user assumes, ε_i the share of random labels in class i, and v_ij any
-further bias, which is 0 if the user has given T̂ as known.
+further bias, which is 0 unless a test shows it and the user has not given T̂ as known.
 """
 
 import dataclasses
@@ -77,7 +77,7 @@ class ByClass(LabelModel):
         by_log_cell = counts - self.matrix(params) * counts.sum(1, keepdims=True)
         by_cell = by_log_cell / self._noisy(noise)
         by_logit = noise * (1 - noise) * (by_cell * (1 / len(noise) - self.t_hat)).sum(1)
-        return Params(by_logit.sum(), self._class_unit * by_logit, self.cell_error * by_log_cell)
+        return Params(by_logit.sum(), self._class_unit * by_logit, self._bias_unit * by_log_cell)
 
     def log_prior(self, params: Params) -> tuple[float, Params]:
         tuning, logit = self.tuning, params.noise_logit
@@ -85,10 +85,7 @@ class ByClass(LabelModel):
         noise = -wrong * np.logaddexp(0, -logit) - right * np.logaddexp(0, logit)
         by_logit = wrong - (right + wrong) * expit(logit)
         classes, by_class = log_none_or_large(params.class_noise, tuning.effect_sparsity)
-        if self.shown_biased:
-            bias, by_bias = log_normal(params.bias, tuning.bias_prior_scale / self.cell_error)
-        else:
-            bias, by_bias = log_none_or_large(params.bias, tuning.effect_sparsity)
+        bias, by_bias = log_normal(params.bias, tuning.bias_prior_scale / (self._bias_unit or 1))
         return noise + classes + bias, Params(by_logit, by_class, by_bias)
 
     def signal(self, observed: np.ndarray, weights: np.ndarray) -> np.ndarray:
@@ -127,7 +124,7 @@ class ByClass(LabelModel):
     def matrix(self, params: Params) -> np.ndarray:
         """[K, K] T."""
         return softmax(
-            np.log(self._noisy(self._noise(params))) + self.cell_error * params.bias, axis=1
+            np.log(self._noisy(self._noise(params))) + self._bias_unit * params.bias, axis=1
         )
 
     def describe(self, params: Params, labels: Labels) -> list[SourceRates]:
@@ -164,6 +161,11 @@ class ByClass(LabelModel):
         class_counts = np.maximum(fold_weights @ observed @ np.linalg.inv(self.t_hat), 1)
         class_prior = class_counts / class_counts.sum(1, keepdims=True)
         return Revision(dataclasses.replace(self, may_be_biased=False), class_prior)
+
+    @property
+    def _bias_unit(self) -> float:
+        """Until bias is shown there is none, since K² free numbers reward any sure prediction."""
+        return self.cell_error if self.shown_biased else 0.0
 
     @property
     def _class_unit(self) -> float:

@@ -24,7 +24,7 @@ def test_exact_evidence_against_a_hand_calculation():
 
 
 def test_the_matrix_against_its_formula():
-    model = ByClass(TUNING, T, may_be_biased=True, cell_error=0.5)
+    model = ByClass(TUNING, T, may_be_biased=True, shown_biased=True, cell_error=0.5)
     bias = 2 * np.log([[1, 2, 3], [1, 1, 3], [1, 1, 3]])
     params = model.with_noise(NO_DEPARTURE._replace(bias=bias), 0.3)
     # Row 0 of the noisy matrix is (0.1, 0.59, 0.31); label 1 is doubled there, and label 2 tripled.
