@@ -63,16 +63,22 @@ def measure(checkout: Path, folder: Path, *arguments: str) -> tuple[float, float
     return usage.ru_utime + usage.ru_stime, usage.ru_maxrss * MAXRSS_UNIT / 1e6
 
 
+def checkouts_with(baseline: str | None) -> dict[str, Path]:
+    """The baseline's folder, if one is given, and this checkout's."""
+    if not baseline:
+        return {"this checkout": CHECKOUT}
+    if not (Path(baseline).expanduser() / "cll_jax").is_dir():
+        raise InputError(f"{baseline} is not a checkout of cll_jax.")
+    return {"baseline": Path(baseline).expanduser(), "this checkout": CHECKOUT}
+
+
 def main(arguments: Sequence[str]) -> None:
     flags = Flags("python -m experiments.predict_cost [flags]", __doc__.splitlines()[0])
     flags.add("baseline", "The folder of another checkout, to measure in turn with this one.")
     flags.add("rows", "The rows of the short file. The long one has ten times more.", 100_000, int)
     flags.add("rounds", "How often the short file is timed.", 3, int)
     values = flags.parse(arguments)
-    checkouts = {"baseline": Path(values["baseline"]).expanduser()} if values["baseline"] else {}
-    checkouts["this checkout"] = CHECKOUT
-    if absent := [path for path in checkouts.values() if not (path / "cll_jax").is_dir()]:
-        raise InputError(f"{absent[0]} is not a checkout of cll_jax.")
+    checkouts = checkouts_with(values["baseline"])
     print("| table | rows | code | processor seconds | range | peak MB |\n" + "|---" * 6 + "|")
     for kind in KINDS:
         with tempfile.TemporaryDirectory() as folder:

@@ -12,14 +12,18 @@ from cll_jax.cli.shared import console, runtime
 from cll_jax.cli.shared.flags import Flags
 from cll_jax.sweeps.environment import describe_environment
 from cll_jax.sweeps.records import write_runs
-from experiments.auto import accuracy, cost, deep, summary
+from experiments.auto import accuracy, cost, deep, parts, public_tables, summary
 from experiments.shared import read_folder, rounded
 
 # Each part has the function that measures it, and its number of seeds.
 PARTS: dict[str, tuple[Callable[[Path, Sequence[int]], accuracy.Records], int]] = {
     **{name: (functools.partial(accuracy.scratch, name=name), 3) for name in summary.SCRATCH},
     "ablation": (accuracy.ablation, 3),
+    "parts": (parts.parts, 1),
+    "eleven": (public_tables.eleven, 3),
+    "spoiled": (public_tables.spoiled, 3),
     "tables": (accuracy.tables, 10),
+    "baselines": (accuracy.baselines, 10),
     "pretrained": (accuracy.pretrained, 3),
     "text": (accuracy.text, 3),
     "cost": (cost.cost, 1),

@@ -1,5 +1,6 @@
 """Test accuracy of `auto`, one record a run. Only the vision-language model's labels are real."""
 
+import itertools
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -82,26 +83,34 @@ def text(folder: Path, seeds: Sequence[int]) -> Records:
             learner = cll_jax.ComplementaryClassifier(
                 random_state=seed, text_column="text", encoder=encoder
             ).fit(x, not_y)
-            yield record | _judged(learner, data)
+            yield record | judged(learner, data)
 
 
 def tables(folder: Path, seeds: Sequence[int]) -> Records:
-    """Each table with the baselines, on the same splits and labels."""
+    """Small and odd tables, on the splits and labels that `baselines` has."""
+    for name, labels, seed, data, dense in _table_cases(folder, seeds):
+        (drawn,) = cll_jax.sweep(dataset=dense, epochs=1, seed=seed, **NOISE[labels])
+        learner = cll_jax.ComplementaryClassifier(range(drawn.labels.shape[1]), random_state=seed)
+        learner.fit(data["x_train"], drawn.labels > 0)
+        yield {"data": name, "labels": labels, "seed": seed} | judged(learner, data)
+
+
+def baselines(folder: Path, seeds: Sequence[int]) -> Records:
+    for name, labels, seed, _, dense in _table_cases(folder, seeds):
+        settings: dict[str, Any] = {"method": BASELINES, "seed": seed, **NOISE[labels]}
+        runs = cll_jax.sweep(dataset=dense, evaluate_every=5, **settings)
+        yield from (_record(name, labels, run) for run in runs)
+
+
+def _table_cases(folder: Path, seeds: Sequence[int]) -> Iterator[tuple[str, str, int, dict, dict]]:
+    """Each table's split under each noise, as it is and as a network's inputs."""
     loaded = {name: sources.table(folder, name) for name in sources.TABLES}
-    for seed in seeds:
-        for name, (frame, classes) in loaded.items():
-            data = sources.split(frame, classes, seed)
-            preprocessor, train = fit_preprocessor(data["x_train"])
-            test = preprocessor.transform(data["x_test"])
-            dense = data | {"x_train": _dense(train), "x_test": _dense(test)}
-            for labels in ("sym 0", "sym 0.2"):
-                settings: dict[str, Any] = {"method": BASELINES, "seed": seed, **NOISE[labels]}
-                runs = cll_jax.sweep(dataset=dense, evaluate_every=5, **settings)
-                yield from (_record(name, labels, run) for run in runs)
-                learner = cll_jax.ComplementaryClassifier(
-                    range(classes.max() + 1), random_state=seed
-                ).fit(data["x_train"], runs[0].labels > 0)
-                yield {"data": name, "labels": labels, "seed": seed} | _judged(learner, data)
+    for seed, name in itertools.product(seeds, loaded):
+        data = sources.split(*loaded[name], seed)
+        preprocessor, train = fit_preprocessor(data["x_train"])
+        test = preprocessor.transform(data["x_test"])
+        dense = data | {"x_train": _dense(train), "x_test": _dense(test)}
+        yield from ((name, labels, seed, data, dense) for labels in ("sym 0", "sym 0.2"))
 
 
 def ablation(folder: Path, seeds: Sequence[int]) -> Records:
@@ -157,7 +166,7 @@ def _record(name: str, labels: str, run: Run) -> dict[str, Any]:
     return record
 
 
-def _judged(learner: "cll_jax.ComplementaryClassifier", data: dict[str, Any]) -> dict[str, Any]:
+def judged(learner: "cll_jax.ComplementaryClassifier", data: dict[str, Any]) -> dict[str, Any]:
     probabilities = learner.predict_proba(data["x_test"])
     bound = learner.report_.accuracy_bound
     assert bound is not None

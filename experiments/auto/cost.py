@@ -17,9 +17,7 @@ from experiments.processes import in_new_process, peak_bytes
 def cost(folder: Path, seeds: Sequence[int]) -> Records:
     """Run it on an idle machine."""
     jobs: dict[str, tuple[Callable[..., Callable[[], float]], Any]] = {
-        "a table of 1,000 rows": (_small_table, None),
-        "MNIST, auto": (_mnist, "auto"),
-        "MNIST, the paper's 300 epochs": (_mnist, "backward_ga"),
+        "a table of 43,500 rows": (_long_table, None),
         "60,000 images": (_shifted_digits, 1),
         "600,000 images": (_shifted_digits, 10),
     }
@@ -36,13 +34,9 @@ def _measure(folder: Path, prepare: Callable[..., Callable[[], float]], option: 
     return {"seconds": seconds, "peak_gb": peak_bytes() / 1e9, "accuracy": accuracy}
 
 
-def _small_table(folder: Path, _: None) -> Callable[[], float]:
-    data = sources.split(*sources.table(folder, "pendigits"), 0)
-    return _fit(data["x_train"][:1000], data["y_train"][:1000], data["x_test"], data["y_test"])
-
-
-def _mnist(folder: Path, method: str) -> Callable[[], float]:
-    return lambda: cll_jax.sweep(dataset="mnist", data_dir=folder, method=method)[0].test_accuracy
+def _long_table(folder: Path, _: None) -> Callable[[], float]:
+    data = sources.split(*sources.table(folder, "shuttle"), 0)
+    return _fit(data["x_train"], data["y_train"], data["x_test"], data["y_test"])
 
 
 def _shifted_digits(folder: Path, copies: int) -> Callable[[], float]:
@@ -54,7 +48,8 @@ def _shifted_digits(folder: Path, copies: int) -> Callable[[], float]:
 
 
 def _fit(x: Any, y: np.ndarray, x_test: Any, y_test: np.ndarray) -> Callable[[], float]:
-    not_y = (y + np.random.default_rng(0).integers(1, 10, len(y))) % 10
+    size = y.max() + 1
+    not_y = (y + np.random.default_rng(0).integers(1, size, len(y))) % size
     return lambda: np.mean(
         cll_jax.ComplementaryClassifier().fit(x, not_y).predict(x_test) == y_test
     )

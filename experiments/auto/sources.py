@@ -27,7 +27,7 @@ def table(folder: Path, name: str) -> tuple[pd.DataFrame, np.ndarray]:
     )
     # Every split of a table would repeat which of its columns are left out.
     warnings.filterwarnings("ignore", category=LeftOutWarning)
-    classes = pd.factorize(frame.pop(TABLES[name]), sort=True)[0]
+    classes = pd.factorize(frame.pop(TABLES.get(name, "label")), sort=True)[0]
     return frame, classes
 
 

@@ -1,6 +1,6 @@
 """The stored runs as the manual's tables, and as a plot beside the papers' figures."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import pandas as pd
 from matplotlib.figure import Figure
@@ -8,6 +8,7 @@ from matplotlib.figure import Figure
 from cll_jax.sweeps.report.published import published_cells
 from experiments.auto import deep
 from experiments.auto.accuracy import BASELINES, NOISE
+from experiments.auto.public_tables import RATES
 from experiments.shared import Results, markdown, spread
 
 PAPER_SETS = {"mnist": "MNIST", "fashion_mnist": "Fashion-MNIST", "cifar10": "CIFAR-10"}
@@ -21,9 +22,17 @@ def tables(results: Results) -> Iterator[str]:
     if all(name in results for name in ("ablation", "mnist", "fashion_mnist")):
         header = ["data", "pixels", "features", "pixels, pooled", "features, pooled"]
         yield markdown(header, _ablation_rows(results))
-    if "tables" in results:
+    if "eleven" in results:
+        header = [f"{labels}{part}" for labels in RATES for part in ("", ", confidence")]
+        yield markdown(["table", "commonest class", *header], _eleven_rows(results["eleven"]))
+    if "spoiled" in results:
+        by_change = results["spoiled"].groupby("data", sort=False).accuracy
+        yield markdown(["pendigits", "auto"], ([how, spread(runs)] for how, runs in by_change))
+    if "parts" in results:
+        yield _crossed(results["parts"], "without", "data", lambda runs: f"{100 * runs.mean():.1f}")
+    if "tables" in results and "baselines" in results:
         header = ["table", "labels", *BASELINES, "auto", "its confidence"]
-        yield markdown(header, _table_rows(results["tables"]))
+        yield markdown(header, _table_rows(pd.concat([results["tables"], results["baselines"]])))
     if "pretrained" in results:
         yield _crossed(results["pretrained"], "labels", "data")
     if "text" in results:
@@ -95,8 +104,16 @@ def _table_rows(runs: pd.DataFrame) -> Iterator[list[str]]:
         yield [str(name), str(labels), *(f"{figure:.1f}" for figure in figures)]
 
 
-def _crossed(runs: pd.DataFrame, down: str, across: str) -> str:
-    cells = runs.groupby([down, across]).accuracy.agg(spread)
+def _eleven_rows(runs: pd.DataFrame) -> Iterator[list[str]]:
+    for name, group in (*runs.groupby("data", sort=False), ("mean", runs)):
+        figures = group.groupby("labels")[["accuracy", "confidence"]].mean().to_numpy().ravel()
+        yield [str(name), *(f"{100 * figure:.1f}" for figure in (group.commonest.mean(), *figures))]
+
+
+def _crossed(
+    runs: pd.DataFrame, down: str, across: str, cell: Callable[[pd.Series], str] = spread
+) -> str:
+    cells = runs.groupby([down, across]).accuracy.agg(cell)
     names = list(runs[across].unique())
     rows = ([row, *(cells.get((row, name), "–") for name in names)] for row in runs[down].unique())
     return markdown([down, *names], rows)
