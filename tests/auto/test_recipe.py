@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import jax
 import numpy as np
 import pytest
 from sklearn.datasets import load_digits
@@ -78,18 +79,34 @@ def test_saying_a_label_again_changes_nothing():
     assert np.mean(expected.argmax(1) == y) > 0.98
 
 
-def test_trees_take_over_where_neighbours_say_little():
+def test_trees_take_over_where_neighbours_say_little_and_stay_in_the_file(tmp_path):
     generator = np.random.default_rng(0)
     x = generator.normal(size=(3000, 8))
     y = (x[:, 0] * x[:, 1] > 0) + 2 * (x[:, 2] * x[:, 3] > 0)
     clf = ComplementaryClassifier().fit(x[:1000], [np.delete(range(4), own) for own in y[:1000]])
     assert "mostly by boosted trees" in clf.report_.model
     assert accuracy(clf, x[1000:], y[1000:]) > 0.85
+    clf.save(tmp_path / "trees.cll")
+    assert np.load(tmp_path / "trees.cll")["weights/params/trees/values"].shape[::2] == (4, 8)
+    loaded = cll_jax.load(tmp_path / "trees.cll")
+    assert np.array_equal(loaded.predict_proba(x), clf.predict_proba(x))
 
 
-def test_labels_that_say_nothing_are_never_reported_as_learned():
+def test_a_table_compiles_nothing(caplog):
+    x, y = clusters(211, 0)
+    with jax.log_compiles():
+        clf = ComplementaryClassifier().fit(x[:, :7], drawn(y))
+        assert accuracy(clf, x[:, :7], y) > 0.95 and not caplog.records
+        jax.jit(lambda values: values + 1)(y)
+    assert "Compiling" in caplog.text
+
+
+@pytest.mark.parametrize("idle_columns", [0, 100])
+def test_labels_that_say_nothing_are_never_reported_as_learned(idle_columns):
+    """Among many columns, some match the labels by chance."""
     for seed in range(4):
         x, y = clusters(200, seed)
+        x = np.hstack([x, np.random.default_rng([seed, 2]).normal(size=(200, idle_columns))])
         report = ComplementaryClassifier().fit(x, drawn(y, np.full((4, 4), 0.25), seed)).report_
         assert not report.learned and report.accuracy_bound.low < 0.25
 

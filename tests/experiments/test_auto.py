@@ -4,18 +4,29 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from cll_jax.auto.candidates import Candidate
 from cll_jax.cli.main import guarded
 from experiments.auto import __main__ as command
-from experiments.auto import accuracy, sources, summary
+from experiments.auto import accuracy, parts, public_tables, sources, summary
 from experiments.shared import read_folder
 
 ROOT = Path(__file__).parents[2]
+PAGES = ("auto", "deep")
+
+
+@pytest.fixture
+def folder(tmp_path, blobs):
+    """A data folder with one easy table."""
+    (tmp_path / "tables").mkdir()
+    frame = pd.DataFrame(blobs["x_train"]).assign(label=blobs["y_train"])
+    frame.to_csv(tmp_path / "tables/blobs.csv", index=False)
+    return tmp_path
 
 
 def test_the_manual_shows_the_stored_results():
     results = read_folder(ROOT / "experiments/results/auto")
     assert set(results) == set(command.PARTS)
-    manual = (ROOT / "docs/results/auto.md").read_text("utf-8")
+    manual = "".join((ROOT / f"docs/results/{page}.md").read_text("utf-8") for page in PAGES)
     for table in summary.tables(results):
         assert table in manual
 
@@ -32,20 +43,34 @@ def test_the_rules_decide_the_made_up_table():
     assert np.allclose(frame.label.value_counts(normalize=True).sort_index(), shares, atol=0.02)
 
 
-def test_a_part_is_measured_stored_and_shown(tmp_path, monkeypatch, capsys, blobs):
-    (tmp_path / "tables").mkdir()
-    frame = pd.DataFrame(blobs["x_train"]).assign(label=blobs["y_train"])
-    frame.to_csv(tmp_path / "tables/blobs.csv", index=False)
+def test_a_part_is_measured_stored_and_shown(folder, monkeypatch, capsys):
     monkeypatch.setattr(sources, "TABLES", {"blobs": "label"})
     for module in (accuracy, summary):
         monkeypatch.setattr(module, "BASELINES", ("forward",))
-    flags = [f"--data_dir={tmp_path}", f"--out={tmp_path}/out", "--seeds=1"]
-    command.main([*flags, "--parts=tables"])
-    runs = read_folder(tmp_path / "out")["tables"]
-    assert len(runs) == 4 and runs[runs.method == "auto"].accuracy.min() > 0.95
-    assert "| blobs | sym 0.2 |" in capsys.readouterr().out
+    monkeypatch.setattr(public_tables, "ELEVEN", ["blobs"])
+    flags = [f"--data_dir={folder}", f"--out={folder}/out", "--seeds=1"]
+    command.main([*flags, "--parts=tables,baselines,eleven"])
+    runs = pd.concat(read_folder(folder / "out").values())
+    assert len(runs) == 6 and runs[runs.method == "auto"].accuracy.min() > 0.95
+    shown = capsys.readouterr().out
+    assert "| blobs | sym 0.2 |" in shown and "| mean |" in shown
     assert guarded(command.main, [*flags, "--parts=text"]) == 2
     assert "ag_news.csv is missing" in capsys.readouterr().err
+
+
+def test_a_noisy_label_names_the_true_class_at_the_rate_over_the_other_classes():
+    data = {"classes": 5, "y_train": np.arange(50_000) % 5}
+    for rate in (0, 0.2):
+        wrong = public_tables.not_labels(data, rate, seed=0) == data["y_train"]
+        assert wrong.mean() == pytest.approx(rate / 4, abs=0.003)
+
+
+def test_a_candidate_is_left_out_of_its_own_run_only(folder, monkeypatch):
+    data, asked = public_tables.fixed_split(*sources.table(folder, "blobs")), []
+    spy = Candidate("spy", 1, lambda *_: asked.append(True) or ())
+    monkeypatch.setattr(parts, "CANDIDATES", (parts.CANDIDATES[0], spy))
+    runs = list(parts._without("blobs", data, parts._noisy(data, 0, 0), 0, ["spy"]))
+    assert [run["without"] for run in runs] == ["nothing", "spy"] and len(asked) == 1
 
 
 def test_real_pen_strokes_under_the_humans_bias(real_data):
