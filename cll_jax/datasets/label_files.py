@@ -1,11 +1,11 @@
-"""Real complementary labels for a benchmark's training rows."""
+"""Real labels for a benchmark's training rows, from a file or an array."""
 
 import itertools
 import os
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
-import numpy.typing as npt
 
 from cll_jax._base.errors import InputError
 from cll_jax._base.notices import counted, warn
@@ -14,70 +14,125 @@ from cll_jax.maths.counts import NO_LABEL, check_indices
 from cll_jax.tables.number_tables import read_numbers
 
 # In order of preference: beside cl_labels, an array named labels holds the true classes.
-_ARRAY_NAMES = ("cl_labels", "labels")
+_ARRAY_NAMES = ("cl_labels", "labels", "candidates")
+_PICKLE_SUFFIXES = (".pt", ".pth", ".pkl", ".pickle")
 # Counts are kept in one byte each.
 _MAX_LABELS_PER_ROW = 255
 
 
-def read_labels(
-    source: str | os.PathLike[str] | npt.ArrayLike, num_classes: int, count: int
-) -> np.ndarray:
-    """Counts the first `count` labels of each row. A label that is repeated counts again.
+class LabelTable(NamedTuple):
+    """Checked labels of n rows and K classes.
 
-    Args:
-        source: [n] or [n, m] class numbers, with −1, NaN or nothing for no label; or their file.
+    Attributes:
+        name: what messages call them.
+        values: an [n, K] mask of booleans, or [n, m] class numbers with −1 for no label.
         num_classes: K.
-        count: the setting `labels_per_example`.
-
-    Returns:
-        [n, K] counts, as uint8.
     """
-    if isinstance(source, str | os.PathLike):
-        path = Path(source).expanduser()
-        name, labels = str(path), _read_file(path)
-    else:
-        name, labels = "labels_file", _as_array(source)
-    if labels.dtype.kind not in "uif" or labels.ndim not in (1, 2) or not labels.size:
-        raise InputError(f"{name} must hold class numbers, one row for each training example.")
-    labels = np.nan_to_num(labels.reshape(len(labels), -1).astype(float), nan=NO_LABEL)
-    width = labels.shape[1]
-    if width == num_classes > 2 and np.isin(labels, (0, 1)).all():
-        raise InputError(f"{name} looks like a mask of 0 and 1; it must hold class numbers.")
-    if count > min(width, _MAX_LABELS_PER_ROW):
-        raise InputError(f"labels_per_example is {count}, but {name} has {width} a row.")
-    try:
-        check_indices(labels, num_classes, "label", lowest=NO_LABEL)
-    except InputError as error:
-        raise InputError(f"{name}: {error}") from None
-    counts = (labels[:, :count, None] == np.arange(num_classes)).sum(1, dtype=np.uint8)
-    if not counts.any():
-        raise InputError(f"{name} holds no labels in its first {counted(count, 'column')}.")
-    if (labels[:, count:] != NO_LABEL).any():
-        used = "the first is" if count == 1 else f"the first {count} are"
-        warn(
-            f"{name} has {width} columns of labels, and only {used} used. "
-            f"Set labels_per_example to {width} to use them all."
-        )
-    return counts
+
+    name: str
+    values: np.ndarray
+    num_classes: int
+
+    @classmethod
+    def read(cls, source: object, name: str, num_classes: int) -> "LabelTable":
+        """Reads an array or its file.
+
+        Args:
+            source: [n] or [n, m] class numbers, with −1, NaN or nothing for no label; or an [n, K]
+                mask. With two classes, only booleans are a mask; with more, 0 and 1 are too.
+            name: what to call an array.
+            num_classes: K.
+        """
+        if isinstance(source, str | os.PathLike):
+            path = Path(source).expanduser()
+            name, labels = str(path), _read_file(path)
+        else:
+            labels = _as_array(source, name)
+        if labels.dtype.kind not in "buif" or labels.ndim not in (1, 2) or not labels.size:
+            raise InputError(
+                f"{name} must hold class numbers or a mask, one row for each training example."
+            )
+        labels = labels.reshape(len(labels), -1)
+        width = labels.shape[1]
+        if labels.dtype == bool or (width == num_classes > 2 and np.isin(labels, (0, 1)).all()):
+            if width != num_classes:
+                raise InputError(
+                    f"{name} is a mask with {counted(width, 'column')}, but needs one for each of "
+                    f"the {num_classes} classes."
+                )
+            return cls(name, labels.astype(bool), num_classes)
+        labels = np.nan_to_num(labels.astype(float), nan=NO_LABEL)
+        try:
+            check_indices(labels, num_classes, "label", lowest=NO_LABEL)
+        except InputError as error:
+            raise InputError(f"{name}: {error}") from None
+        return cls(name, labels, num_classes)
+
+    @property
+    def is_mask(self) -> bool:
+        return self.values.dtype == bool
+
+    def counts(self, per_row: int | None = None) -> np.ndarray:
+        """Gives [n, K] counts as uint8. A label that is repeated counts again.
+
+        Args:
+            per_row: the setting `labels_per_example`, which takes only the first so many class
+                numbers. A mask has no order, and is always used whole.
+        """
+        if self.is_mask and per_row not in (None, 1):
+            raise InputError(f"{self.name} is a mask, so leave out labels_per_example.")
+        if self.is_mask:
+            counts = self.values.astype(np.uint8)
+        else:
+            first = self._first(per_row or self.values.shape[1])
+            counts = (first[:, :, None] == np.arange(self.num_classes)).sum(1, dtype=np.uint8)
+        if not counts.any():
+            raise InputError(f"{self.name} holds no labels.")
+        return counts
+
+    def _first(self, count: int) -> np.ndarray:
+        name, width = self.name, self.values.shape[1]
+        if count > width:
+            raise InputError(f"labels_per_example is {count}, but {name} has {width} a row.")
+        if count > _MAX_LABELS_PER_ROW:
+            raise InputError(f"At most {_MAX_LABELS_PER_ROW} columns of {name} can be used.")
+        first, rest = np.split(self.values, [count], axis=1)
+        if (first == NO_LABEL).all():
+            raise InputError(f"{name} holds no labels in its first {counted(count, 'column')}.")
+        if (rest != NO_LABEL).any():
+            used = "the first is" if count == 1 else f"the first {count} are"
+            warn(
+                f"{name} has {width} columns of labels, and only {used} used. "
+                f"Set labels_per_example to {width} to use them all."
+            )
+        return first
 
 
 def _read_file(path: Path) -> np.ndarray:
+    if path.suffix.lower() in _PICKLE_SUFFIXES:
+        raise InputError(f"{path} is a pickle, which can run code. Save it with numpy.save.")
     if path.suffix.lower() != ".npz":
         return read_numbers(path).values
     arrays = read_npz(path)
     names = list(arrays) if len(arrays) == 1 else [name for name in _ARRAY_NAMES if name in arrays]
     if not names:
         raise InputError(f"{path} must hold one array, or one named {' or '.join(_ARRAY_NAMES)}.")
-    return arrays[names[0]]
+    if names[0] != "candidates":
+        return arrays[names[0]]
+    if not np.isin(arrays["candidates"], (0, 1)).all():
+        raise InputError(f"In {path}, candidates must be a mask of 0 and 1.")
+    return arrays["candidates"] == 0
 
 
-def _as_array(labels: npt.ArrayLike) -> np.ndarray:
+def _as_array(labels: object, name: str) -> np.ndarray:
     """Pads rows of unequal length with NaN."""
     if not isinstance(labels, list | tuple) and np.asarray(labels).dtype != object:
         return np.asarray(labels)
     try:
-        rows = [np.atleast_1d(np.array(row, float)) for row in np.asarray(labels, object)]
-        columns = itertools.zip_longest(*rows, fillvalue=np.nan)
+        rows = [np.atleast_1d(row) for row in np.asarray(labels, object)]
+        if rows and all(isinstance(cell, bool | np.bool_) for row in rows for cell in row):
+            return np.array(rows, bool)
+        columns = itertools.zip_longest(*(row.astype(float) for row in rows), fillvalue=np.nan)
         return np.array(list(columns), float).swapaxes(0, -1)
     except (TypeError, ValueError) as error:
-        raise InputError(f"labels_file must be a file or hold class numbers: {error}.") from error
+        raise InputError(f"{name} must be a file or hold class numbers: {error}.") from error

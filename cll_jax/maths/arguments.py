@@ -42,6 +42,15 @@ def as_per_class(value: ArrayLike, name: str) -> jax.Array:
     return array
 
 
+def as_matrices(
+    value: ArrayLike, batch: tuple[int | None, ...], shape: tuple[int | None, ...], name: str
+) -> jax.Array:
+    """Converts one matrix of this `shape`, or one for each example of a `batch`."""
+    array = as_floats(value, name)
+    check_shape(array, (*batch, *shape) if array.ndim > 2 else shape, name)
+    return array
+
+
 def as_integer(value: int, name: str) -> int:
     """Converts a size or an index to a Python integer."""
     try:

@@ -10,7 +10,13 @@ import jax
 import jax.numpy as jnp
 
 from cll_jax._base.errors import InputError, unknown_name
-from cll_jax.maths.arguments import as_floats, as_per_class, check_broadcasts, check_shape
+from cll_jax.maths.arguments import (
+    as_floats,
+    as_matrices,
+    as_per_class,
+    check_broadcasts,
+    check_shape,
+)
 from cll_jax.maths.counts import LabelsLike, label_counts
 from cll_jax.maths.numerics import (
     log_complement,
@@ -35,7 +41,8 @@ def backward_correction(per_class: ArrayLike, t_inv: ArrayLike) -> jax.Array:
 
     Args:
         per_class: `[..., K]` values ℓ(k, p) of a base loss, such as `losses.mae(logits)`.
-        t_inv: `[K, K]`, the `inverse` of the assumed matrix T̂.
+        t_inv: `[K, K]`, the `inverse` of the assumed matrix T̂; or `[..., K, K]`, with one for
+            each example.
 
     Returns:
         `[..., K]` losses, where column j is the loss if the label is "not j".
@@ -52,8 +59,10 @@ def backward_correction(per_class: ArrayLike, t_inv: ArrayLike) -> jax.Array:
         >>> print(cll_jax.backward_correction([1.0, 2.0, 4.0], t_inv))
         [ 5.  3. -1.]
     """
-    per_class, t_inv = as_per_class(per_class, "per_class"), as_floats(t_inv, "t_inv")
-    check_shape(t_inv, (None, per_class.shape[-1]), "t_inv")
+    per_class = as_per_class(per_class, "per_class")
+    t_inv = as_matrices(t_inv, per_class.shape[:-1], (None, per_class.shape[-1]), "t_inv")
+    if t_inv.ndim > 2:
+        return jnp.sum(weigh(t_inv, per_class[..., None, :]), axis=-1)
     return weighted_sums(per_class, t_inv.T)
 
 
@@ -72,6 +81,7 @@ def forward_correction(
         loss: A base loss, from `[..., K]` logits to `[..., K]` losses.
         logits: `[..., K]` outputs of the model.
         t_hat: `[K, K]`, T̂. Entry `[i, j]` is the chance of the label "not j" for class i.
+            It may also be `[..., K, K]`, with a matrix for each example.
 
     Returns:
         `[..., K]` losses, where column j is the loss if the label is "not j".
@@ -92,8 +102,8 @@ def forward_correction(
     """
     if not callable(loss):
         raise InputError(f"loss must be a function, such as cll_jax.losses.cce; got {loss!r}.")
-    logits, t_hat = as_per_class(logits, "logits"), as_floats(t_hat, "t_hat")
-    check_shape(t_hat, (logits.shape[-1], None), "t_hat")
+    logits = as_per_class(logits, "logits")
+    t_hat = as_matrices(t_hat, logits.shape[:-1], (logits.shape[-1], None), "t_hat")
     return loss(log_label_probabilities(logits, t_hat))
 
 
@@ -198,7 +208,8 @@ def class_risks(
     Args:
         per_class: `[batch, K]` values ℓ(k, p) of a base loss.
         labels: The classes that each row rules out, in any form that `label_mean` takes.
-        t_inv: `[K, K]`, the `inverse` of the assumed matrix T̂.
+        t_inv: `[K, K]`, the `inverse` of the assumed matrix T̂; or `[batch, K, K]`, with one for
+            each row, which then stands inside the mean.
         label_shares: `[K]`, π̃. Use `implied_label_shares`: under asymmetric noise the observed
             shares can make a risk negative for every untrained model, and training collapses.
         weights: `[batch]` weights. A weight of 2 repeats a row, and 0 drops it.
@@ -225,11 +236,17 @@ def class_risks(
     """
     per_class, counts = _table_and_counts(per_class, "per_class", labels, weights)
     num_classes = per_class.shape[-1]
-    t_inv, label_shares = as_floats(t_inv, "t_inv"), as_floats(label_shares, "label_shares")
-    check_shape(t_inv, (num_classes, num_classes), "t_inv")
+    t_inv = as_matrices(t_inv, (len(per_class),), (num_classes, num_classes), "t_inv")
+    label_shares = as_floats(label_shares, "label_shares")
     check_shape(label_shares, (num_classes,), "label_shares")
     # sums[j, k] adds up ℓ(k, p) over the rows labelled "not j", and totals[j] counts those rows.
-    sums, totals = weighted_sums(per_class.T, counts).T, counts.sum(0)
+    if t_inv.ndim == 2:
+        sums = weighted_sums(per_class.T, counts).T
+    else:
+        # Each row's own coefficients go into the sums, which leaves none to apply afterwards.
+        sums = jnp.sum(weigh(counts[:, :, None] * t_inv, per_class[:, None, :]), axis=0)
+        t_inv = jnp.ones_like(sums)
+    totals = counts.sum(0)
     if axis_name is not None:
         sums, totals = jax.lax.psum((sums, totals), axis_name)
     return jnp.sum(weigh(safe_divide(label_shares, totals)[:, None] * t_inv, sums), axis=0)
@@ -238,7 +255,7 @@ def class_risks(
 def log_label_probabilities(logits: jax.Array, t_hat: jax.Array) -> jax.Array:
     """Returns log(T̂ᵀp), `[..., K]`, computed in log space so that it survives as p vanishes."""
     log_p = jax.nn.log_softmax(logits)[..., None]
-    log_t = jnp.broadcast_to(safe_log(t_hat), logits.shape + t_hat.shape[1:])
+    log_t = jnp.broadcast_to(safe_log(t_hat), logits.shape + t_hat.shape[-1:])
     return log_sum_exp(log_p + log_t, axis=-2)
 
 

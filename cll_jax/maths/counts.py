@@ -59,9 +59,13 @@ def label_counts(
 
 
 def rows_of_classes(matrix: jax.Array, classes: ArrayLike) -> jax.Array:
-    """Returns `matrix[classes]`, with a row of NaN for a traced index that is no class."""
-    indices, valid = _read_indices(classes, len(matrix), "class", lowest=0)
-    return jnp.where(valid[..., None], matrix[indices], jnp.nan)
+    """Returns `matrix[classes]`, with a row of NaN for a traced index that is no class.
+
+    With `[n, K, K]` matrices, each of the `[n]` classes picks its row from its own.
+    """
+    indices, valid = _read_indices(classes, matrix.shape[-2], "class", lowest=0)
+    rows = matrix[indices] if matrix.ndim == 2 else matrix[jnp.arange(len(matrix)), indices]
+    return jnp.where(valid[..., None], rows, jnp.nan)
 
 
 def check_indices(indices: ArrayLike, num_classes: int, kind: str, lowest: int = 0) -> None:

@@ -6,15 +6,15 @@ import jax.numpy as jnp
 from cll_jax._base.errors import InputError
 from cll_jax.maths.arguments import (
     as_array,
-    as_floats,
     as_integer,
+    as_matrices,
     check_key,
     check_shape,
     is_concrete,
 )
 from cll_jax.maths.counts import NO_LABEL, rows_of_classes
-from cll_jax.maths.transition import check_matrix
-from cll_jax.maths.types import ArrayLike
+from cll_jax.maths.transition import check_matrices
+from cll_jax.maths.types import Array, ArrayLike
 
 
 def sample_labels(key: jax.Array, classes: ArrayLike, transition: ArrayLike) -> jax.Array:
@@ -27,6 +27,7 @@ def sample_labels(key: jax.Array, classes: ArrayLike, transition: ArrayLike) -> 
         key: A random key, such as `jax.random.key(0)`.
         classes: `[n]` true classes, from 0 to K − 1.
         transition: `[K, K]`, T. Entry `[i, j]` is the chance of the label "not j" for class i.
+            Noise that depends on the input is `[n, K, K]`, with a matrix for each example.
 
     Returns:
         `[n]` labels. Under `jit` a class out of range cannot be refused, so it gets the label K,
@@ -40,8 +41,14 @@ def sample_labels(key: jax.Array, classes: ArrayLike, transition: ArrayLike) -> 
         >>> t = [[0, 1, 0], [0, 0, 1], [1, 0, 0]]
         >>> print(cll_jax.sample_labels(jax.random.key(0), [0, 0, 1, 2], t))
         [1 1 2 0]
+
+        With a matrix for each example, two of one class can differ:
+
+        >>> backwards = [[0, 0, 1], [1, 0, 0], [0, 1, 0]]
+        >>> print(cll_jax.sample_labels(jax.random.key(0), [0, 0], [t, backwards]))
+        [1 2]
     """
-    scores = _gumbel_scores(key, classes, transition)
+    scores = _gumbel_scores(key, _label_chances(classes, transition))
     return jnp.where(jnp.isnan(scores).any(-1), scores.shape[-1], jnp.argmax(scores, axis=-1))
 
 
@@ -58,6 +65,7 @@ def sample_label_sets(
         key: A random key, such as `jax.random.key(0)`.
         classes: `[n]` true classes, from 0 to K − 1.
         transition: `[K, K]`, T. Entry `[i, j]` is the chance of the label "not j" for class i.
+            Noise that depends on the input is `[n, K, K]`, with a matrix for each example.
         count: The number of labels for each example, from 1 to K − 1. It is static under `jit`.
 
     Returns:
@@ -74,25 +82,32 @@ def sample_label_sets(
         [[False  True  True]
          [ True  True False]]
     """
-    scores = _gumbel_scores(key, classes, transition)
-    num_classes, count = scores.shape[-1], as_integer(count, "count")
+    return draw_label_sets(key, _label_chances(classes, transition), count)
+
+
+def draw_label_sets(key: jax.Array, chances: Array, count: int) -> jax.Array:
+    """Draws `count` different labels by each row's `[n, K]` chances, and gives their mask."""
+    num_classes, count = chances.shape[-1], as_integer(count, "count")
     if not 1 <= count < num_classes:
         raise InputError(
             f"With {num_classes} classes an example takes 1 to {num_classes - 1} labels, "
             f"not {count}."
         )
-    best_scores, labels = jax.lax.top_k(scores, count)
+    best_scores, labels = jax.lax.top_k(_gumbel_scores(key, chances), count)
     drawn = jnp.where(jnp.isfinite(best_scores), labels, NO_LABEL)
     return jax.nn.one_hot(drawn, num_classes, dtype=bool).any(1)
 
 
-def _gumbel_scores(key: jax.Array, classes: ArrayLike, transition: ArrayLike) -> jax.Array:
+def _label_chances(classes: ArrayLike, transition: ArrayLike) -> jax.Array:
+    """Returns each example's row of its matrix, `[n, K]`."""
+    if is_concrete(transition):
+        check_matrices(transition)
+    rows = as_array(classes, "classes")
+    check_shape(rows, (None,), "classes")
+    return rows_of_classes(as_matrices(transition, rows.shape, (None, None), "transition"), classes)
+
+
+def _gumbel_scores(key: jax.Array, chances: Array) -> jax.Array:
     """Returns `[n, K]` scores whose k largest are k draws without replacement (Gumbel top-k)."""
     check_key(key)
-    if is_concrete(transition):
-        check_matrix(transition)
-    transition = as_floats(transition, "transition")
-    check_shape(transition, (None, None), "transition")
-    check_shape(as_array(classes, "classes"), (None,), "classes")
-    log_probabilities = jnp.log(rows_of_classes(transition, classes))
-    return log_probabilities + jax.random.gumbel(key, log_probabilities.shape)
+    return jnp.log(chances) + jax.random.gumbel(key, chances.shape)

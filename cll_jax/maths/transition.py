@@ -12,7 +12,14 @@ import jax.numpy as jnp
 import numpy as np
 
 from cll_jax._base.errors import InputError
-from cll_jax.maths.arguments import as_floats, as_integer, check_key, check_shape, is_concrete
+from cll_jax.maths.arguments import (
+    as_floats,
+    as_integer,
+    as_matrices,
+    check_key,
+    check_shape,
+    is_concrete,
+)
 from cll_jax.maths.types import ArrayLike, Scalar
 
 PAPER_NOISE_PAIRS = ((2, 7), (3, 8), (5, 6), (6, 5), (7, 1))
@@ -193,9 +200,10 @@ def inverse(t_hat: ArrayLike) -> jax.Array:
 
     Args:
         t_hat: `[K, K]`, T̂. Entry `[i, j]` is the chance of the label "not j" for class i.
+            With `[n, K, K]`, each example's matrix is inverted.
 
     Returns:
-        `[K, K]`, T̂⁻¹.
+        T̂⁻¹, in the same shape.
 
     Raises:
         InputError: If the rows are not probabilities, or the condition number is above 10⁶.
@@ -210,10 +218,9 @@ def inverse(t_hat: ArrayLike) -> jax.Array:
          [ 1.  1. -1.]]
     """
     if is_concrete(t_hat):
-        return jnp.asarray(np.linalg.inv(check_matrix(t_hat, invertible=True)))
-    t_hat = as_floats(t_hat, "t_hat")
-    check_shape(t_hat, (None, None), "t_hat")
-    check_shape(t_hat, (len(t_hat), len(t_hat)), "t_hat")
+        return jnp.asarray(np.linalg.inv(_renormalised(check_matrices(t_hat, invertible=True))))
+    t_hat = as_matrices(t_hat, (None,), (None, None), "t_hat")
+    check_shape(t_hat, (*t_hat.shape[:-1], t_hat.shape[-2]), "t_hat")
     return jnp.linalg.inv(t_hat)
 
 
@@ -229,7 +236,7 @@ def weight_vector(t_hat: ArrayLike) -> jax.Array:
         t_hat: `[K, K]`, T̂. Entry `[i, j]` is the chance of the label "not j" for class i.
 
     Returns:
-        `[K]` weights.
+        `[K]` weights; `[n, K]` for a matrix for each example.
 
     References:
         Ishiguro, Ishida and Sugiyama (2022), Lemma 1.
@@ -241,7 +248,7 @@ def weight_vector(t_hat: ArrayLike) -> jax.Array:
         ...     print(cll_jax.weight_vector([[0, 0.7, 0.3], [0.4, 0, 0.6], [0.5, 0.5, 0]]))
         [0.741 1.296 0.963]
     """
-    return inverse(t_hat).sum(0)
+    return inverse(t_hat).sum(-2)
 
 
 def implied_label_shares(t_hat: ArrayLike, class_shares: ArrayLike | None = None) -> jax.Array:
@@ -311,6 +318,28 @@ def check_matrix(
     return values
 
 
+def check_matrices(
+    matrices: object, name: str = "The matrix", *, invertible: bool = False
+) -> np.ndarray:
+    """Checks one matrix as `check_matrix` does, or `[n, K, K]` with one for each example.
+
+    Those may be large, so they are returned as they are, and not renormalised.
+    """
+    try:
+        stack = np.asarray(matrices)
+    except ValueError:
+        stack = np.empty(0)
+    if stack.ndim != 3 or not stack.size:
+        return check_matrix(matrices, name, invertible=invertible)
+    check_matrix(stack[0], f"{name} of example 0")
+    is_sound = (stack.min((1, 2)) >= 0) & _near_one(stack.sum(2, np.float64)).all(1)
+    if invertible and is_sound.all():
+        is_sound = np.linalg.cond(stack.astype(np.float64)) <= MAX_CONDITION
+    for example in np.flatnonzero(~is_sound):
+        check_matrix(stack[example], f"{name} of example {example}", invertible=invertible)
+    return stack
+
+
 def check_shares(shares: object, num_classes: int) -> np.ndarray:
     """Returns K positive class shares in float64, renormalised if their sum is near 1."""
     try:
@@ -335,6 +364,11 @@ def check_positive_weights(weights: ArrayLike) -> None:
             f"WMAE needs every weight (column sum of the assumed matrix's inverse) to be positive, "
             f"but class {index} has weight {values[index]:.3f}. Use another loss or matrix."
         )
+
+
+def _renormalised(matrices: np.ndarray) -> np.ndarray:
+    """Does for a stack, in float64, what `check_matrix` has already done for one matrix."""
+    return matrices if matrices.ndim == 2 else matrices / matrices.sum(2, np.float64)[..., None]
 
 
 def _near_one(sums: np.ndarray) -> np.ndarray:

@@ -28,9 +28,12 @@ def sweep(
     A run depends only on its own settings, so it gives the same result alone and in any sweep.
 
     Beside names and files, `loss` and `method` take functions, and `model` takes a Flax module.
-    `transition`, `assume` and `noise` take [K, K] matrices whose rows sum to one. `labels_file`
-    takes an [n] or [n, m] array of class numbers, and `dataset` a mapping with x_train, y_train,
-    x_test and y_test.
+    `transition`, `assume` and `noise` take [K, K] matrices whose rows sum to one, and `transition`
+    and `noise` also [n, K, K], with a matrix for each training row. `noise` may be a function of
+    any of `key`, `x`, `y`, `labels`, `num_classes` and `noise_rate`, which gives new labels or such
+    matrices. `labels_file` and `human_labels` take an [n] or [n, m] array of class numbers, or an
+    [n, K] mask. `dataset` takes a mapping with x_train, y_train, x_test and y_test, or a `Dataset`
+    or `DatasetDict` of Hugging Face's `datasets`.
 
     Args:
         out: A folder for results.json and checkpoints. The same call resumes there, and reuses
@@ -44,7 +47,8 @@ def sweep(
         checkpoint_seconds: The least time between two checkpoints, which follow whole epochs.
         evaluate_every: Score only every so many epochs, and each one of the last tenth.
         **settings: The data (`dataset`, `train_size`, `encoder`), the labels (`transition`,
-            `noise`, `noise_rate`, `noise_pairs`, `labels_per_example`, `labels_file`, `seed`),
+            `noise`, `noise_rate`, `noise_pairs`, `candidate_rate`, `human_labels`,
+            `labels_per_example`, `labels_file`, `seed`),
             what the learner is told (`assume`, `class_shares`, `label_shares`), the objective
             (`method`, `loss`, `gce_q`, `sl_alpha`, `sl_a`, `beta`, `gamma`) and the training
             (`effort`, `protocol`, `model`, `epochs`, `batch_size`, `optimizer`, `learning_rate`,

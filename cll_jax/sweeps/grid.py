@@ -1,6 +1,5 @@
 """From lists of settings to checked runs. Bad settings are refused before anything trains."""
 
-import dataclasses
 import itertools
 import logging
 import math
@@ -10,7 +9,7 @@ from cll_jax._base.errors import InputError
 from cll_jax.methods import registry
 from cll_jax.models import build_model
 from cll_jax.sweeps.kinds import RunKind, kind_of
-from cll_jax.sweeps.settings import NOISE_NAMES, OPTIONS, Grid, Settings, is_named
+from cll_jax.sweeps.settings import OPTIONS, Grid, Settings, is_function, is_named
 from cll_jax.sweeps.simulation import Simulation
 from cll_jax.sweeps.specs import RunSpec, recorded_name, specify
 from cll_jax.training.protocols import HIGH_EFFORT, training_defaults
@@ -36,13 +35,14 @@ def check_grid(grid: Grid) -> None:
         raise registry.takes_no_effort()
     for setting in ("method", "loss", "model"):
         _check_distinct_names(setting, grid.get(setting, []))
+    _check_distinct_names("noise", list(filter(is_function, grid.get("noise", []))))
 
 
 def expand(
     grid: Grid, simulation: Simulation, kinds: Mapping[type[RunKind], RunKind]
 ) -> list[RunSpec]:
     """Every combination of the values, less repeats and pairs that make no sense."""
-    dataset = simulation.dataset
+    dataset, grid = simulation.dataset, simulation.unstacked(grid)
     (protocol,) = grid.get("protocol", [None])
     # No paper's protocol was made for an encoder's features.
     known_as = "" if "encoder" in grid else dataset.name
@@ -58,7 +58,7 @@ def expand(
         if reason := kind.reason_to_skip(settings):
             skipped.append(reason)
             continue
-        settings = kind.complete(_complete_labelling(settings, grid, dataset.num_classes))
+        settings = kind.complete(simulation.complete(settings, grid))
         spec = specify(settings, kind, simulation)
         specs.setdefault(spec.id, spec)
     if not specs:
@@ -78,25 +78,3 @@ def _check_distinct_names(setting: str, values: list[object]) -> None:
                 f"Two values of {setting} are both called {name}, so their results could not be "
                 "told apart. Give them different names, or use functools.partial."
             )
-
-
-def _complete_labelling(settings: Settings, grid: Grid, num_classes: int) -> Settings:
-    """Checks the settings that give the labels, and blanks those that have no effect."""
-    settings = dataclasses.replace(settings, assume=settings.assumed)
-    if not is_named(settings.noise, "asymmetric"):
-        settings = dataclasses.replace(settings, noise_pairs=None)
-    has_noise_matrix = not is_named(settings.noise, *NOISE_NAMES)
-    if has_noise_matrix and any(is_named(noise, *NOISE_NAMES) for noise in grid["noise"]):
-        # The rates are meant for the named kinds of noise beside this matrix.
-        settings = dataclasses.replace(settings, noise_rate=0.0)
-    if settings.labels_file is None:
-        if settings.labels_per_example >= num_classes:
-            raise InputError(
-                f"With {num_classes} classes, labels_per_example is at most {num_classes - 1}."
-            )
-        return settings
-    if settings.noise_rate or has_noise_matrix or not is_named(settings.transition, "uniform"):
-        raise InputError("Labels from a file are not drawn: leave out transition and noise.")
-    if is_named(settings.assume, "true"):
-        raise InputError("Labels from a file have no true matrix to assume.")
-    return dataclasses.replace(settings, transition=None)

@@ -30,6 +30,8 @@ FIGURES = (
 )
 # Any other entry of a record tells runs apart, as a setting does.
 NOT_SETTINGS = frozenset({"id", "seconds", "chosen", *FIGURES})
+# The first release did not write these.
+_LATER_SETTINGS = ("encoder", "effort", "candidate_rate", "human_labels")
 
 
 class DamagedResults(InputError):
@@ -90,7 +92,7 @@ def read_results(source: Path) -> list[Record]:
 
 def up_to_date(record: Record) -> Record:
     """The record with the entries that an earlier release did not write."""
-    record = record | {name: record.get(name) for name in ("encoder", "effort")}
+    record = record | {name: record.get(name) for name in _LATER_SETTINGS}
     if record["encoder"]:
         record.setdefault("encoder_precision", "float32")
     if record.get("method") == "auto":

@@ -10,6 +10,7 @@ from __future__ import annotations
 import dataclasses
 import numbers
 import os
+import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -23,7 +24,15 @@ from cll_jax.training.protocols import EFFORTS, HIGH_EFFORT, OPTIMIZERS, PROTOCO
 if TYPE_CHECKING:
     import flax.linen as nn
 
-NOISE_NAMES = ("symmetric", "asymmetric")
+# These noises are one matrix for all examples.
+MATRIX_NOISES = ("symmetric", "asymmetric")
+NOISE_NAMES = (*MATRIX_NOISES, "instance", "candidates", "human")
+# The setting that only one noise uses, by the noise's name.
+NOISE_SETTINGS = {
+    "asymmetric": "noise_pairs",
+    "candidates": "candidate_rate",
+    "human": "human_labels",
+}
 MATRIX_SETTINGS = ("transition", "assume", "noise")
 # The checked values of each setting that was given. Their type depends on the setting.
 Grid = dict[str, list[Any]]
@@ -49,8 +58,9 @@ def _name_or_object(name: str, value: object) -> object:
 
 def _noise(name: str, value: object) -> object:
     value = _name_or_object(name, value)
-    if isinstance(value, str) and value not in NOISE_NAMES and not os.path.splitext(value)[1]:
-        raise unknown_name(name, value, [*NOISE_NAMES, "FILE.csv"])
+    is_name = isinstance(value, str) and not (is_function(value) or os.path.splitext(value)[1])
+    if is_name and value not in NOISE_NAMES:
+        raise unknown_name(name, value, [*NOISE_NAMES, "FILE.csv", "module:function"])
     return value
 
 
@@ -70,8 +80,9 @@ class Settings:
     dataset: str | Mapping[str, ArrayLike] = _setting(
         "digits",
         _name_or_object,
-        "digits, mnist, fashion_mnist, kmnist, cifar10, tfds:NAME (tfds:NAME#FEATURE picks another "
-        "class feature), or a FILE.npz with x_train, y_train, x_test and y_test.",
+        "digits, mnist, fashion_mnist, kmnist, cifar10, cifar100, cifar20 (its superclasses), "
+        "tfds:NAME (tfds:NAME#FEATURE picks another class feature), or a FILE.npz with x_train, "
+        "y_train, x_test and y_test.",
     )
     train_size: int | None = _setting(
         None, checks.COUNT, "Use only the first so many training rows."
@@ -107,21 +118,24 @@ class Settings:
         "uniform",
         _name_or_object,
         "The matrix that draws the labels, before noise: uniform, perturbed, random, libcll's weak "
-        "or strong, or a FILE.csv whose row i holds P(label | class i).",
+        "or strong, a FILE.csv whose row i holds P(label | class i), or a FILE.npy with such a "
+        "matrix for each training example.",
         sweeps=True,
     )
     assume: ArrayLike | None = _setting(
         None,
         _name_or_object,
-        "The matrix that the learner assumes: the same choices, or true for an oracle. Default: "
-        "perturbed with --transition=perturbed, and otherwise uniform.",
+        "The one matrix that the learner assumes: the same choices, or true for an oracle. "
+        "Default: perturbed with --transition=perturbed, and otherwise uniform.",
         sweeps=True,
     )
-    noise: ArrayLike = _setting(
+    noise: ArrayLike | Callable = _setting(
         "symmetric",
         _noise,
-        "How a label is changed: symmetric (to any other), asymmetric (along --noise_pairs), or a "
-        "FILE.csv whose row i holds P(new label | label i), which takes no --noise_rate.",
+        "How labels go wrong: symmetric (to any other), asymmetric (along --noise_pairs), instance "
+        "(by the input), candidates (sets of them), human (as in --human_labels), module:function, "
+        "or a FILE.csv whose row i holds P(new label | label i), which takes no --noise_rate. A "
+        "FILE.npy may hold such a matrix for each training example.",
         sweeps=True,
     )
     noise_rate: float = _setting(
@@ -132,6 +146,19 @@ class Settings:
         _pairs,
         "For asymmetric noise, pairs such as 2:7,3:8, which turn label 2 into 7 and 3 into 8. "
         "Default: those of Ishiguro et al., for 10 classes.",
+    )
+    candidate_rate: float | None = _setting(
+        0.5,
+        checks.SHARE,
+        "For the noise candidates, the chance that a wrong class is in an example's candidate set. "
+        "The true class is missing from it with chance --noise_rate.",
+        sweeps=True,
+    )
+    human_labels: ArrayLike | None = _setting(
+        None,
+        _name_or_object,
+        "For the noise human, the ordinary labels that people gave, with a column for each person, "
+        "in a file as for --labels_file. Each example is labelled as one of them saw it.",
     )
     labels_per_example: int = _setting(
         1,
@@ -144,7 +171,8 @@ class Settings:
         None,
         _name_or_object,
         "Real labels in place of drawn ones: an .npz, .npy or .csv file with a row of class "
-        "numbers for each training example, and −1 for none.",
+        "numbers for each training example, and −1 for none; or with a mask of the ruled-out "
+        "classes.",
     )
     label_shares: str | None = _setting(
         "implied",
@@ -254,6 +282,13 @@ def is_named(value: object, *names: str) -> bool:
     return isinstance(value, str) and value in names
 
 
+def is_function(value: object) -> bool:
+    """Whether a value is a function, or names one as `module:function`."""
+    if isinstance(value, str):
+        return re.fullmatch(r"[\w.]+:\w+", value) is not None
+    return callable(value)
+
+
 def parse_grid(given: Mapping[str, object]) -> Grid:
     """Checks keywords or the texts of flags, and gives the values of each one that is set."""
     grid = {}
@@ -269,7 +304,16 @@ def parse_grid(given: Mapping[str, object]) -> Grid:
         grid[name] = [option.parse(name, item) for item in values]
     if HIGH_EFFORT in grid.get("effort", ()):
         grid.setdefault("method", ["auto"])
+    _imply_noises(grid)
     return grid
+
+
+def _imply_noises(grid: Grid) -> None:
+    """Makes a noise the default if its own setting is given, and refuses that beside others."""
+    implied = [noise for noise in ("candidates", "human") if NOISE_SETTINGS[noise] in grid]
+    for noise in implied:
+        if not any(is_named(value, noise) for value in grid.setdefault("noise", implied)):
+            raise InputError(f"{NOISE_SETTINGS[noise]} is only for the noise {noise}.")
 
 
 def _as_list(name: str, value: object) -> list[object]:
@@ -277,6 +321,9 @@ def _as_list(name: str, value: object) -> list[object]:
     if isinstance(value, str):
         items = [value] if os.path.isfile(value) else value.split(",")
         return [item.strip() for item in items if item.strip()]
+    if name in MATRIX_SETTINGS and getattr(value, "ndim", None) == 3:
+        # Only the data can tell a matrix for each example from matrices to sweep over.
+        return [value]
     if hasattr(value, "ndim"):
         values = list(np.atleast_1d(np.asarray(value)))
     elif isinstance(value, Sequence):

@@ -11,8 +11,9 @@ from cll_jax.datasets.embedded import EmbeddedDataset
 from cll_jax.methods import registry
 from cll_jax.sweeps.kinds import RunKind
 from cll_jax.sweeps.records import Record
-from cll_jax.sweeps.settings import MATRIX_SETTINGS, NOISE_NAMES, OPTIONS, Settings, is_named
-from cll_jax.sweeps.simulation import Simulation, label_noise, true_matrix
+from cll_jax.sweeps.settings import MATRIX_SETTINGS, OPTIONS, Settings
+from cll_jax.sweeps.simulation import Simulation
+from cll_jax.sweeps.simulation.labellers import ByClass
 
 
 class RunSpec(NamedTuple):
@@ -31,11 +32,9 @@ class RunSpec(NamedTuple):
 
 def specify(settings: Settings, kind: RunKind, simulation: Simulation) -> RunSpec:
     """Identifies a run whose settings are complete. Stored runs depend on every part of the id."""
-    dataset = simulation.dataset
-    if settings.labels_file is None:
-        labelling = true_matrix(settings, dataset.num_classes)
-    else:
-        labelling = kind.labels(settings)
+    dataset, labeller = simulation.dataset, simulation.labeller(settings)
+    # One matrix and the seed decide their labels. Any other noise is known by the labels it gave.
+    labelling = labeller.true_matrix() if isinstance(labeller, ByClass) else kind.labels(settings)
     t_hat = simulation.assumptions(settings).t_hat
     described = _described(settings, simulation)
     identity = digest(
@@ -60,24 +59,20 @@ def recorded_name(value: object) -> str:
 
 
 def _described(settings: Settings, simulation: Simulation) -> Record:
-    dataset = simulation.dataset
+    dataset, recorded = simulation.dataset, simulation.labeller(settings).recorded
     described: Record = {}
     for name in OPTIONS:
         value = dataset.name if name == "dataset" else getattr(settings, name)
-        if value is None or isinstance(value, str | int | float):
+        if name in recorded:
+            described[name] = recorded[name]
+        elif value is None or isinstance(value, str | int | float):
             described[name] = value
-        elif name in MATRIX_SETTINGS:
+        elif name in MATRIX_SETTINGS and not callable(value):
             described[name] = f"matrix {digest(np.asarray(value, np.float32))[:6]}"
-        elif name == "labels_file":
-            described[name] = f"array {digest(simulation.labels(settings))[:6]}"
         elif isinstance(value, tuple):
             described[name] = np.asarray(value).tolist()
         else:
             described[name] = recorded_name(value)
-    if not is_named(settings.noise, *NOISE_NAMES):
-        # Tables and plots place a noise matrix by its mean chance of changing a label.
-        unchanged = np.diag(label_noise(settings, dataset.num_classes)).mean()
-        described["noise_rate"] = round(1 - float(unchanged), 6)
     if isinstance(dataset, EmbeddedDataset):
         described["encoder_revision"] = dataset.encoder.revision
     return described

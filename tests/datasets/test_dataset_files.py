@@ -5,7 +5,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import cll_jax as cll
 from cll_jax._base.notices import InputWarning
 from cll_jax.datasets import load_dataset, npz
-from cll_jax.datasets.label_files import read_labels
+from cll_jax.datasets.label_files import LabelTable
 
 
 def test_a_large_uncompressed_file_is_mapped_and_streams(tmp_path, blobs, monkeypatch):
@@ -52,6 +52,10 @@ def test_a_bad_npz_is_refused(tmp_path, blobs, change, message):
         load_dataset(str(tmp_path / "bad.npz"))
 
 
+def read_labels(source, num_classes, per_row):
+    return LabelTable.read(source, "labels_file", num_classes).counts(per_row)
+
+
 def test_labels_in_text_may_be_ragged_and_repeat(tmp_path):
     (tmp_path / "labels.csv").write_text("first,second\n2,2\n0,\n-1,-1\n1,0\n")
     counts = read_labels(str(tmp_path / "labels.csv"), 3, 2)
@@ -74,12 +78,35 @@ def test_columns_of_labels_that_are_not_used_get_a_warning(tmp_path):
         assert_array_equal(read_labels(tmp_path / "nine.npz", 3, 1), [[0, 1, 0], [0, 0, 1]])
 
 
-@pytest.mark.parametrize(
-    "labels", [["cat", "dog"], np.zeros((2, 2, 2)), [], [[[0]]], np.eye(3) > 0]
-)
+@pytest.mark.parametrize("labels", [["cat", "dog"], np.zeros((2, 2, 2)), [], [[[0]]]])
 def test_an_array_that_is_not_of_class_numbers_is_refused(labels):
     with pytest.raises(cll.InputError, match="class numbers"):
         read_labels(labels, 3, 1)
+
+
+def test_labels_may_be_a_mask_in_any_form(tmp_path):
+    mask = np.array([[0, 1, 1], [1, 0, 0], [0, 0, 0]], bool)
+    np.savetxt(tmp_path / "mask.csv", mask, "%d", ",", header="cat,dog,fox", comments="")
+    np.savez(tmp_path / "sets.npz", x=np.zeros(3), candidates=~mask, y_true=[0, 1, 2])
+    for source in (mask, mask.tolist(), 1.0 * mask, tmp_path / "mask.csv", tmp_path / "sets.npz"):
+        assert_array_equal(read_labels(source, 3, 1), mask)
+    # With two classes, 0 and 1 are class numbers, and only booleans are a mask.
+    assert_array_equal(read_labels([[1, 1], [0, 1]], 2, 2), [[0, 2], [1, 1]])
+    assert_array_equal(read_labels([[True, False]], 2, 1), [[1, 0]])
+
+
+@pytest.mark.parametrize(
+    ("labels", "per_row", "message"),
+    [
+        (np.eye(4) > 0, 1, "mask with 4 columns, but needs one for each of the 3"),
+        (np.eye(3) > 0, 2, "leave out labels_per_example"),
+        (np.eye(3) > 1, 1, "holds no labels"),
+        ("CIFAR-10_human.pt", 1, "is a pickle"),
+    ],
+)
+def test_a_mask_that_cannot_be_used_is_refused(labels, per_row, message):
+    with pytest.raises(cll.InputError, match=message):
+        read_labels(labels, 3, per_row)
 
 
 def test_real_labels(real_data):

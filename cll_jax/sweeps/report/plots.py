@@ -11,7 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from cll_jax._base.errors import unknown_name
+from cll_jax._base.errors import InputError, unknown_name
 from cll_jax._base.files import atomic_path
 from cll_jax.sweeps.records import Record
 from cll_jax.sweeps.report.grouping import (
@@ -57,6 +57,9 @@ def accuracy_plot(
     """
     if x not in _AXIS_LABELS:
         raise unknown_name("axis", x, _AXIS_LABELS)
+    # A user's noise may have no rate, and so no place on that axis.
+    if x == "noise_rate" and not (records := [run for run in records if run[x] is not None]):
+        raise InputError("These runs have no noise rate to plot against.")
     panel_names = _panel_settings(records, x)
     line_names = _line_settings(records, [*panel_names, x], ignore)
     title_names = [name for name in _PANEL_SETTINGS if name not in (x, *line_names)]

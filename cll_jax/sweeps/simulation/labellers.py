@@ -1,0 +1,235 @@
+"""The ways in which a sweep's training rows get their labels, behind one contract."""
+
+import abc
+import functools
+
+import numpy as np
+
+from cll_jax._base.digests import digest
+from cll_jax._base.errors import InputError
+from cll_jax._base.notices import warn
+from cll_jax.datasets import Dataset
+from cll_jax.datasets.label_files import LabelTable
+from cll_jax.labels.simulation import draw_labels, draw_labels_by_row
+from cll_jax.maths.transition import check_matrices
+from cll_jax.simulation import noise
+from cll_jax.sweeps.records import Record
+from cll_jax.sweeps.settings import MATRIX_NOISES, Settings, is_named
+from cll_jax.sweeps.simulation.matrices import label_noise, one_matrix, stack_of, true_matrix
+from cll_jax.sweeps.simulation.seeds import FOR_LABELS, FOR_MATRIX, FOR_NOISE
+from cll_jax.training.trainer import seed_key
+
+# People who agree with the true classes hardly more than chance have labelled other rows.
+_LEAST_AGREEMENT_ABOVE_CHANCE = 0.05
+
+
+class Labeller(abc.ABC):
+    """Labels the n training rows of a data set with K classes, as one run's settings say."""
+
+    def __init__(self, settings: Settings, dataset: Dataset) -> None:
+        self.settings, self.dataset = settings, dataset
+
+    @property
+    @abc.abstractmethod
+    def labels(self) -> np.ndarray:
+        """The [n, K] counts of the complementary labels, as uint8."""
+
+    @abc.abstractmethod
+    def true_matrix(self) -> np.ndarray:
+        """The [K, K] chances of each label for each class, averaged over the class's rows."""
+
+    @property
+    def recorded(self) -> Record:
+        """What the run's record holds in place of some of its settings."""
+        return {}
+
+    def _training_rows(self, array: np.ndarray, name: str, what: str) -> np.ndarray:
+        """The part of an array with an entry for each row that `train_size` keeps."""
+        dataset = self.dataset
+        if len(array) not in (len(dataset.y_train), dataset.full_train_size):
+            raise InputError(
+                f"{name} has {what} for {len(array):,} rows, "
+                f"but {dataset.name} has {dataset.full_train_size:,} training rows."
+            )
+        return array[: len(dataset.y_train)]
+
+    def _stack(self, stack: np.ndarray, name: str) -> np.ndarray:
+        """Checks [n, K, K] matrices, one for each row."""
+        size = self.dataset.num_classes
+        if stack.shape[1:] != (size, size):
+            raise InputError(
+                f"{name} has shape {list(stack.shape)}, but with {size} classes a matrix for each "
+                f"example needs [n, {size}, {size}]."
+            )
+        return check_matrices(self._training_rows(stack, name, "matrices"), name)
+
+    def _transition(self) -> np.ndarray:
+        """The matrix before noise: [K, K], or [n, K, K]."""
+        source = self.settings.transition
+        if (stack := stack_of(source)) is not None:
+            return self._stack(stack, "transition")
+        return one_matrix(source, self.dataset.num_classes, self.settings)
+
+    def _true_classes(self) -> np.ndarray:
+        """An [n, K] mask."""
+        return self.dataset.y_train[:, None] == np.arange(self.dataset.num_classes)
+
+    def _draw(self, chances: np.ndarray) -> np.ndarray:
+        """Draws by [n, K] chances. Every noise takes the same key, so comparisons are paired."""
+        key, count = seed_key(self.settings.seed, FOR_LABELS), self.settings.labels_per_example
+        return draw_labels_by_row(key, chances, count).astype(np.uint8)
+
+
+class ByClass(Labeller):
+    """Draws from one matrix. That is quick, so the labels of a large sweep are not kept."""
+
+    @property
+    def labels(self) -> np.ndarray:
+        key, count = seed_key(self.settings.seed, FOR_LABELS), self.settings.labels_per_example
+        return draw_labels(key, self.dataset.y_train, self.true_matrix(), count).astype(np.uint8)
+
+    def true_matrix(self) -> np.ndarray:
+        return true_matrix(self.settings, self.dataset.num_classes)
+
+    @property
+    def recorded(self) -> Record:
+        if is_named(self.settings.noise, *MATRIX_NOISES):
+            return {}
+        return _mean_rate(label_noise(self.settings, self.dataset.num_classes))
+
+
+class ByExample(Labeller):
+    """Draws from `transition` · U, where either or both have a matrix for each example."""
+
+    @functools.cached_property
+    def labels(self) -> np.ndarray:
+        return self._draw(self._chances())
+
+    def true_matrix(self) -> np.ndarray:
+        return noise.mean_by_class(self._chances(), self.dataset.y_train)
+
+    @functools.cached_property
+    def recorded(self) -> Record:
+        return {} if is_named(self.settings.noise, *MATRIX_NOISES) else _mean_rate(self._noise())
+
+    def _chances(self) -> np.ndarray:
+        clean = noise.through(self._true_classes(), self._transition())
+        return noise.through(clean, self._noise())
+
+    def _noise(self) -> np.ndarray:
+        if (stack := stack_of(self.settings.noise)) is not None:
+            return self._stack(stack, "noise")
+        return label_noise(self.settings, self.dataset.num_classes)
+
+
+class Mistaken(Labeller):
+    """Takes each row for some class, perhaps a wrong one, and then labels it as one of those."""
+
+    @abc.abstractmethod
+    def _beliefs(self) -> np.ndarray:
+        """The [n, K] chances of the class that each row is taken for."""
+
+    @functools.cached_property
+    def labels(self) -> np.ndarray:
+        taken_for = draw_labels_by_row(seed_key(self.settings.seed, FOR_NOISE), self._beliefs(), 1)
+        return self._draw(noise.through(taken_for, self._transition()))
+
+    def true_matrix(self) -> np.ndarray:
+        chances = noise.through(self._beliefs(), self._transition())
+        return noise.mean_by_class(chances, self.dataset.y_train)
+
+
+class ByInput(Mistaken):
+    """The noise `instance`: the inputs decide which rows are mistaken, and for what."""
+
+    def _beliefs(self) -> np.ndarray:
+        dataset, settings = self.dataset, self.settings
+        generator = np.random.default_rng(seed_key(settings.seed, FOR_MATRIX))
+        inputs, size = dataset.rows(dataset.x_train), dataset.num_classes
+        return noise.confusions(generator, inputs, dataset.y_train, size, settings.noise_rate)
+
+
+class ByPeople(Mistaken):
+    """The noise `human`: a row is taken for the class that one of its real annotators gave it."""
+
+    def _beliefs(self) -> np.ndarray:
+        votes = self._votes()
+        return votes / np.maximum(votes.sum(1, keepdims=True), 1)
+
+    @functools.cached_property
+    def recorded(self) -> Record:
+        beliefs = self._beliefs()
+        agreement = float(beliefs[self._true_classes()].sum() / beliefs.sum())
+        if agreement < 1 / self.dataset.num_classes + _LEAST_AGREEMENT_ABOVE_CHANCE:
+            warn(
+                f"Only {agreement:.0%} of human_labels equal the true class. They must be ordinary "
+                f"labels, in the order of {self.dataset.name}'s training rows."
+            )
+        name = _name_of_source(self.settings.human_labels, self._votes())
+        return {"noise_rate": round(1 - agreement, 6), "human_labels": name}
+
+    def _votes(self) -> np.ndarray:
+        table = LabelTable.read(
+            self.settings.human_labels, "human_labels", self.dataset.num_classes
+        )
+        return self._training_rows(table.counts(), table.name, "labels")
+
+
+class CandidateSets(Labeller):
+    """The noise `candidates`: a row's labels are all the classes outside its candidate set."""
+
+    @functools.cached_property
+    def labels(self) -> np.ndarray:
+        generator = np.random.default_rng(seed_key(self.settings.seed, FOR_LABELS))
+        is_candidate = noise.candidate_sets(generator, self._true_classes(), *self._rates())
+        return (~is_candidate).astype(np.uint8)
+
+    def true_matrix(self) -> np.ndarray:
+        return noise.candidates_matrix(self.dataset.num_classes, *self._rates())
+
+    @property
+    def recorded(self) -> Record:
+        return {"labels_per_example": None}
+
+    def _rates(self) -> tuple[float, float]:
+        assert self.settings.candidate_rate is not None  # Only other noises blank it.
+        return self.settings.candidate_rate, self.settings.noise_rate
+
+
+class Given(Labeller):
+    """The labels of `labels_file`."""
+
+    @functools.cached_property
+    def labels(self) -> np.ndarray:
+        table = self._table
+        counts = table.counts(self.settings.labels_per_example)
+        counts = self._training_rows(counts, table.name, "labels")
+        wrong = counts[self._true_classes()].astype(bool).mean()
+        if wrong > 0.5 and is_named(self.settings.assumed, "uniform"):
+            warn(
+                f"{table.name} rules out the true class in {wrong:.0%} of the rows. Give ordinary "
+                "labels as human_labels, and a mask of candidates as ~mask."
+            )
+        return counts
+
+    def true_matrix(self) -> np.ndarray:
+        raise InputError("Labels from a file have no true matrix to assume.")
+
+    @functools.cached_property
+    def recorded(self) -> Record:
+        name = {"labels_file": _name_of_source(self.settings.labels_file, self.labels)}
+        return name | {"labels_per_example": None} if self._table.is_mask else name
+
+    @functools.cached_property
+    def _table(self) -> LabelTable:
+        return LabelTable.read(self.settings.labels_file, "labels_file", self.dataset.num_classes)
+
+
+def _mean_rate(matrices: np.ndarray) -> Record:
+    """Tables and plots place a noise matrix by its mean chance of changing a label."""
+    unchanged = np.diagonal(matrices, axis1=-2, axis2=-1).mean(dtype=np.float64)
+    return {"noise_rate": round(1 - float(unchanged), 6)}
+
+
+def _name_of_source(source: object, contents: np.ndarray) -> str:
+    return source if isinstance(source, str) else f"array {digest(contents)[:6]}"
