@@ -25,6 +25,11 @@ from cll_jax.maths.types import ArrayLike, Scalar
 PAPER_NOISE_PAIRS = ((2, 7), (3, 8), (5, 6), (6, 5), (7, 1))
 # How far from 1 a row's sum may be, so that a matrix typed with three decimals is accepted.
 SUM_TOLERANCE = 1e-3
+# A TPU rounds both factors of a float32 product to bfloat16, and a GPU to three bits more. So an
+# entry of `t_hat @ noise`, and with it a row's sum, may be off by this share.
+PRODUCT_ROUNDING = 2**-7
+# Float32 alone leaves a row's sum nearer to 1 than this.
+_FLOAT32_ROUNDING = 1e-5
 # A singular matrix rounded to float32 has a condition number near 1e7, not infinity.
 MAX_CONDITION = 1e6
 
@@ -195,7 +200,7 @@ def random_matrix(key: jax.Array, num_classes: int) -> jax.Array:
 def inverse(t_hat: ArrayLike) -> jax.Array:
     """Inverts a transition matrix, for `backward_correction` and `class_risks`.
 
-    A concrete matrix is checked, and inverted on the host in float64. Rows within 0.001 of 1 are
+    A concrete matrix is checked, and inverted on the host in float64. Rows that sum to nearly 1 are
     renormalised first. A traced matrix is inverted as it is, in its own precision.
 
     Args:
@@ -287,7 +292,7 @@ def implied_label_shares(t_hat: ArrayLike, class_shares: ArrayLike | None = None
 def check_matrix(
     matrix: object, name: str = "The matrix", *, invertible: bool = False
 ) -> np.ndarray:
-    """Returns a transition matrix in float64, with rows within 0.001 of 1 renormalised."""
+    """Returns a transition matrix in float64, with rows that sum to nearly 1 renormalised."""
     try:
         values = np.asarray(matrix, dtype=np.float64)
     except (TypeError, ValueError):
@@ -303,8 +308,8 @@ def check_matrix(
             "entries must be probabilities."
         )
     sums = values.sum(1)
-    if not _near_one(sums).all():
-        row = np.argmin(_near_one(sums))
+    if not (are_sound := _near_one(sums, _sum_tolerance(matrix))).all():
+        row = np.argmin(are_sound)
         hint = " Its columns do sum to 1: transpose it." if _near_one(values.sum(0)).all() else ""
         raise InputError(
             f"{name} is not stochastic: row {row} sums to {sums[row]:.6g}, expected 1.{hint}"
@@ -332,12 +337,20 @@ def check_matrices(
     if stack.ndim != 3 or not stack.size:
         return check_matrix(matrices, name, invertible=invertible)
     check_matrix(stack[0], f"{name} of example 0")
-    is_sound = (stack.min((1, 2)) >= 0) & _near_one(stack.sum(2, np.float64)).all(1)
+    sums = stack.sum(2, np.float64)
+    is_sound = (stack.min((1, 2)) >= 0) & _near_one(sums, _sum_tolerance(stack)).all(1)
     if invertible and is_sound.all():
         is_sound = np.linalg.cond(stack.astype(np.float64)) <= MAX_CONDITION
     for example in np.flatnonzero(~is_sound):
         check_matrix(stack[example], f"{name} of example {example}", invertible=invertible)
     return stack
+
+
+def rounding_error(matrix: object) -> float:
+    """The share by which a checked matrix's entries may be off, if its rows show any rounding."""
+    sums = np.asarray(matrix, np.float64).sum(-1)
+    is_rounded = _may_be_rounded(matrix) and not _near_one(sums, _FLOAT32_ROUNDING).all()
+    return PRODUCT_ROUNDING if is_rounded else 0.0
 
 
 def check_shares(shares: object, num_classes: int) -> np.ndarray:
@@ -371,8 +384,17 @@ def _renormalised(matrices: np.ndarray) -> np.ndarray:
     return matrices if matrices.ndim == 2 else matrices / matrices.sum(2, np.float64)[..., None]
 
 
-def _near_one(sums: np.ndarray) -> np.ndarray:
-    return np.abs(sums - 1) <= SUM_TOLERANCE + 1e-9
+def _may_be_rounded(matrix: object) -> bool:
+    """Whether it has a type that an accelerator computes in. Typed numbers are float64."""
+    return np.asarray(matrix).dtype.name in ("float32", "float16", "bfloat16")
+
+
+def _sum_tolerance(matrix: object) -> float:
+    return SUM_TOLERANCE + PRODUCT_ROUNDING * _may_be_rounded(matrix)
+
+
+def _near_one(sums: np.ndarray, tolerance: float = SUM_TOLERANCE) -> np.ndarray:
+    return np.abs(sums - 1) <= tolerance + 1e-9
 
 
 def _checked_num_classes(num_classes: int) -> int:

@@ -13,6 +13,7 @@ from jax.experimental import multihost_utils
 
 from cll_jax._base.arrays import Arrays, read_arrays, write_arrays
 from cll_jax._base.errors import InputError
+from cll_jax.training import gpu_binding
 
 Value = TypeVar("Value")
 
@@ -45,10 +46,14 @@ def join(
     # This service would catch SIGTERM and wait to be polled, so `kill` would stop nothing.
     jax.config.update("jax_enable_preemption_service", False)
     on_loopback = coordinator is not None and coordinator.startswith(_LOOPBACK)
+    place = gpu_binding.launched_place(os.environ)
+    if on_loopback:  # Only the processes of this machine can reach such a coordinator.
+        place = gpu_binding.Place(process_id, num_processes)
     jax.distributed.initialize(
         coordinator,
         num_processes,
         process_id,
+        local_device_ids=gpu_binding.local_gpus(os.environ, place),
         cluster_detection_method="deactivate" if explicit else None,
         coordinator_bind_address=coordinator if on_loopback else None,
         initialization_timeout=timeout,

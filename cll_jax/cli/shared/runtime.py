@@ -5,13 +5,16 @@ import dataclasses
 import os
 import sys
 from collections.abc import Iterator
+from pathlib import Path
 
+import filelock
 import jax
 
 from cll_jax._base.errors import InputError
 from cll_jax._base.files import cache_dir
 from cll_jax.cli.shared import console, signals
 from cll_jax.cli.shared.flags import Values
+from cll_jax.inputs.encoders.devices import leave_room_for_encoders
 from cll_jax.training import cluster
 from cll_jax.training.devices import use_all_cores
 from cll_jax.training.hardware import Execution
@@ -21,6 +24,7 @@ _CACHE_BYTES = 2**30
 
 def start_jax() -> None:
     """Uses every core and keeps compiled programs between commands."""
+    leave_room_for_encoders()
     # This fails only if JAX is already running, in a program that calls a command as a function.
     with contextlib.suppress(RuntimeError):
         use_all_cores()
@@ -33,6 +37,18 @@ def start_jax() -> None:
         jax.config.update("jax_compilation_cache_dir", str(folder))
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
         jax.config.update("jax_compilation_cache_max_size", _CACHE_BYTES)
+        _drop_unfinished_entries(folder)
+
+
+def _drop_unfinished_entries(folder: Path) -> None:
+    """Deletes what a kill left half written in the cache, of which JAX would warn for ever.
+
+    JAX writes a program in place and then the time of its use, all under the folder's lock.
+    """
+    with filelock.FileLock(folder / ".lockfile", timeout=0):
+        for entry in folder.glob("*-cache"):
+            if not entry.with_name(entry.name.removesuffix("-cache") + "-atime").exists():
+                entry.unlink()
 
 
 @contextlib.contextmanager

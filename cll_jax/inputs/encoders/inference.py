@@ -8,7 +8,7 @@ import numpy as np
 
 from cll_jax._base.errors import InputError
 from cll_jax.inputs.encoders.checkpoints import Checkpoint
-from cll_jax.inputs.encoders.precision import best_device
+from cll_jax.inputs.encoders.devices import PREALLOCATE, best_device
 from cll_jax.inputs.encoders.recipes import CaptionRecipe, PictureRecipe, TextRecipe
 
 if TYPE_CHECKING:
@@ -170,7 +170,8 @@ def _load_model(checkpoint: Checkpoint) -> tuple["transformers.PreTrainedModel",
         return model.to(device).eval(), not report["missing_keys"]
     except torch.OutOfMemoryError as error:
         raise InputError(
-            f"The encoder {checkpoint.name} does not fit in the free memory of {device}."
+            f"The encoder {checkpoint.name} does not fit in the free memory of {device}. If JAX "
+            f"holds that, set {PREALLOCATE}=false before the program starts."
         ) from error
 
 

@@ -1,4 +1,4 @@
-"""The precision in which a pretrained model multiplies, and the device on which it does."""
+"""The precision in which a pretrained model multiplies."""
 
 import os
 from typing import TYPE_CHECKING
@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from cll_jax._base.errors import InputError
+from cll_jax.inputs.encoders.devices import best_device
 
 if TYPE_CHECKING:
     import torch
@@ -16,12 +17,6 @@ VARIABLE = "CLL_JAX_ENCODER_PRECISION"
 _INSTRUCTIONS = ("avx512_bf16", "amx_bf16", "bf16")
 # An error of this share of the items' spread leaves a cosine of 0.99 between centred vectors.
 _MAX_RELATIVE_ERROR = 0.14
-
-
-def best_device() -> "torch.device":
-    import torch
-
-    return torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
 
 
 def has_bfloat16() -> bool:

@@ -16,7 +16,7 @@ from cll_jax._base.digests import digest
 from cll_jax._base.errors import InputError
 from cll_jax._base.notices import counted, warn
 from cll_jax._base.progress import Progress, quietly
-from cll_jax.inputs.encoders import checkpoints, inference, pictures, precision, recipes
+from cll_jax.inputs.encoders import checkpoints, devices, inference, pictures, precision, recipes
 from cll_jax.inputs.encoders.cache import Cache
 from cll_jax.inputs.encoders.checkpoints import Checkpoint
 from cll_jax.inputs.encoders.precision import BFLOAT16, FLOAT32
@@ -170,6 +170,8 @@ class Pretrained:
             computed = self._compute([items[key] for key in batch])
             cache.add(batch, computed)
             yield from zip(batch, computed, strict=True)
+        if pending:
+            devices.release_memory()
 
     def _cache(self) -> Cache:
         # Caches that were named before there was a choice hold float32.
