@@ -1,4 +1,4 @@
-"""The data sets that sweeps train on: the papers' four, those of tfds, and a user's arrays."""
+"""The data sets that sweeps train on: benchmarks, those of tfds and Hugging Face, and arrays."""
 
 from cll_jax.datasets.dataset import Dataset
 from cll_jax.datasets.loading import load_dataset

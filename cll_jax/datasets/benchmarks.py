@@ -1,6 +1,7 @@
-"""The papers' four data sets, from their official files."""
+"""The papers' four data sets and CIFAR-100, from their official files."""
 
 import dataclasses
+import functools
 import itertools
 import logging
 import math
@@ -30,6 +31,7 @@ class Benchmark:
         read: makes the four arrays from the files' paths.
         torchvision_folder: where torchvision keeps the same files, below its root.
         caveat: what a user should know when the download fails.
+        files_of: another set whose files these are, so that both use one copy.
     """
 
     address: str
@@ -37,14 +39,17 @@ class Benchmark:
     read: Callable[[list[Path]], Arrays]
     torchvision_folder: str = ""
     caveat: str = ""
+    files_of: str = ""
 
 
 def read_benchmark(name: str, data_dir: Path | None) -> Arrays:
     """Reads the files from `data_dir` or from the cache, and downloads those that neither has."""
-    benchmark, cache = BENCHMARKS[name], download.download_folder(name)
-    folders = [cache]
+    benchmark = BENCHMARKS[name]
+    home = benchmark.files_of or name
+    folders = [cache := download.download_folder(home)]
     if data_dir:
-        folders = [data_dir / name, data_dir, data_dir / benchmark.torchvision_folder, cache]
+        folders = [data_dir / each for each in (name, home, "", benchmark.torchvision_folder)]
+        folders.append(cache)
     paths, impostors = {}, []
     for file in benchmark.files:
         copies = download.copies(file, folders)
@@ -102,22 +107,23 @@ def read_idx_files(paths: list[Path]) -> Arrays:
     return arrays
 
 
-def read_cifar_archive(paths: list[Path]) -> Arrays:
-    """Reads CIFAR-10's binary form: each record is a class and 3 × 32 × 32 bytes."""
-    batches = {}
+def read_cifar_archive(paths: list[Path], class_bytes: int = 1, chosen: int = 0) -> Arrays:
+    """Reads CIFAR's binary form, in which a record is its classes and then 3 × 32 × 32 bytes.
+
+    CIFAR-10 has one byte of classes. CIFAR-100 has two: the superclass, and then the class.
+    """
+    batches, record_bytes = {}, class_bytes + math.prod(_CIFAR_SHAPE)
     with tarfile.open(paths[0]) as archive:
         for member in archive:
             if member.name.endswith(".bin") and (file := archive.extractfile(member)):
-                records = np.frombuffer(file.read(), np.uint8).reshape(
-                    -1, 1 + math.prod(_CIFAR_SHAPE)
-                )
-                batches[Path(member.name).stem] = records
-    test = batches.pop("test_batch")
+                records = np.frombuffer(file.read(), np.uint8).reshape(-1, record_bytes)
+                batches[Path(member.name).stem.removesuffix("_batch")] = records
+    test = batches.pop("test")
     train = np.concatenate([batches[name] for name in sorted(batches)])
     arrays: Arrays = {}
     for split, records in (("train", train), ("test", test)):
-        images = records[:, 1:].reshape(-1, *_CIFAR_SHAPE).transpose(0, 2, 3, 1)
-        arrays |= {f"x_{split}": np.ascontiguousarray(images), f"y_{split}": records[:, 0]}
+        images = records[:, class_bytes:].reshape(-1, *_CIFAR_SHAPE).transpose(0, 2, 3, 1)
+        arrays |= {f"x_{split}": np.ascontiguousarray(images), f"y_{split}": records[:, chosen]}
     return arrays
 
 
@@ -129,6 +135,22 @@ def _mnist_like(
     files = itertools.starmap(File, itertools.zip_longest(names, sha256, unpacked_sha256))
     return Benchmark(address, tuple(files), read_idx_files, f"{torchvision}/raw", caveat)
 
+
+def _cifar(classes: int, sha256: str, read: Callable[[list[Path]], Arrays]) -> Benchmark:
+    stem = f"cifar-{classes}"
+    return Benchmark(
+        "https://www.cs.toronto.edu/~kriz/",
+        (File(f"{stem}-binary.tar.gz", sha256),),
+        read,
+        caveat=(
+            f"torchvision's {stem}-python.tar.gz will not do: it holds pickles, which can run code."
+        ),
+        files_of=f"cifar{classes}",
+    )
+
+
+_CIFAR100_SHA256 = "58a81ae192c23a4be8b1804d68e518ed807d710a4eb253b1f2a199162a40d8ec"
+_read_cifar100 = functools.partial(read_cifar_archive, class_bytes=2)
 
 BENCHMARKS = {
     "mnist": _mnist_like(
@@ -178,18 +200,9 @@ BENCHMARKS = {
             "If torchvision has a copy, give its root folder as --data_dir."
         ),
     ),
-    "cifar10": Benchmark(
-        "https://www.cs.toronto.edu/~kriz/",
-        (
-            File(
-                "cifar-10-binary.tar.gz",
-                "c4a38c50a1bc5f3a1c5537f2155ab9d68f9f25eb1ed8d9ddda3db29a59bca1dd",
-            ),
-        ),
-        read_cifar_archive,
-        caveat=(
-            "torchvision's cifar-10-python.tar.gz will not do: it holds pickles, which can run "
-            "code."
-        ),
+    "cifar10": _cifar(
+        10, "c4a38c50a1bc5f3a1c5537f2155ab9d68f9f25eb1ed8d9ddda3db29a59bca1dd", read_cifar_archive
     ),
+    "cifar100": _cifar(100, _CIFAR100_SHA256, functools.partial(_read_cifar100, chosen=1)),
+    "cifar20": _cifar(100, _CIFAR100_SHA256, functools.partial(_read_cifar100, chosen=0)),
 }

@@ -10,6 +10,7 @@ import numpy.typing as npt
 from cll_jax._base.errors import InputError, unknown_name
 from cll_jax.datasets.benchmarks import BENCHMARKS, read_benchmark
 from cll_jax.datasets.dataset import Arrays, Dataset
+from cll_jax.datasets.hugging_face import is_hugging_face, read_hugging_face
 from cll_jax.datasets.npz import read_npz
 
 
@@ -19,8 +20,8 @@ def load_dataset(
     """Loads and checks a data set, and downloads it if need be.
 
     Args:
-        source: "digits", one of the papers' four, `tfds:NAME`, `FILE.npz`, or a mapping of
-            `x_train`, `y_train`, `x_test` and `y_test`.
+        source: "digits", a benchmark's name, `tfds:NAME`, `FILE.npz`, a mapping of `x_train`,
+            `y_train`, `x_test` and `y_test`, or a `Dataset` or `DatasetDict` of Hugging Face's.
         data_dir: a folder that is searched before any download; by default CLL_JAX_DATA.
 
     Returns:
@@ -32,10 +33,14 @@ def load_dataset(
         >>> digits.x_train.shape, digits.num_classes
         ((1437, 8, 8, 1), 10)
     """
+    if is_hugging_face(source):
+        return read_hugging_face(source)
     if isinstance(source, Mapping):
         return Dataset.of("arrays", source)
     if not isinstance(source, str):
-        raise InputError("dataset must be one name, one file or a mapping of arrays.")
+        raise InputError(
+            "dataset must be one name, one file or a mapping of arrays, or a Hugging Face data set."
+        )
     chosen = data_dir or os.environ.get("CLL_JAX_DATA")
     folder = Path(chosen).expanduser() if chosen else None
     return Dataset.of(source, _read(source, folder))

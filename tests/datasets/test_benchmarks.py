@@ -4,6 +4,7 @@ import dataclasses
 import gzip
 import hashlib
 import http.server
+import importlib.metadata
 import io
 import socket
 import tarfile
@@ -158,6 +159,37 @@ def test_cifars_planes_become_channels_in_batch_order(tmp_path):
     arrays = benchmarks.read_cifar_archive([tmp_path / "c.tar.gz"])
     assert_array_equal(arrays["y_train"], [0, 1])
     assert_array_equal(arrays["x_test"][0, :, :, 1], planes[2, 1])
+
+
+def test_cifar100_and_its_superclasses_share_one_download(server, monkeypatch):
+    planes = np.random.default_rng(0).integers(0, 256, (200, 3, 32, 32), np.uint8)
+    fine = np.arange(200, dtype=np.uint8) % 100
+    records = np.column_stack([fine % 20, fine, planes.reshape(200, -1)])
+    packed = io.BytesIO()
+    with tarfile.open(fileobj=packed, mode="w:gz") as archive:
+        parts = {"test.bin": records[150:], "train.bin": records[:150], "names.txt": fine}
+        for name, part in parts.items():
+            member = tarfile.TarInfo(f"cifar-100-binary/{name}")
+            member.size = part.size
+            archive.addfile(member, io.BytesIO(part.tobytes()))
+    file = File("cifar-100-binary.tar.gz", sha256(packed.getvalue()))
+    monkeypatch.setitem(PACKED, file.name, packed.getvalue())
+    for name, classes in (("cifar20", fine % 20), ("cifar100", fine)):
+        point_at(monkeypatch, name, server.server_port, files=(file,))
+        data = load_dataset(name)
+        assert_array_equal(np.concatenate([data.y_train, data.y_test]), classes)
+        assert_array_equal(data.x_test[..., 2], planes[150:, 2])
+    assert server.requests == 1
+
+
+@pytest.mark.parametrize("name", ["cifar10", "cifar100", "cifar20"])
+def test_cifars_address_and_hash_are_those_that_tfds_records(name):
+    benchmark = benchmarks.BENCHMARKS[name]
+    recorded = f"tensorflow_datasets/url_checksums/{benchmark.files_of}.txt"
+    path = importlib.metadata.distribution("tensorflow-datasets").locate_file(recorded)
+    address, _, digest, _ = path.read_text().split()
+    (file,) = benchmark.files
+    assert (benchmark.address + file.name, file.sha256) == (address, digest)
 
 
 def test_real_mnist_has_the_recorded_hashes(real_data):

@@ -51,7 +51,7 @@ class Pixels:
 
     def image(self, side: int) -> Image.Image:
         pixels = self._bytes()
-        return _opaque(Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels))
+        return opaque(Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels))
 
     def _bytes(self) -> np.ndarray:
         if self.values.dtype == np.uint8:
@@ -95,7 +95,7 @@ def open_picture(path: Path, side: int) -> tuple[Image.Image, int]:
                 raise Image.DecompressionBombError
             # A JPEG decodes far faster at a fraction of its size.
             image.draft("RGB", (2 * side, 2 * side))
-            return _opaque(ImageOps.exif_transpose(image)), min(size)
+            return opaque(ImageOps.exif_transpose(image)), min(size)
     except Image.DecompressionBombError:
         raise InputError(f"has over {MAX_PIXELS:,} pixels; scale it down") from None
     except Image.UnidentifiedImageError:
@@ -109,7 +109,7 @@ def quiet_pillow() -> warnings.catch_warnings:
     return warnings.catch_warnings(action="ignore")
 
 
-def _opaque(image: Image.Image) -> Image.Image:
+def opaque(image: Image.Image) -> Image.Image:
     """Converts to RGB, on white where the picture was transparent."""
     if image.mode.startswith(("I", "F")):  # `convert` would clip deep grey to white.
         values = np.asarray(image)
