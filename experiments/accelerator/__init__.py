@@ -1,0 +1,1 @@
+"""Checking a new machine: agreement with the CPU, speed, and the cost of the papers' tables."""
