@@ -1,4 +1,4 @@
-"""The time of each full table, estimated as `experiments.reproduce` does, but with no download.
+"""The time of each full table, from a few steps on random images, so with no download.
 
 `python -m experiments.accelerator.costs FILE.json TABLE…` rewrites the file after each table.
 """
@@ -14,6 +14,7 @@ from cll_jax.cli.shared import runtime
 from cll_jax.sweeps.environment import describe_environment
 from cll_jax.sweeps.plan import Plan
 from cll_jax.sweeps.report.grouping import group_by
+from cll_jax.sweeps.store import Chunk
 from experiments.papers import Experiment, experiments
 
 # The training images of each of the papers' sets.
@@ -22,31 +23,45 @@ SHAPES["cifar10"] = (50_000, 32, 32, 3)
 TEST_ROWS = 10_000
 
 
-def cost(experiment: Experiment) -> dict[str, dict[str, float]]:
-    """For each of the table's data sets, its `runs` and their `seconds`."""
-    costs = {}
-    for cells in group_by(experiment.cells, ["dataset"]):
-        grids = [cell | {"dataset": None, "seed": list(range(experiment.trials))} for cell in cells]
-        name = cells[0]["dataset"]
-        costs[name] = _cost(SHAPES[name], json.dumps(grids))
-    return costs
+class Costs:
+    """Times each network once, in its largest stack, and scales that by the runs' arithmetic."""
+
+    def __init__(self) -> None:
+        self._seconds_per_flop: dict[tuple[object, ...], float] = {}
+
+    def of(self, experiment: Experiment) -> dict[str, dict[str, float]]:
+        """For each of the table's data sets, its `runs` and their `seconds`."""
+        costs = {}
+        for cells in group_by(experiment.cells, ["dataset"]):
+            name, seeds = cells[0]["dataset"], range(experiment.trials)
+            plan = Plan(
+                [cell | {"dataset": _images(SHAPES[name]), "seed": seeds} for cell in cells]
+            )
+            chunks = sorted(plan.chunks(), key=lambda chunk: -len(chunk.ids))
+            seconds = sum(self._seconds(plan, chunk) for chunk in chunks)
+            costs[name] = {"runs": len(plan.specs), "seconds": seconds}
+        return costs
+
+    def _seconds(self, plan: Plan, chunk: Chunk) -> float:
+        first = plan.settings(chunk)[0]
+        work = (plan.dataset.x_train.shape, first.model, first.batch_size)
+        if work not in self._seconds_per_flop:
+            self._seconds_per_flop[work] = plan.estimate_seconds([chunk]) / plan.flops(chunk)
+        return self._seconds_per_flop[work] * plan.flops(chunk)
 
 
 @functools.cache
-def _cost(shape: tuple[int, ...], grids: str) -> dict[str, float]:
-    """Sets of one shape take the same time, so the grids are text, by which they are cached."""
+def _images(shape: tuple[int, ...]) -> dict[str, np.ndarray]:
     x = np.random.default_rng(0).integers(0, 256, shape, np.uint8)
     y = np.arange(len(x)) % 10
-    data = {"x_train": x, "y_train": y, "x_test": x[:TEST_ROWS], "y_test": y[:TEST_ROWS]}
-    plan = Plan([grid | {"dataset": data} for grid in json.loads(grids)])
-    return {"runs": len(plan.specs), "seconds": plan.estimate_seconds(plan.chunks())}
+    return {"x_train": x, "y_train": y, "x_test": x[:TEST_ROWS], "y_test": y[:TEST_ROWS]}
 
 
 if __name__ == "__main__":
     path, *names = sys.argv[1:]
     runtime.start_jax()
-    tables = {}
+    costs, tables = Costs(), {}
     for table in names:
-        tables[table] = cost(experiments()[table])
+        tables[table] = costs.of(experiments()[table])
         stored = {"format": 1, "environment": describe_environment(), "tables": tables}
         write_text(path, json.dumps(stored, indent=1) + "\n")

@@ -68,8 +68,9 @@ def test_a_tables_cost_counts_every_run_and_times_each_shape_once(monkeypatch):
     monkeypatch.setattr(Trainer, "probe", lambda self: probed.append(len(self.jobs)) or 0.5)
     monkeypatch.setattr(EpochRuns, "_steps_left", lambda *_: 100)
     cell = {"model": "linear", "learning_rate": [0.1, 0.2]}
-    table = Experiment(
-        "", "ishiguro", 3, [cell | {"dataset": name} for name in ("mnist", "kmnist")]
-    )
-    assert costs.cost(table) == {key: {"runs": 6, "seconds": 50} for key in ("mnist", "kmnist")}
+    cells = [cell | {"dataset": "mnist"}, cell | {"dataset": "kmnist", "loss": ["cce", "mae"]}]
+    assert costs.Costs().of(Experiment("", "ishiguro", 3, cells)) == {
+        "mnist": {"runs": 6, "seconds": pytest.approx(50)},
+        "kmnist": {"runs": 12, "seconds": pytest.approx(100)},
+    }
     assert probed == [6]
