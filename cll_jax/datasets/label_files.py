@@ -53,13 +53,14 @@ class LabelTable(NamedTuple):
                 f"{name} must hold class numbers or a mask, one row for each training example."
             )
         labels = labels.reshape(len(labels), -1)
-        width = labels.shape[1]
-        if labels.dtype == bool or (width == num_classes > 2 and np.isin(labels, (0, 1)).all()):
-            if width != num_classes:
+        if _is_meant_as_mask(labels, num_classes):
+            if (width := labels.shape[1]) != num_classes:
                 raise InputError(
                     f"{name} is a mask with {counted(width, 'column')}, but needs one for each of "
                     f"the {num_classes} classes."
                 )
+            if (has_gap := np.isnan(labels).any(1)).any():
+                raise InputError(f"{name} is a mask, but row {has_gap.argmax()} has an empty cell.")
             return cls(name, labels.astype(bool), num_classes)
         labels = np.nan_to_num(labels.astype(float), nan=NO_LABEL)
         try:
@@ -106,6 +107,15 @@ class LabelTable(NamedTuple):
                 f"Set labels_per_example to {width} to use them all."
             )
         return first
+
+
+def _is_meant_as_mask(labels: np.ndarray, num_classes: int) -> bool:
+    """Whether it holds booleans, or of three or more classes only 0 and 1, repeated in a row."""
+    if labels.dtype == bool:
+        return True
+    zeros, ones = (labels == 0), (labels == 1)
+    repeats = max(zeros.sum(1).max(), ones.sum(1).max()) > 1
+    return bool(num_classes > 2 and repeats and (zeros | ones | np.isnan(labels)).all())
 
 
 def _read_file(path: Path) -> np.ndarray:

@@ -99,6 +99,8 @@ def test_labels_may_be_a_mask_in_any_form(tmp_path):
     ("labels", "per_row", "message"),
     [
         (np.eye(4) > 0, 1, "mask with 4 columns, but needs one for each of the 3"),
+        (np.eye(3)[:, :2], 1, "mask with 2 columns"),
+        ([[0, 1, 1], [1, None, 0]], 1, "row 1 has an empty cell"),
         (np.eye(3) > 0, 2, "leave out labels_per_example"),
         (np.eye(3) > 1, 1, "holds no labels"),
         ("CIFAR-10_human.pt", 1, "is a pickle"),

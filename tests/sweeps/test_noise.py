@@ -213,6 +213,8 @@ def symmetric(labels):
         ({"noise": broken_stack()}, "noise of example 7 is not stochastic: row 2 sums to 2"),
         ({"noise": every_third_moves()[1:]}, "matrices for 599 rows, but arrays has 600"),
         ({"transition": np.ones((ROWS, 3, 3)) / 3}, r"needs \[n, 4, 4\]"),
+        ({"noise": np.zeros((0, K, K))}, "matrices for 0 rows"),
+        ({"human_labels": np.arange(ROWS) // 500 - 1, "train_size": 99}, "all 99 training rows"),
         ({"assume": every_third_moves()}, r"assumes one \[K, K\] matrix"),
         ({"noise": shift, "noise_rate": 0.1}, "leave out noise_rate"),
         ({"noise": shift, "assume": "true"}, "no true matrix"),

@@ -172,7 +172,7 @@ class ByPeople(Mistaken):
         table = LabelTable.read(
             self.settings.human_labels, "human_labels", self.dataset.num_classes
         )
-        return self._training_rows(table.counts(), table.name, "labels")
+        return _not_empty(self._training_rows(table.counts(), table.name, "labels"), table.name)
 
 
 class CandidateSets(Labeller):
@@ -182,7 +182,7 @@ class CandidateSets(Labeller):
     def labels(self) -> np.ndarray:
         generator = np.random.default_rng(seed_key(self.settings.seed, FOR_LABELS))
         is_candidate = noise.candidate_sets(generator, self._true_classes(), *self._rates())
-        return (~is_candidate).astype(np.uint8)
+        return _not_empty(~is_candidate, "This candidate_rate").astype(np.uint8)
 
     def true_matrix(self) -> np.ndarray:
         return noise.candidates_matrix(self.dataset.num_classes, *self._rates())
@@ -203,7 +203,7 @@ class Given(Labeller):
     def labels(self) -> np.ndarray:
         table = self._table
         counts = table.counts(self.settings.labels_per_example)
-        counts = self._training_rows(counts, table.name, "labels")
+        counts = _not_empty(self._training_rows(counts, table.name, "labels"), table.name)
         wrong = counts[self._true_classes()].astype(bool).mean()
         if wrong > 0.5 and is_named(self.settings.assumed, "uniform"):
             warn(
@@ -223,6 +223,12 @@ class Given(Labeller):
     @functools.cached_property
     def _table(self) -> LabelTable:
         return LabelTable.read(self.settings.labels_file, "labels_file", self.dataset.num_classes)
+
+
+def _not_empty(labels: np.ndarray, source: str) -> np.ndarray:
+    if not labels.any():
+        raise InputError(f"{source} leaves all {len(labels):,} training rows without a label.")
+    return labels
 
 
 def _mean_rate(matrices: np.ndarray) -> Record:

@@ -110,7 +110,7 @@ class Simulation:
         if (stack := stack_of(value)) is None:
             return [value]
         rows = (len(self.dataset.y_train), self.dataset.full_train_size)
-        is_for_examples = len(stack) in rows or len(stack) > _MOST_MATRICES_TO_SWEEP
+        is_for_examples = len(stack) in rows or not 0 < len(stack) <= _MOST_MATRICES_TO_SWEEP
         if not (is_for_examples or isinstance(value, str)):
             return list(stack)
         if name == "assume":
