@@ -17,7 +17,7 @@ class Place(NamedTuple):
     """A process's rank among those of its machine, and how many those are."""
 
     rank: int
-    count: int
+    size: int
 
 
 def launched_place(environment: Mapping[str, str]) -> Place | None:
@@ -43,14 +43,12 @@ def local_gpus(environment: Mapping[str, str], place: Place | None) -> list[int]
     if place is None:
         return None
     if visible is None:
-        return [] if place.count == 1 else [place.rank]
-    each, idle = divmod(visible, place.count)
+        return [] if place.size == 1 else [place.rank]
+    each, idle = divmod(visible, place.size)
     if not each:
         return []
     if idle and place.rank == 0:
-        _log.warning(
-            "%d processes share %d GPUs, which leaves %d idle.", place.count, visible, idle
-        )
+        _log.warning("%d processes share %d GPUs, which leaves %d idle.", place.size, visible, idle)
     return list(range(place.rank * each, (place.rank + 1) * each))
 
 

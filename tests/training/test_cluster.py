@@ -83,7 +83,8 @@ def test_two_processes_under_mpirun(spawn, tmp_path):
 def test_two_processes_with_slurms_variables(spawn, tmp_path):
     port = coordinator().rpartition(":")[2]
     job = {"SLURM_JOB_ID": "1", "SLURM_STEP_NODELIST": "127.0.0.1", "JAX_COORDINATOR_PORT": port}
-    job |= {"SLURM_NTASKS": "2", "SLURM_STEP_NUM_TASKS": "2"}
+    job |= {"SLURM_NTASKS": "2", "SLURM_STEP_NUM_TASKS": "2", "SLURM_NODEID": "0"}
+    job |= {"SLURM_STEP_TASKS_PER_NODE": "2", "CUDA_VISIBLE_DEVICES": "0"}  # --gpus-per-task=1
     job |= {"JAX_COORDINATOR_BIND_ADDRESS": f"127.0.0.1:{port}"}
     flags = ["--model=linear", "--epochs=3", "--out=out"]
     pair = [spawn(*RUN, *flags, env=job | {"SLURM_PROCID": n, "SLURM_LOCALID": n}) for n in "01"]
