@@ -26,6 +26,9 @@ nav:
           - guide/maths.md
           - guide/methods.md
           - guide/running.md
+          - guide/noise.md
+          - guide/extending.md
+          - guide/accelerators.md
           - guide/datasets.md
   - Reference:
       - reference/python.md

@@ -1,3 +1,4 @@
+from . import baselines as baselines
 from . import likelihoods as likelihoods
 from . import losses as losses
 from . import models as models
@@ -27,6 +28,9 @@ from .maths.transition import perturbed_matrix as perturbed_matrix
 from .maths.transition import random_matrix as random_matrix
 from .maths.transition import symmetric_noise as symmetric_noise
 from .maths.transition import weight_vector as weight_vector
+from .methods import Assumptions as Assumptions
+from .methods import Context as Context
+from .methods import Method as Method
 from .methods import register_loss as register_loss
 from .methods import register_method as register_method
 from .questions.making import make_questions as make_questions

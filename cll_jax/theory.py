@@ -8,18 +8,22 @@ Start with `check`, which uses the other functions.
 """
 
 import dataclasses
+from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
 from cll_jax._base.errors import InputError, unknown_name
+from cll_jax._base.notices import warn
 from cll_jax.maths.arguments import as_floats, as_per_class, check_broadcasts, check_shape
 from cll_jax.maths.corrections import backward_correction
 from cll_jax.maths.counts import rows_of_classes
 from cll_jax.maths.numerics import weigh
-from cll_jax.maths.transition import check_matrix, check_shares, inverse
-from cll_jax.maths.types import ArrayLike
+from cll_jax.maths.transition import check_matrix, check_shares, inverse, rounding_error
+from cll_jax.maths.types import ArrayLike, Scalar
+from cll_jax.methods import Assumptions, registry
+from cll_jax.methods.loss_range import search_range
 
 __all__ = [
     "Conditions",
@@ -206,11 +210,17 @@ def symmetric_shift(t_hat: ArrayLike, t: ArrayLike) -> float | None:
         >>> cll_jax.theory.symmetric_shift(t_hat, t_hat @ cll_jax.symmetric_noise(3, 0.2))
         0.2
     """
-    t_hat, t = _checked_pair(t_hat, t)
-    shift = _off_diagonal(np.linalg.solve(t_hat, t)).compressed()
-    if np.ptp(shift) > _TOLERANCE:
+    (t_hat, exact), tolerance = _checked_pair(t_hat, t), _TOLERANCE
+    if rounding := rounding_error(t):
+        warn(
+            "t is rounded, as a GPU or TPU rounds `a @ b`, so a small asymmetry cannot be seen. "
+            'Use jnp.matmul(a, b, precision="highest").'
+        )
+        tolerance += 2 * rounding * (np.abs(np.linalg.inv(t_hat)) @ exact).max()
+    shift = _off_diagonal(np.linalg.solve(t_hat, exact)).compressed()
+    if np.ptp(shift) > tolerance:
         return None
-    return _rounded(shift.mean() * (len(t) - 1))
+    return _rounded(shift.mean() * (len(exact) - 1))
 
 
 def dominance_margins(t_hat: ArrayLike, t: ArrayLike) -> jax.Array:
@@ -248,7 +258,7 @@ def dominance_margins(t_hat: ArrayLike, t: ArrayLike) -> jax.Array:
 def check(
     t_hat: ArrayLike,
     t: ArrayLike,
-    loss: str,
+    loss: str | Callable[[jax.Array], jax.Array],
     *,
     q: float = 0.7,
     class_shares: ArrayLike | None = None,
@@ -257,10 +267,14 @@ def check(
 
     It runs on the host, so not under `jit`. `cll-jax check` prints the same.
 
+    For a loss of your own, C1 and C2 come from a numerical search. That can refute weighted
+    symmetry, but it is no proof, so a verdict that rests on it says so in `assumes`.
+
     Args:
         t_hat: `[K, K]`, the matrix T̂ that the learner assumes.
         t: `[K, K]`, the matrix T that makes the labels.
-        loss: The name of a function of `cll_jax.losses`.
+        loss: A function of `cll_jax.losses` or its name, or your own as for `register_loss`: the
+            function, its registered name or `module:function`.
         q: The exponent of `"gce"`.
         class_shares: `[K]`, the class prior, which Theorem 4's bound averages over. By default it
             is equal.
@@ -284,7 +298,17 @@ def check(
         >>> verdicts = cll_jax.theory.check(t_hat, t, "mae").verdicts
         >>> verdicts["ishiguro_1"].holds, round(verdicts["ishiguro_3"].gap, 3)
         (False, 0.022)
+
+        A loss that is linear in p is symmetric, like MAE:
+
+        >>> import jax
+        >>> t_hat = cll_jax.complementary_matrix(3)
+        >>> conditions = cll_jax.theory.check(t_hat, t_hat, lambda g: 1 - jax.nn.softmax(g))
+        >>> conditions.verdicts["ishiguro_1"].holds, round(conditions.bounds[0], 4)
+        (True, 2.0)
     """
+    # The shift comes first, while t still shows how it was rounded.
+    eta = symmetric_shift(t_hat, t)
     t_hat, t = _checked_pair(t_hat, t)
     check_shape(as_floats(q, "q"), (), "q")
     num_classes = len(t)
@@ -293,44 +317,56 @@ def check(
         shares = check_shares(class_shares, num_classes)
     t_inv = np.linalg.inv(t_hat)
     w = t_inv.sum(0)
-    eta = symmetric_shift(t_hat, t)
-    bounds, not_bounded = _bounds_or_failures(loss, w, q)
+    chosen = registry.get_loss(loss)
+    name, is_own = chosen.name, chosen is not registry.LOSSES.get(chosen.name)
+    found: tuple[Scalar, Scalar] | None
+    if is_own:
+        assumptions = Assumptions.of(t_hat)
+        found = search_range(name, lambda logits: chosen.function(logits, assumptions), w)
+    else:
+        found = loss_bounds(name, w, q)
+    bounds, not_bounded = _bounds_or_failures(name, found, w)
 
     not_constant, symmetric_gap, dominant_gap = not_bounded, None, None
     if bounds is not None:
         spread = bounds[1] - bounds[0]
         symmetric_gap = abs(eta or 0) / (num_classes - 1) * spread
         dominant_gap = float(shares @ np.abs(np.diag(t @ t_inv) / w)) * spread
-        if spread > _TOLERANCE * num_classes:
+        # A user's loss may have any scale, and its rounding errors grow with that.
+        if spread > _TOLERANCE * (max(map(abs, bounds)) if is_own else num_classes):
             not_constant = [
-                f"{loss} is not weighted symmetric: its weighted sum varies by up to {spread:.4g}"
+                f"{name} is not weighted symmetric: its weighted sum varies by up to {spread:.4g}"
             ]
 
     not_symmetric, not_dominant = _symmetric_failures(t_hat, t, eta), _dominant_failures(t_hat, t)
-    separable = "R(f*) = 0"
+    searched = ["that the search found the loss's extremes"] if is_own else []
+    separable = ["R(f*) = 0", *searched]
     verdicts = {
-        "ishiguro_1": _ishiguro_verdict(1, not_constant + not_symmetric, 0.0),
+        "ishiguro_1": _ishiguro_verdict(1, not_constant + not_symmetric, 0.0, searched),
         "ishiguro_2": _ishiguro_verdict(2, not_constant + not_dominant, 0.0, separable),
-        "ishiguro_3": _ishiguro_verdict(3, not_bounded + not_symmetric, symmetric_gap),
+        "ishiguro_3": _ishiguro_verdict(3, not_bounded + not_symmetric, symmetric_gap, searched),
         "ishiguro_4": _ishiguro_verdict(4, not_bounded + not_dominant, dominant_gap, separable),
         # With q = 1, GCE is MAE up to a scale and a constant.
-        **_exclusion_verdicts(t, "mae" if loss == "gce" and q == 1 else loss),
+        **_exclusion_verdicts(
+            t, "mae" if name == "gce" and q == 1 and not is_own else name, is_own
+        ),
     }
     return Conditions(w, bounds, eta, verdicts)
 
 
 def _ishiguro_verdict(
-    number: int, failures: list[str], gap: float | None, assumes: str | None = None
+    number: int, failures: list[str], gap: float | None, assumes: list[str]
 ) -> Verdict:
     theorem = f"Ishiguro, Theorem {number}"
-    return Verdict(theorem, tuple(failures), assumes, None if failures else gap)
+    return Verdict(
+        theorem, tuple(failures), " and ".join(assumes) or None, None if failures else gap
+    )
 
 
 def _bounds_or_failures(
-    loss: str, weights: np.ndarray, q: float
+    loss: str, bounds: tuple[Scalar, Scalar] | None, weights: np.ndarray
 ) -> tuple[tuple[float, float] | None, list[str]]:
     """Returns C1 and C2, or None and the reasons why there are none."""
-    bounds = loss_bounds(loss, weights, q)
     not_positive = np.flatnonzero(weights <= _TOLERANCE)
     if len(not_positive):
         return None, [f"weight {k} is {weights[k]:.4g}, not positive" for k in not_positive]
@@ -361,7 +397,7 @@ def _dominant_failures(t_hat: np.ndarray, t: np.ndarray) -> list[str]:
     return [f"the shift is not dominant: w_j·M_ii − w_i·M_ij is {least:.4g} at {position}"]
 
 
-def _exclusion_verdicts(t: np.ndarray, loss: str) -> dict[str, Verdict]:
+def _exclusion_verdicts(t: np.ndarray, loss: str, is_own: bool) -> dict[str, Verdict]:
     off_diagonal = _off_diagonal(t)
     position, least = _entry(off_diagonal, off_diagonal.argmin())
     noisiest = int(np.diag(t).argmax())
@@ -374,7 +410,7 @@ def _exclusion_verdicts(t: np.ndarray, loss: str) -> dict[str, Verdict]:
     first = list(not_clean)
     if least <= 0:
         first.append(f"T{position} is not positive")
-    if loss in ("wmae", "sl"):
+    if is_own or loss in ("wmae", "sl"):
         first.append(f"{loss} has no exclusion form")
     elif loss == "mse" and len(t) > 2:
         first.append("mse also depends on the other classes' probabilities")
@@ -382,7 +418,9 @@ def _exclusion_verdicts(t: np.ndarray, loss: str) -> dict[str, Verdict]:
     second = list(not_clean)
     if np.ptp(off_diagonal.compressed()) > _TOLERANCE:
         second.append(f"T is not uniform: it is {least:.4g} at {position}")
-    if loss != "mae":
+    if is_own:
+        second.append(f"{loss} has no exclusion form")
+    elif loss != "mae":
         second.append(f"the sum of {loss} over the labels is not constant")
     return {
         "exclusion_1": Verdict("Exclusion, Theorem 1", tuple(first), "one true class an input"),

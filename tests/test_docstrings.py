@@ -20,7 +20,8 @@ MODULES_WITH_EXAMPLES = [
 
 def public_objects():
     """Yields each public function and class, and the public methods that this package defines."""
-    for module in (cll_jax, cll_jax.likelihoods, cll_jax.losses, cll_jax.theory, cll_jax.models):
+    members = [getattr(cll_jax, name) for name in cll_jax.__all__]
+    for module in (cll_jax, *filter(inspect.ismodule, members)):
         for name in module.__all__:
             value = getattr(module, name)
             if inspect.ismodule(value):

@@ -149,3 +149,30 @@ def test_exclusion_theorem_2_says_when_the_risk_is_affine_in_the_clean_one(loss)
     is_affine = np.corrcoef(noisy, 2 - 2 * GRID[:, 0])[0, 1] > 1 - 1e-6
     assert theory.check(T_BAR, T_BAR, loss).verdicts["exclusion_2"].holds == is_affine
     assert not theory.check(T_BAR, T_BAR @ symmetric(0.1), loss).verdicts["exclusion_2"].holds
+
+
+def test_the_search_finds_the_exact_bounds_of_a_users_loss():
+    """MSE's weighted sum is greatest at a corner, and least inside."""
+    t_hat = cll.perturbed_matrix()
+    t = t_hat @ cll.symmetric_noise(10, 0.2)
+    exact = theory.check(t_hat, t, "mse")
+    found = theory.check(t_hat, t, lambda logits: cll.losses.mse(logits))
+    assert found.bounds == pytest.approx(exact.bounds, rel=1e-5)
+    assert not found.verdicts["ishiguro_1"].holds
+    verdict = found.verdicts["ishiguro_3"]
+    assert verdict.gap == pytest.approx(exact.verdicts["ishiguro_3"].gap, rel=1e-3)
+    assert "search" in verdict.assumes and exact.verdicts["ishiguro_3"].assumes is None
+
+
+def test_a_users_loss_is_found_symmetric_unbounded_or_faulty():
+    @cll.register_loss
+    def normalised(logits):  # Its sum over the classes is 1,000 by construction.
+        return 1000 * cll.losses.cce(logits) / cll.losses.cce(logits).sum(-1, keepdims=True)
+
+    t = cll.complementary_matrix(4)
+    verdicts = theory.check(t, t, "normalised").verdicts
+    assert verdicts["ishiguro_1"].holds and not verdicts["exclusion_2"].holds
+    for unbounded in (cll.losses.cce, lambda g: jnp.log1p(cll.losses.cce(g))):
+        assert theory.check(t, t, unbounded).bounds is None
+    with pytest.raises(cll.InputError, match="NaN"):
+        theory.check(t, t, jnp.log)

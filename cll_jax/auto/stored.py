@@ -17,6 +17,7 @@ from cll_jax.auto.projected import Projected
 from cll_jax.methods import Assumptions, registry
 from cll_jax.models import MODELS, build_model
 from cll_jax.models.adapter import Network
+from cll_jax.models.building import definition_of
 from cll_jax.training.predictor import HostModel, Predictor
 
 Json = dict[str, Any]
@@ -98,7 +99,7 @@ def rebuild_predictor(
 def _describe_module(module: nn.Module | HostModel) -> Json:
     names = {kind: name for name, kind in _NETWORKS.items()}
     if type(module) not in names:
-        return {"name": CUSTOM, "class": type(module).__name__}
+        return {"name": CUSTOM, "class": registry.name_of(definition_of(module))}
     every_field = dataclasses.fields(module)  # type: ignore[arg-type]
     # Flax adds the fields `parent` and `name` to every module.
     fields = [f.name for f in every_field if f.name not in ("parent", "name")]

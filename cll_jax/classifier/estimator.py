@@ -17,7 +17,7 @@ from cll_jax._base.errors import InputError
 from cll_jax._base.limits import check_limit
 from cll_jax._base.notices import warn
 from cll_jax._base.progress import Progress, quietly
-from cll_jax.classifier import pickling
+from cll_jax.classifier import memory, pickling
 from cll_jax.classifier.assessment import assess, describe_sources
 from cll_jax.classifier.column_effects import column_effects
 from cll_jax.classifier.copies import with_copies_grouped
@@ -30,11 +30,13 @@ from cll_jax.classifier.report import Report
 from cll_jax.classifier.scoring import complementary_scorer
 from cll_jax.classifier.types import FileName, Inputs, LabelsLike, ModelLike
 from cll_jax.inputs.column_kinds import ColumnKinds, Names
+from cll_jax.inputs.encoders.devices import leave_room_for_encoders
 from cll_jax.inputs.preprocessing import as_inputs, fit_preprocessor
 from cll_jax.labels.arrays import as_labels
 from cll_jax.labels.descriptions import DescriptionsLike, class_texts, read_descriptions
 from cll_jax.labels.statements import Labels, Origin
-from cll_jax.methods.registry import AUTO, LossFunction
+from cll_jax.methods.registry import AUTO, LossFunction, MethodLike
+from cll_jax.training.optimizers import Optimizer, RateSchedule
 from cll_jax.training.protocols import HIGH_EFFORT
 
 
@@ -52,16 +54,17 @@ class ComplementaryClassifier(ClassifierMixin, BaseEstimator):
             "auto" takes a first guess from them. By default they are the classes' names. Without
             `classes`, these are the classes.
         method: "auto" pools the labels of similar rows, estimates their noise and bias, and learns
-            from unlabelled rows too. Otherwise it is any method of `cll-jax run`, or a function as
+            from unlabelled rows too. Otherwise it is any method of `cll-jax run`, or your own as
             for `register_method`. Those ignore unlabelled rows and use that command's defaults,
             which do not regularise.
+        hyperparameters: A value for any of the hyper-parameters of your own `Method`.
         effort: With "high", "auto" goes on to train a convolutional network on the pixels of an
             array of images or of one `image_column`, with no encoder. That takes minutes to hours,
             says how long on the logger `cll_jax`, and resumes if the same fit is stopped. `epochs`
             and the three settings after it are then that network's. None is the same as "normal".
         loss: The base loss of a method other than "auto", as a name or a function.
-        model: A name such as "linear", "mlp" or "cnn", a Flax module, or "module:Class". By default
-            it is chosen from the data.
+        model: A name such as "linear", "mlp" or "cnn", a Flax module of linen or NNX, a class or
+            function that makes one, or "module:Class". By default it is chosen from the data.
         transition: `[K, K]`, with P(label j | class i) in row i, as an array, a DataFrame or a CSV
             file. Class names in it set its order. Given a matrix, "auto" looks for no other bias.
             None and "uniform" assume that every wrong class is named equally often. So does
@@ -72,6 +75,13 @@ class ComplementaryClassifier(ClassifierMixin, BaseEstimator):
         batch_size: The number of rows in a step. By default it is chosen from the data.
         learning_rate: The optimiser's first learning rate. By default it is chosen from the data.
         weight_decay: The strength of the L2 penalty. By default "auto" chooses it.
+        optimizer: For a method other than "auto": "adam", which is the default, "sgd",
+            "momentum", a function from the rate to an optax optimiser, such as `optax.adamw`, or a
+            ready-made one, which has its own rate.
+        schedule: For a method other than "auto": a name as for `sweep`, or an optax schedule, which
+            gives each step's rate in place of `learning_rate`. By default the rate is constant.
+        precision: With "bfloat16", a method other than "auto" trains with products of that type.
+            Parameters, losses and predictions stay in float32. None is the same as "float32".
         folds: From 2 to 20. For the report, each row is judged by a model that was trained without
             its fold. One more model is trained on all the rows, and kept.
         random_state: Decides the folds, the initial weights and the batches.
@@ -111,7 +121,8 @@ class ComplementaryClassifier(ClassifierMixin, BaseEstimator):
         classes: Iterable[Hashable] | None = None,
         *,
         class_descriptions: DescriptionsLike | None = None,
-        method: str | LossFunction = "auto",
+        method: MethodLike = "auto",
+        hyperparameters: Mapping[str, float] | None = None,
         effort: str | None = None,
         loss: str | LossFunction | None = None,
         model: ModelLike | None = None,
@@ -121,6 +132,9 @@ class ComplementaryClassifier(ClassifierMixin, BaseEstimator):
         batch_size: int | None = None,
         learning_rate: float | None = None,
         weight_decay: float | None = None,
+        optimizer: Optimizer | None = None,
+        schedule: RateSchedule | None = None,
+        precision: str | None = None,
         folds: int = 5,
         random_state: int | np.random.RandomState | None = 0,
         image_column: Names = None,
@@ -133,6 +147,7 @@ class ComplementaryClassifier(ClassifierMixin, BaseEstimator):
         self.classes = classes
         self.class_descriptions = class_descriptions
         self.method = method
+        self.hyperparameters = hyperparameters
         self.effort = effort
         self.loss = loss
         self.model = model
@@ -142,6 +157,9 @@ class ComplementaryClassifier(ClassifierMixin, BaseEstimator):
         self.batch_size = batch_size
         self.learning_rate = learning_rate
         self.weight_decay = weight_decay
+        self.optimizer = optimizer
+        self.schedule = schedule
+        self.precision = precision
         self.folds = folds
         self.random_state = random_state
         self.image_column = image_column
@@ -189,6 +207,7 @@ class ComplementaryClassifier(ClassifierMixin, BaseEstimator):
             >>> clf.classes_.tolist(), clf.report_.labelled_rows
             (['high', 'low'], 30)
         """
+        leave_room_for_encoders()
         x = as_inputs(X)
         check_limit("rows", x.shape[0])
         descriptions = read_descriptions(self.class_descriptions)
@@ -228,7 +247,8 @@ class ComplementaryClassifier(ClassifierMixin, BaseEstimator):
         kept = np.flatnonzero(labels.weights)
         labels = with_copies_grouped(labels, inputs.select(kept), kept)
         on_training = (lambda share, _: on_progress(share)) if on_progress else quietly
-        learned = learn(inputs, labels, choices, on_training, first_guess)
+        with memory.advising(memory.IN_TRAINING):
+            learned = learn(inputs, labels, choices, on_training, first_guess)
 
         description = learned.description
         if encoders := dict.fromkeys(map(str, preprocessor.encoders)):
@@ -338,6 +358,7 @@ class ComplementaryClassifier(ClassifierMixin, BaseEstimator):
         """
         return complementary_scorer(self, X, not_labels, sample_weight)
 
+    @memory.advising(memory.IN_PREDICTING)
     def evaluate(
         self,
         X: Inputs,
@@ -420,6 +441,7 @@ class ComplementaryClassifier(ClassifierMixin, BaseEstimator):
 
     def __getstate__(self) -> dict[str, Any]:
         state = dict(super().__getstate__(), model=pickling.pack_model_parameter(self.model))
+        state["method"] = pickling.pack_method(self.method)
         if "_fitted" in state:
             state["_fitted"] = pickling.pack_fitted(self._fitted)
             del state["report_"], state["columns_"]
@@ -427,10 +449,10 @@ class ComplementaryClassifier(ClassifierMixin, BaseEstimator):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         state = dict(state, model=pickling.unpack_model_parameter(state["model"]))
+        state["method"] = pickling.unpack_method(state["method"])
         if "_fitted" in state:
             self._adopt(pickling.unpack_fitted(state.pop("_fitted")))
-        # A pickle from before `effort` lacks it.
-        super().__setstate__({"effort": None} | state)
+        super().__setstate__(dict.fromkeys(_LATER_PARAMETERS) | state)
 
     def _parameters(self) -> dict[str, Any]:
         """This class's parameters. `get_params` would give a subclass's, which may be others."""
@@ -451,6 +473,8 @@ class ComplementaryClassifier(ClassifierMixin, BaseEstimator):
 
 
 _PARAMETER_NAMES = sorted(inspect.signature(ComplementaryClassifier).parameters)
+# An older pickle lacks these.
+_LATER_PARAMETERS = ("effort", "hyperparameters", "optimizer", "schedule", "precision")
 _FIRST_GUESS = 'the method "auto", and texts or pictures whose encoder also reads text'
 
 
@@ -474,6 +498,7 @@ def load(
     path: FileName,
     model: ModelLike | None = None,
     encoder: FileName | Sequence[FileName] | None = None,
+    method: MethodLike | None = None,
 ) -> ComplementaryClassifier:
     """Opens a model file that `ComplementaryClassifier.save` or `cll-jax fit` wrote.
 
@@ -481,6 +506,7 @@ def load(
         path: The file. One that is damaged, or of a newer format, raises `InputError`.
         model: The network, if it was your own Flax module. A file holds its weights, but no code.
         encoder: The new place of the encoder's folder, or a list of them, if it has moved.
+        method: Your own `Method`, if it has a `decode`.
 
     Returns:
         The fitted classifier, with its parameters and its report.
@@ -493,7 +519,8 @@ def load(
         >>> cll_jax.load("model.cll").predict([[0.05]]).tolist()
         ['low']
     """
-    fitted, settings = read_model(path, model, encoder)
+    leave_room_for_encoders()
+    fitted, settings = read_model(path, model, encoder, method)
     parameters = {name: settings[name] for name in _PARAMETER_NAMES if name in settings}
     classifier = ComplementaryClassifier(**parameters)
     classifier._adopt(fitted)

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 from cll_jax._base.progress import Progress, quietly
 from cll_jax.auto.noise import LabelNoise
 from cll_jax.auto.posterior import posterior
+from cll_jax.classifier import memory
 from cll_jax.classifier.report import Report
 from cll_jax.classifier.types import Inputs, LabelsLike
 from cll_jax.inputs.columns import Column
@@ -46,6 +47,7 @@ class FittedModel(NamedTuple):
         """`[K, K]`, the matrix that training assumed."""
         return np.asarray(self.predictor.assumptions.t_hat)
 
+    @memory.advising(memory.IN_PREDICTING)
     def predict_proba(
         self,
         X: Inputs,

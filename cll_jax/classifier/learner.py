@@ -23,7 +23,7 @@ from cll_jax.training.hardware import Execution
 from cll_jax.training.predictor import Predictor
 from cll_jax.training.protocols import HIGH_EFFORT, training_defaults
 from cll_jax.training.step import Program, Task
-from cll_jax.training.trainer import seed_key
+from cll_jax.training.trainer import optimizer_fingerprint, seed_key
 
 
 def learn(
@@ -73,8 +73,11 @@ def _train_method(inputs: Rows, labels: Labels, choices: Choices, on_progress: P
     method, loss = registry.method_and_loss(choices.method, choices.loss, assumptions, are_images)
     given = {name: value for name, value in vars(choices).items() if value is not None}
     settings = training_defaults(None, "", inputs.shape) | given
-    network = Network(build_model(settings["model"], size))
+    network = Network(build_model(settings["model"], size), choices.precision)
     program = Program(network, method, loss, settings["optimizer"], settings["batch_size"])
+    if not isinstance(program.optimizer, str):
+        # This refuses one that cannot train the model.
+        optimizer_fingerprint(program, assumptions, inputs.shape[1:])
     steps = settings["epochs"] * math.ceil(len(inputs) / settings["batch_size"])
     task = Task(
         seed_key(choices.seed, 0),

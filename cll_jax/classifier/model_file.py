@@ -21,6 +21,7 @@ from cll_jax._base.files import atomic_path, check_format
 from cll_jax._base.version import __version__
 from cll_jax.auto.noise import LabelNoise
 from cll_jax.auto.stored import CUSTOM, describe_predictor, rebuild_predictor
+from cll_jax.classifier import own_decoder
 from cll_jax.classifier.fitted import FittedModel
 from cll_jax.classifier.stored_report import rebuild_report
 from cll_jax.classifier.types import FileName, ModelLike
@@ -29,10 +30,17 @@ from cll_jax.inputs.stored import describe_preprocessor, rebuild_preprocessor
 from cll_jax.labels.vocabulary import class_array
 from cll_jax.methods import registry
 from cll_jax.models import MODELS
+from cll_jax.training.protocols import OPTIMIZERS, SCHEDULES
 
 FORMAT = 4
 _DESCRIPTION = "model.json"
-_BUILT_IN = {"method": (registry.AUTO, *registry.METHODS), "loss": registry.LOSSES, "model": MODELS}
+_BUILT_IN = {
+    "method": (registry.AUTO, *registry.METHODS),
+    "loss": registry.LOSSES,
+    "model": MODELS,
+    "optimizer": OPTIMIZERS,
+    "schedule": SCHEDULES,
+}
 
 Json = dict[str, Any]
 
@@ -48,21 +56,23 @@ def read_model(
     path: FileName,
     model: ModelLike | None = None,
     encoder: FileName | Sequence[FileName] | None = None,
+    method: registry.MethodLike | None = None,
 ) -> tuple[FittedModel, Json]:
     """Reads and checks a file, and returns the model and the estimator's parameters.
 
-    `model` is needed only if the network was the user's own, and `encoder` only if an encoder's
-    folder has moved.
+    `model` is needed only if the network was the user's own, `encoder` only if an encoder's folder
+    has moved, and `method` only if it was the user's own and has a `decode`.
     """
-    return _read(Path(path).expanduser(), str(path), model, encoder_names(encoder))
+    return _read(Path(path).expanduser(), str(path), model, encoder_names(encoder), method)
 
 
 def to_bytes(fitted: FittedModel, settings: Mapping[str, object]) -> bytes:
     """The content of a model file, which is always the same for the same model."""
     inputs, input_arrays = describe_preprocessor(fitted.preprocessor)
-    network, network_arrays = describe_predictor(fitted.predictor)
+    predictor, decoder, decoder_arrays = own_decoder.detach(fitted.predictor)
+    network, network_arrays = describe_predictor(predictor)
     noise, noise_arrays = fitted.noise.describe() if fitted.noise else (None, {})
-    arrays = network_arrays | input_arrays | noise_arrays
+    arrays = network_arrays | decoder_arrays | input_arrays | noise_arrays
     description = {
         "format": FORMAT,
         "written_by": f"cll_jax {__version__}",
@@ -71,6 +81,7 @@ def to_bytes(fitted: FittedModel, settings: Mapping[str, object]) -> bytes:
         "inputs": inputs,
         "has_feature_names": fitted.has_feature_names,
         **network,
+        **decoder,
         "noise": noise,
         "report": dataclasses.asdict(fitted.report),
     }
@@ -84,14 +95,20 @@ def to_bytes(fitted: FittedModel, settings: Mapping[str, object]) -> bytes:
     return content.getvalue()
 
 
-def from_bytes(content: bytes, model: ModelLike | None = None) -> FittedModel:
+def from_bytes(
+    content: bytes, model: ModelLike | None = None, method: registry.MethodLike | None = None
+) -> FittedModel:
     """Reads and checks the result of `to_bytes`."""
-    fitted, _ = _read(io.BytesIO(content), "The pickled model", model, ())
+    fitted, _ = _read(io.BytesIO(content), "The pickled model", model, (), method)
     return fitted
 
 
 def _read(
-    file: Path | io.BytesIO, name: str, model: ModelLike | None, encoder_folders: Sequence[str]
+    file: Path | io.BytesIO,
+    name: str,
+    model: ModelLike | None,
+    encoder_folders: Sequence[str],
+    method: registry.MethodLike | None,
 ) -> tuple[FittedModel, Json]:
     try:
         with zipfile.ZipFile(file) as archive:
@@ -108,7 +125,17 @@ def _read(
                     "code. Give it again: load(path, model=...), or --model=module:Class."
                 )
             settings["model"] = model
-        return _rebuild(description, arrays, model, encoder_folders), settings
+        if description["decoder"] != CUSTOM:
+            return _rebuild(description, arrays, model, encoder_folders), settings
+        own = description["own_method"]
+        if method is None:
+            raise InputError(
+                f"{name} predicts by the decode of your own method, {own['name']}, but holds no "
+                "code. Give it again: load(path, method=...), or --method=module:attribute."
+            )
+        fitted = _rebuild(description | {"decoder": None}, arrays, model, encoder_folders)
+        predictor = own_decoder.attach(fitted.predictor, own, arrays, method)
+        return fitted._replace(predictor=predictor), settings | {"method": method}
     except InputError:
         raise
     except (FileNotFoundError, IsADirectoryError, PermissionError) as error:
@@ -154,7 +181,7 @@ def _is_finite(value: object) -> bool:
 
 
 def _without_code(settings: Mapping[str, object]) -> Json:
-    """Replaces a user's own method, loss or model by a word, so that a file never names code."""
+    """Replaces each of the user's own objects by a word, so that a file never names code."""
     kept = dict(settings)
     for name, built_in in _BUILT_IN.items():
         value = settings.get(name)

@@ -14,9 +14,18 @@ from cll_jax.classifier.fitted import FittedModel
 from cll_jax.inputs.encoders.choice import encoder_names
 from cll_jax.labels.class_order import ordered_matrix, ordered_shares
 from cll_jax.methods import Assumptions, registry
+from cll_jax.methods.contract import HYPERPARAMETER
 from cll_jax.tables.names import as_text
+from cll_jax.training import optimizers
 from cll_jax.training.choices import Choices
-from cll_jax.training.protocols import EFFORTS, HIGH_EFFORT
+from cll_jax.training.protocols import (
+    EFFORTS,
+    HIGH_EFFORT,
+    OPTIMIZERS,
+    PRECISIONS,
+    SCHEDULES,
+    named_or_own,
+)
 
 _MOST_FOLDS = 20
 
@@ -30,12 +39,16 @@ def checked_choices(parameters: Mapping[str, Any], classes: np.ndarray) -> Choic
     folds, method, transition = parameters["folds"], parameters["method"], parameters["transition"]
     if not isinstance(folds, numbers.Integral) or not 2 <= int(folds) <= _MOST_FOLDS:
         raise InputError(f"folds must be a whole number from 2 to {_MOST_FOLDS}, got {folds}.")
-    if method != registry.AUTO:
-        registry.get_method(method)
+    hyperparameters = _hyperparameters(method, parameters["hyperparameters"])
+    optimizer = optimizers.imported(optional("optimizer", named_or_own(OPTIMIZERS)))
+    schedule = optimizers.imported(optional("schedule", named_or_own(SCHEDULES)))
+    precision = optional("precision", checks.choice(PRECISIONS))
+    _check_training_fits_together(parameters)
     effort = optional("effort", checks.choice(EFFORTS))
     if effort == HIGH_EFFORT:
         _check_suits_high_effort(parameters)
     class_shares = _class_shares(parameters["class_shares"], classes)
+    assumptions = Assumptions.of(_assumed_matrix(transition, classes), class_shares)
     return Choices(
         method=method,
         loss=parameters["loss"],
@@ -46,10 +59,13 @@ def checked_choices(parameters: Mapping[str, Any], classes: np.ndarray) -> Choic
         weight_decay=optional("weight_decay", checks.NON_NEGATIVE),
         folds=int(folds),
         seed=_seed(parameters["random_state"]),
-        assumptions=Assumptions.of(_assumed_matrix(transition, classes), class_shares),
+        assumptions=assumptions._replace(hyperparameters=hyperparameters),
         match_shares=class_shares is not None,
         transition_known=_is_known(transition),
         effort=effort,
+        optimizer=optimizer,
+        schedule=schedule,
+        precision=precision,
     )
 
 
@@ -66,11 +82,39 @@ def stored_settings(parameters: Mapping[str, Any], fitted: FittedModel) -> dict[
         settings["transition"] = assumptions.t_hat
     if settings["class_shares"] is not None:
         settings["class_shares"] = assumptions.class_shares
+    if given := settings["hyperparameters"]:
+        settings["hyperparameters"] = {name: HYPERPARAMETER(name, given[name]) for name in given}
     if not isinstance(settings["encoder"], str | None):
         settings["encoder"] = encoder_names(settings["encoder"])
     if not isinstance(settings["random_state"], numbers.Integral):
         settings["random_state"] = None
     return settings
+
+
+def _hyperparameters(method: registry.MethodLike, given: object) -> dict[str, float]:
+    given = {} if given is None else given
+    if not isinstance(given, Mapping):
+        raise InputError(f'hyperparameters must be such as {{"tau": 0.5}}, got {given!r}.')
+    if method != registry.AUTO:
+        return registry.hyperparameters_of(registry.get_method(method), given)
+    registry.check_hyperparameter_names(given, [])
+    return {}
+
+
+def _check_training_fits_together(parameters: Mapping[str, Any]) -> None:
+    given = {name for name, value in parameters.items() if value is not None}
+    if parameters["precision"] == "float32":
+        given.remove("precision")
+    unused = sorted(given & {"optimizer", "schedule", "precision"})
+    if unused and parameters["method"] == registry.AUTO:
+        raise InputError(
+            f"Method auto chooses its own {unused[0]}. Choose a method too, such as forward."
+        )
+    overruled, reason = optimizers.overruled_settings(
+        parameters["optimizer"], parameters["schedule"]
+    )
+    if given.intersection(overruled):
+        raise InputError(reason)
 
 
 def _check_suits_high_effort(parameters: Mapping[str, Any]) -> None:

@@ -14,7 +14,8 @@ import numpy as np
 from cll_jax.auto.stored import CUSTOM, describe_predictor
 from cll_jax.classifier import model_file
 from cll_jax.classifier.fitted import FittedModel
-from cll_jax.models import MODELS
+from cll_jax.methods import Method, registry
+from cll_jax.models.building import MODELS, as_given
 
 
 @dataclasses.dataclass(frozen=True)
@@ -33,21 +34,26 @@ class PublicClass:
 def pack_fitted(fitted: FittedModel) -> dict[str, Any]:
     """The model as a file's bytes, beside what a file cannot hold.
 
-    That is a user's own module, and classes of other types than text and numbers, such as enums.
+    That is a user's own module and decoder, and classes that are neither text nor numbers.
     """
     description, _ = describe_predictor(fitted.predictor)
     is_users_module = description["network"]["name"] == CUSTOM
+    decoder = fitted.predictor.decoder
     numbered = _with_classes(fitted, np.arange(len(fitted.classes)))
     return {
         "model_file": model_file.to_bytes(numbered, settings={}),
-        "module": fitted.predictor.module if is_users_module else None,
+        "module": as_given(fitted.predictor.module) if is_users_module else None,
+        "method": pack_method(registry.as_defined(decoder))
+        if isinstance(decoder, Method)
+        else None,
         "classes": fitted.classes,
     }
 
 
 def unpack_fitted(packed: dict[str, Any]) -> FittedModel:
     """Rebuilds the model that `pack_fitted` was given."""
-    numbered = model_file.from_bytes(packed["model_file"], packed["module"])
+    method = unpack_method(packed.get("method"))
+    numbered = model_file.from_bytes(packed["model_file"], packed["module"], method)
     return _with_classes(numbered, packed["classes"])
 
 
@@ -69,6 +75,19 @@ def unpack_model_parameter(packed: object) -> object:
         return packed
     module_class = MODELS[packed["built_in"]]
     return module_class if packed["fields"] is None else module_class(**packed["fields"])
+
+
+def pack_method(method: object) -> object:
+    """Describes a `Method` in a dict, by the fields that the user set. Others stay."""
+    if not isinstance(method, Method):
+        return method
+    defaults = {field.name: field.default for field in dataclasses.fields(Method)}
+    return {name: value for name, value in vars(method).items() if value != defaults[name]}
+
+
+def unpack_method(packed: Any) -> Any:
+    """Rebuilds the value that `pack_method` was given."""
+    return Method(**packed) if isinstance(packed, dict) and "objective" in packed else packed
 
 
 def _with_classes(fitted: FittedModel, classes: np.ndarray) -> FittedModel:

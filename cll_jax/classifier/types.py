@@ -19,5 +19,6 @@ Inputs: TypeAlias = ArrayLike | sparse.sparray | sparse.spmatrix | pd.DataFrame 
 # An entry for each row, a mask of rows by classes, or labels that have been read already.
 LabelsLike: TypeAlias = Labels | ArrayLike | pd.DataFrame | Sequence[object]
 
-# A built-in name or "module:Class", a Flax module, or a class or function that makes one.
-ModelLike: TypeAlias = str | nn.Module | Callable[..., nn.Module]
+# A built-in name or "module:Class", a Flax module, or a class or function that makes one. An NNX
+# module is among the callables.
+ModelLike: TypeAlias = str | nn.Module | Callable[..., object]

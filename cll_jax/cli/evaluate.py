@@ -19,7 +19,7 @@ def main(values: Values) -> None:
     page = report_page.check_path(values)
 
     runtime.start_jax()
-    classifier = load(values["model_file"], values["model"], values["encoder"])
+    classifier = load(values["model_file"], values["model"], values["encoder"], values["method"])
     table = own_data.open_table_for_model(values, classifier.columns_)
     frame = table.read()
     labels = read_labels(frame, classes=classifier.classes_, **own_data.label_arguments(values))

@@ -75,6 +75,7 @@ def _parameters(values: Values, table: Table, labels: Labels) -> Values:
     """The estimator's parameters, each from the flag of its name."""
     parameters = {name: values[name] for name in ComplementaryClassifier().get_params()}
     parameters["class_shares"] = _class_shares(values["class_shares"] or [])
+    parameters["hyperparameters"] = _hyperparameters(values["hyperparameters"] or [])
     for name in ("ignore", "categories", "numbers"):
         # The labels' columns are no inputs in any case, so it does no harm to name one here.
         columns = table.header.require(values[name] or ())
@@ -87,6 +88,14 @@ def _class_shares(items: Sequence[str]) -> Sequence[str] | dict[str, str]:
     if not any("=" in item for item in items):
         return items
     return {name: share for name, _, share in (item.rpartition("=") for item in items)}
+
+
+def _hyperparameters(items: Sequence[str]) -> dict[str, str] | None:
+    pairs = [item.partition("=") for item in items]
+    values = {name.strip(): value for name, equals, value in pairs if equals}
+    if len(values) < len(items):
+        raise InputError("--hyperparameters takes one value for each name, as in tau=0.5,alpha=1.")
+    return values or None
 
 
 def _print_what_was_read(values: Values, table: Table, labels: Labels) -> None:

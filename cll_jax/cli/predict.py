@@ -32,7 +32,9 @@ def main(values: Values) -> None:
     table_format(values["out"])
     out = tables.check_output(values["out"], *own_data.input_files(values))
     runtime.start_jax()
-    model, _ = read_model(values["model_file"], values["model"], values["encoder"])
+    model, _ = read_model(
+        values["model_file"], values["model"], values["encoder"], values["method"]
+    )
     table = own_data.open_table_for_model(values, model.columns)
     reader = None
     if own_data.has_labels(values):

@@ -6,7 +6,9 @@ from pathlib import Path
 
 import jax
 
+from cll_jax._base.errors import InputError
 from cll_jax._base.notices import counted, duration
+from cll_jax._base.plugins import import_object
 from cll_jax.cli.shared import console, runtime
 from cll_jax.cli.shared.flags import Values
 from cll_jax.cli.shared.sweeps import announce, say
@@ -14,7 +16,7 @@ from cll_jax.sweeps.plan import Plan
 from cll_jax.sweeps.records import RESULTS_FILE, Record
 from cll_jax.sweeps.report.plots import accuracy_plot, save_figure
 from cll_jax.sweeps.report.summary import summary_table
-from cll_jax.sweeps.runner import Sweep, open_sweep
+from cll_jax.sweeps.runner import EpochCallback, Sweep, open_sweep
 from cll_jax.sweeps.settings import OPTIONS
 from cll_jax.training import cluster
 
@@ -26,6 +28,7 @@ _LEAST_FLOPS_PER_EPOCH = 1e9
 
 def main(values: Values) -> None:
     with runtime.running(values) as execution, contextlib.ExitStack() as folder:
+        on_epoch = _callback(values["on_epoch"])
         settings = {name: values[name] for name in OPTIONS}
         plan = Plan([settings], values["data_dir"], execution)
         out = Path(values["out"] or _default_folder(plan)).expanduser()
@@ -34,9 +37,17 @@ def main(values: Values) -> None:
         announce(sweep)
         _state_time_if_long(sweep)
         with console.progress(quiet=not cluster.is_leader()) as on_progress:
-            results = sweep.run(on_progress)
+            results = sweep.run(on_progress, on_epoch)
     if cluster.is_leader():
         _conclude([run.record for run in results], out)
+
+
+def _callback(reference: str | None) -> EpochCallback | None:
+    if reference is None:
+        return None
+    if ":" not in reference or not callable(function := import_object(reference)):
+        raise InputError(f"--on_epoch must name a function as module:function, got {reference}.")
+    return function
 
 
 def _default_folder(plan: Plan) -> str:

@@ -1,24 +1,28 @@
 """What every method receives and must return."""
 
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 import chex
 import jax
-import jax.numpy as jnp
 import numpy as np
 
+from cll_jax._base import checks
+from cll_jax._base.errors import InputError
 from cll_jax.maths.corrections import label_mean
-from cll_jax.maths.numerics import safe_divide, weigh
 from cll_jax.maths.transition import check_matrix, check_shares
 from cll_jax.maths.types import Array, ArrayLike, Scalar
 
+# It parses the value of a hyper-parameter, which may be any finite number.
+HYPERPARAMETER = checks.number(float, "a number", lambda value: True)
+
 
 class Assumptions(NamedTuple):
-    """All that a learner is told, which never includes the true matrix or the noise rate.
+    """All that a method is told, which never includes the true matrix or the noise rate.
 
-    Every field is a leaf of the pytree, so a new value compiles nothing.
+    Every number is a leaf of the pytree, so a new value compiles nothing. Training makes these;
+    `of` makes one for a test of your own.
 
     Attributes:
         t_hat: `[K, K]`, the assumed transition matrix T̂.
@@ -28,6 +32,12 @@ class Assumptions(NamedTuple):
         gce_q: The exponent of the loss `gce`.
         sl_alpha: α of the loss `sl`.
         sl_a: A of the loss `sl`.
+        hyperparameters: This run's value of each of `Method.hyperparameters`.
+
+    Examples:
+        >>> import cll_jax
+        >>> cll_jax.Assumptions.of([[0, 1], [1, 0]], [0.75, 0.25]).label_shares.tolist()
+        [0.25, 0.75]
     """
 
     t_hat: Array
@@ -37,10 +47,24 @@ class Assumptions(NamedTuple):
     gce_q: Scalar = 0.7
     sl_alpha: Scalar = 0.01
     sl_a: Scalar = -4.0
+    hyperparameters: Mapping[str, Scalar] = {}
 
     @classmethod
     def of(cls, t_hat: ArrayLike, class_shares: ArrayLike | None = None) -> "Assumptions":
-        """Checks T̂ and the class shares (equal by default), and derives the rest in float64."""
+        """Checks T̂ and the class shares, and derives the rest in float64.
+
+        Args:
+            t_hat: `[K, K]`, an invertible matrix whose rows sum to one.
+            class_shares: `[K]`, the class prior. By default it is equal.
+
+        Returns:
+            The assumptions, with the label shares that those two imply.
+
+        Examples:
+            >>> import cll_jax
+            >>> cll_jax.Assumptions.of([[0, 1], [1, 0]]).class_shares.tolist()
+            [0.5, 0.5]
+        """
         t_hat = check_matrix(t_hat, "The assumed matrix", invertible=True)
         num_classes = len(t_hat)
         shares = np.full(num_classes, 1 / num_classes)
@@ -58,14 +82,21 @@ class Loss:
 
 
 class Context(NamedTuple):
-    """What an objective may use beside the logits and the labels.
+    """What a method's objective may use beside the logits and the labels.
 
     Attributes:
-        assumptions: What the learner is told.
-        loss: The base loss, if the method takes one.
-        params: The method's own parameters, from `Method.init`.
-        epoch: The number of epochs that are done.
+        assumptions: What the method is told: T̂, the shares and its hyper-parameters.
+        loss: The base loss, if the method takes one. Call it through `base_loss`.
+        params: The method's own parameters, from `Method.init`, as training has moved them.
+        epoch: The number of epochs that are done. It is 0 in validation, so that the losses of
+            different epochs compare, and in `Method.decode`.
         view_logits: The logits of each view after the first. Validation has none.
+
+    Examples:
+        >>> import cll_jax
+        >>> context = cll_jax.Context(cll_jax.Assumptions.of([[0, 1], [1, 0]]), epoch=3)
+        >>> context.assumptions.t_hat.shape, context.epoch
+        ((2, 2), 3)
     """
 
     assumptions: Assumptions
@@ -74,9 +105,31 @@ class Context(NamedTuple):
     epoch: Scalar = 0
     view_logits: tuple[jax.Array, ...] = ()
 
+    @property
+    def hyperparameters(self) -> Mapping[str, Scalar]:
+        """This run's value of each of the method's hyper-parameters, as traced scalars."""
+        return self.assumptions.hyperparameters
+
     def base_loss(self, logits: jax.Array) -> jax.Array:
-        """Returns the run's loss for every class, `[batch, K]`."""
-        assert self.loss is not None
+        """Applies the run's `loss`, in the objective of a method that has a `default_loss`.
+
+        Args:
+            logits: `[batch, K]` outputs of the model.
+
+        Returns:
+            `[batch, K]` losses, where column k is the loss if k is the true class.
+
+        Examples:
+            >>> import cll_jax
+            >>> def objective(logits, labels, weights, context):
+            ...     return -cll_jax.label_mean(context.base_loss(logits), labels, weights=weights)
+            >>> method = cll_jax.Method("negated", objective, default_loss="mae")
+            >>> results = cll_jax.sweep(method=method, loss="gce", model="linear", epochs=1)
+            >>> results[0].loss
+            'gce'
+        """
+        if self.loss is None:
+            raise InputError("Only the objective of a method with a default_loss has a base loss.")
         return self.loss.function(logits, self.assumptions)
 
 
@@ -90,35 +143,80 @@ def _no_params(assumptions: Assumptions) -> None:
     return None
 
 
-def _logits_as_scores(logits: jax.Array, context: Context) -> jax.Array:
+def logits_as_scores(logits: jax.Array, context: Context) -> jax.Array:
+    """The usual `Method.decode`."""
     return logits
 
 
 @dataclasses.dataclass(frozen=True)
 class Method:
-    """A way to train from complementary labels.
+    """A way to train from complementary labels. Every built-in method is one of these.
 
-    Attributes:
-        name: The value of `--method` that chooses it.
-        objective: Gives the loss of a batch, or terms whose sum is that loss.
+    Give it as the `method` of `sweep` or of `ComplementaryClassifier`, to `register_method`, or to
+    a command as `--method=module:attribute`. All its functions are traced by JAX.
+
+    Args:
+        name: What the results call it.
+        objective: `(logits, labels, weights, context)` to the batch's loss, or to `[K]` terms
+            whose sum is that loss. The logits are `[batch, K]`, the labels `[batch, K]` counts of
+            how often each class is ruled out, and the rows' weights `[batch]`. It always gets the
+            whole batch, even where that is split over devices.
         default_loss: The name of its usual base loss, or None if it takes no loss.
-        losses: The only losses that it can use, or None if it takes any base loss.
-        ascends: Whether the terms are per-class risks, which Algorithm 1 is to follow.
-        init: Makes the method's own parameters, which are trained with the network.
-        decode: Turns logits into `[batch, K]` scores whose argmax is the prediction.
-        views: Augmentations. The network sees each, and the first gives the objective's logits.
+        losses: The only built-in losses that it can use, or None if it takes any base loss.
+        ascends: Whether the `[K]` terms are per-class risks, which Algorithm 1 is to follow.
+        init: From the `Assumptions` to a pytree of the method's own parameters. They are trained
+            with the network, by its optimiser, and come back as `context.params`.
+        decode: `(logits, context)` to `[batch, K]` scores whose argmax is the prediction, and
+            whose softmax is the probabilities. By default those are the logits.
+        views: Augmentations, each from a key and one image to an image. The network sees each.
+            The first gives the objective's logits, and the others `context.view_logits`.
         supervised: Whether it is given true labels in place of complementary ones.
+        hyperparameters: The name and the default of each number that can be swept. They come back
+            as `context.hyperparameters`, and new values compile nothing.
+
+    Examples:
+        The forward correction, with a temperature to sweep:
+
+        >>> import cll_jax
+        >>> def objective(logits, labels, weights, context):
+        ...     scaled, t_hat = logits / context.hyperparameters["tau"], context.assumptions.t_hat
+        ...     per_label = cll_jax.forward_correction(cll_jax.losses.cce, scaled, t_hat)
+        ...     return cll_jax.label_mean(per_label, labels, weights=weights)
+        >>> tempered = cll_jax.Method("tempered", objective, hyperparameters={"tau": 1})
+        >>> results = cll_jax.sweep(
+        ...     method=tempered, hyperparameters={"tau": [0.5, 2]}, model="linear", epochs=1
+        ... )
+        >>> [run.tau for run in results]
+        [0.5, 2.0]
     """
 
     name: str
     objective: Objective
+    _: dataclasses.KW_ONLY
     default_loss: str | None = None
     losses: tuple[str, ...] | None = None
     ascends: bool = False
     init: Callable[[Assumptions], chex.ArrayTree | None] = _no_params
-    decode: Callable[[jax.Array, Context], jax.Array] = _logits_as_scores
+    decode: Callable[[jax.Array, Context], jax.Array] = logits_as_scores
     views: tuple[View, ...] = ()
     supervised: bool = False
+    hyperparameters: Mapping[str, float] = dataclasses.field(default_factory=dict, hash=False)
+
+    def __post_init__(self) -> None:
+        if not (isinstance(self.name, str) and self.name and callable(self.objective)):
+            raise InputError("A Method takes its name first, and then its objective, a function.")
+        if not isinstance(self.hyperparameters, Mapping) or not all(
+            str(name).isidentifier() for name in self.hyperparameters
+        ):
+            raise InputError(
+                f"The hyperparameters of {self.name} must map names such as tau to their defaults, "
+                f"got {self.hyperparameters!r}."
+            )
+        defaults = {name: HYPERPARAMETER(name, x) for name, x in self.hyperparameters.items()}
+        object.__setattr__(self, "hyperparameters", defaults)
+        # A method is hashed to find its compiled program, which a list would not allow.
+        object.__setattr__(self, "views", tuple(self.views))
+        object.__setattr__(self, "losses", None if self.losses is None else tuple(self.losses))
 
 
 def mean_over_labels(per_label: Callable[[jax.Array, Context], jax.Array]) -> Objective:
@@ -132,23 +230,6 @@ def mean_over_labels(per_label: Callable[[jax.Array, Context], jax.Array]) -> Ob
     return objective
 
 
-def mean_over_sets(per_row: Callable[[jax.Array, jax.Array, Context], jax.Array]) -> Objective:
-    """Makes the objective that averages a `[batch]` loss of each row's set of labels.
-
-    `per_row` gets the sets as a mask. A row that excludes no class, or every class, says nothing
-    and is left out.
-    """
-
-    def objective(
-        logits: jax.Array, labels: jax.Array, weights: jax.Array, context: Context
-    ) -> jax.Array:
-        excluded = labels > 0
-        informative = excluded.any(-1) & ~excluded.all(-1)
-        # The other rows get the set {0}, because a NaN in a gradient would survive a weight of 0.
-        placeholder = (jnp.arange(labels.shape[-1]) == 0)[None]
-        losses = per_row(logits, jnp.where(informative[:, None], excluded, placeholder), context)
-        # Counts of NaN stand for a label that is no class, which has to show in the loss.
-        weights = jnp.where(jnp.isnan(labels).any(-1), jnp.nan, weights * informative)
-        return safe_divide(jnp.sum(weigh(weights, losses)), weights.sum())
-
-    return objective
+def of_logits(per_label: Callable[[jax.Array], jax.Array]) -> Objective:
+    """`mean_over_labels` for a table that depends on the logits alone."""
+    return mean_over_labels(lambda logits, context: per_label(logits))

@@ -3,6 +3,7 @@
 import jax
 import jax.numpy as jnp
 
+from cll_jax.maths.arguments import as_per_class
 from cll_jax.maths.corrections import (
     EXCLUSION_LOSSES,
     backward_correction,
@@ -10,7 +11,32 @@ from cll_jax.maths.corrections import (
     exclusion_loss,
     forward_correction,
 )
+from cll_jax.maths.types import ArrayLike
 from cll_jax.methods.contract import Context, Method, mean_over_labels
+
+
+def nn(risks: ArrayLike) -> jax.Array:
+    """The non-negative risk, which clips the risk of each true class at 0.
+
+        max(0, r_k)
+
+    Args:
+        risks: `[K]` risks r_k, from `class_risks`.
+
+    Returns:
+        `[K]` risks, whose sum is the batch's loss.
+
+    References:
+        Ishida, Niu, Menon and Sugiyama (ICML 2019), arXiv:1810.04327.
+
+    Examples:
+        >>> import jax.numpy as jnp
+        >>> from cll_jax import baselines
+        >>> with jnp.printoptions(precision=3):
+        ...     print(baselines.nn([0.5, -0.25]))
+        [0.5 0. ]
+    """
+    return jnp.maximum(as_per_class(risks, "risks"), 0)
 
 
 def risks(logits: jax.Array, labels: jax.Array, weights: jax.Array, context: Context) -> jax.Array:
@@ -22,8 +48,8 @@ def risks(logits: jax.Array, labels: jax.Array, weights: jax.Array, context: Con
 def non_negative(
     logits: jax.Array, labels: jax.Array, weights: jax.Array, context: Context
 ) -> jax.Array:
-    """NN (Ishida et al. 2019): max(0, r_k) for each true class k, `[K]`."""
-    return jnp.maximum(risks(logits, labels, weights, context), 0)
+    """max(0, r_k) for each true class k, `[K]`."""
+    return nn(risks(logits, labels, weights, context))
 
 
 def backward(logits: jax.Array, context: Context) -> jax.Array:

@@ -1,7 +1,10 @@
 """Every method and loss by name, the built-in ones and the users' own."""
 
+import dataclasses
 import functools
-from collections.abc import Callable, Collection, Iterable
+import inspect
+from collections.abc import Callable, Collection, Iterable, Mapping
+from typing import TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -11,9 +14,12 @@ from cll_jax._base.errors import InputError, unknown_name
 from cll_jax._base.plugins import import_object
 from cll_jax.maths.transition import check_positive_weights
 from cll_jax.methods import binary, corrected, cpe, multiple, pocr, surrogate
-from cll_jax.methods.contract import Assumptions, Loss, Method, mean_over_labels
+from cll_jax.methods.contract import HYPERPARAMETER, Assumptions, Context, Loss, Method, of_logits
 
 LossFunction = Callable[[jax.Array], jax.Array]
+# A name or "module:attribute", a loss for every label, or a whole method.
+MethodLike = str | LossFunction | Method
+Definition = TypeVar("Definition", bound=LossFunction | Method)
 
 # The default learner's name. It is built on top of these methods, and is not one of them.
 AUTO = "auto"
@@ -35,7 +41,8 @@ BASE_LOSSES = {
 }
 LOSSES = BASE_LOSSES | {loss.name: loss for loss in binary.LOSSES}
 
-_user_functions: dict[str, dict[str, LossFunction]] = {"loss": {}, "method": {}}
+_user_losses: dict[str, LossFunction] = {}
+_user_methods: dict[str, LossFunction | Method] = {}
 
 
 def register_loss(function: LossFunction) -> LossFunction:
@@ -62,10 +69,11 @@ def register_loss(function: LossFunction) -> LossFunction:
         >>> print(squared_miss(jnp.zeros((1, 2))))  # and loss="squared_miss" now finds it
         [[0.25 0.25]]
     """
-    return _register("loss", function, LOSSES)
+    _user_losses[_name_to_register("loss", function, LOSSES)] = function
+    return function
 
 
-def register_method(function: LossFunction) -> LossFunction:
+def register_method(function: Definition) -> Definition:
     """Makes a complementary loss available as a method, under its function's name.
 
     Use it as a decorator. The name then works as the `method` of `sweep` and of
@@ -75,7 +83,8 @@ def register_method(function: LossFunction) -> LossFunction:
 
     Args:
         function: A JAX function from `[batch, K]` logits to `[batch, K]` losses, where column j is
-            the loss if the label is "not j". Its name must not be that of a built-in method.
+            the loss if the label is "not j". Or a `Method`, which sees more than the logits. Its
+            name must not be that of a built-in method.
 
     Returns:
         The function, unchanged.
@@ -90,7 +99,8 @@ def register_method(function: LossFunction) -> LossFunction:
         >>> print(cubed(jnp.zeros((1, 2))))  # and method="cubed" now finds it
         [[0.125 0.125]]
     """
-    return _register("method", function, [AUTO, *METHODS])
+    _user_methods[_name_to_register("method", function, [AUTO, *METHODS])] = function
+    return function
 
 
 def get_loss(loss: str | LossFunction) -> Loss:
@@ -99,18 +109,40 @@ def get_loss(loss: str | LossFunction) -> Loss:
         loss = name_of(loss)
     if isinstance(loss, str) and loss in LOSSES:
         return LOSSES[loss]
-    return _user_loss(name_of(loss), _user_function("loss", loss, LOSSES))
+    return _user_loss(name_of(loss), _loss_definition(loss))
 
 
-def get_method(method: str | LossFunction) -> Method:
-    """Finds a method by name or as `module:function`, or wraps a function."""
-    if isinstance(method, str) and method in METHODS:
-        return METHODS[method]
-    return _user_method(name_of(method), _user_function("method", method, [AUTO, *METHODS]))
+def get_method(method: MethodLike) -> Method:
+    """Finds a method by name or as `module:attribute`, or wraps a function or a user's `Method`."""
+    if _is_built_in(method):
+        return METHODS[name_of(method)]
+    return _user_method(name_of(method), _method_definition(method))
+
+
+def as_defined(method: Method) -> Method:
+    """The `Method` that a user gave, behind the one that `get_method` made of it."""
+    return method.objective.method if isinstance(method.objective, _CheckedObjective) else method
+
+
+def hyperparameters_of(method: Method, given: Mapping[str, object]) -> dict[str, float]:
+    """The value of each of a method's hyper-parameters: the one given, or else its default."""
+    check_hyperparameter_names(given, [method])
+    defaults = method.hyperparameters
+    return {name: HYPERPARAMETER(name, given.get(name, defaults[name])) for name in defaults}
+
+
+def check_hyperparameter_names(names: Iterable[str], methods: Iterable[Method]) -> None:
+    """Refuses the name of a hyper-parameter that none of these methods has."""
+    known = dict.fromkeys(name for method in methods for name in method.hyperparameters)
+    for name in names:
+        if not known:
+            raise InputError(f"Only a Method of your own has hyperparameters, so leave out {name}.")
+        if name not in known:
+            raise unknown_name("hyperparameter", name, known)
 
 
 def method_and_loss(
-    method: str | LossFunction,
+    method: MethodLike,
     loss: str | LossFunction | None,
     assumptions: Assumptions,
     has_images: bool,
@@ -150,12 +182,13 @@ def takes_no_loss(method: str) -> InputError:
     return InputError(f"Method {method} takes no loss, so leave the loss out.")
 
 
-def user_definition(kind: str, value: str | LossFunction | None) -> LossFunction | None:
-    """Returns the user's function behind a "loss" or a "method"; None for a built-in one."""
-    built_in = LOSSES if kind == "loss" else METHODS
-    if value is None or (isinstance(value, str) and value in built_in):
+def user_definition(kind: str, value: MethodLike | None) -> LossFunction | Method | None:
+    """Returns the user's own object behind a "loss" or a "method"; None for a built-in one."""
+    if kind == "method":
+        return None if value is None or _is_built_in(value) else _method_definition(value)
+    if value is None or (isinstance(value, str) and value in LOSSES):
         return None
-    return _user_function(kind, value, built_in)
+    return _loss_definition(value)
 
 
 def unusable_loss(method: Method, loss: Loss) -> str | None:
@@ -180,31 +213,56 @@ def check_loss_assumptions(loss: Loss | None, assumptions: Assumptions) -> None:
 def name_of(value: object) -> str:
     """Returns the name under which a loss, a method or a model is recorded."""
     if isinstance(value, functools.partial):
-        keywords = (f"{key}={item}" for key, item in value.keywords.items())
-        return f"{name_of(value.func)}({', '.join([*map(str, value.args), *keywords])})"
+        keywords = (f"{key}={_shown(item)}" for key, item in value.keywords.items())
+        return f"{name_of(value.func)}({', '.join([*map(_shown, value.args), *keywords])})"
+    if isinstance(value, Method):
+        return value.name
     return value if isinstance(value, str) else getattr(value, "__name__", type(value).__name__)
 
 
-def _register(kind: str, function: LossFunction, built_in: Collection[str]) -> LossFunction:
-    if not callable(function):
+def _shown(argument: object) -> str:
+    # A function's own text holds its address, which would change a run's id in every process.
+    return argument.__name__ if inspect.isfunction(argument) else str(argument)
+
+
+def _is_built_in(method: MethodLike) -> bool:
+    """Whether it is a built-in method's name, or its function in `cll_jax.baselines`."""
+    is_ours = inspect.isfunction(method) and method.__module__.startswith(f"{__package__}.")
+    return (is_ours or isinstance(method, str)) and name_of(method) in METHODS
+
+
+def _name_to_register(kind: str, definition: object, built_in: Collection[str]) -> str:
+    if not (callable(definition) or (kind == "method" and isinstance(definition, Method))):
         raise InputError(
-            f"register_{kind} takes a function, and gives it the function's name; got {function!r}."
+            f"register_{kind} takes a function, and gives it the function's name; "
+            f"got {definition!r}."
         )
-    name = name_of(function)
+    name = name_of(definition)
     if name in built_in:
-        raise InputError(f"{name!r} is a built-in {kind}; give your function another name.")
-    _user_functions[kind][name] = function
-    return function
+        raise InputError(f"{name!r} is a built-in {kind}; give yours another name.")
+    return name
 
 
-def _user_function(kind: str, value: str | LossFunction, built_in: Iterable[str]) -> LossFunction:
-    registered = _user_functions[kind]
-    function: object = value
-    if isinstance(value, str):
-        function = import_object(value) if ":" in value else registered.get(value)
-    if not callable(function):
-        raise unknown_name(kind, value, [*built_in, *registered, "module:function"])
-    return function
+def _loss_definition(loss: object) -> LossFunction:
+    found = _looked_up(loss, _user_losses)
+    if not callable(found):
+        raise unknown_name("loss", loss, [*LOSSES, *_user_losses, "module:function"])
+    return found
+
+
+def _method_definition(method: MethodLike) -> LossFunction | Method:
+    found = _looked_up(method, _user_methods)
+    if isinstance(found, Method):
+        _name_to_register("method", found, [AUTO, *METHODS])
+    elif not callable(found):
+        raise unknown_name("method", method, [AUTO, *METHODS, *_user_methods, "module:function"])
+    return found
+
+
+def _looked_up(value: object, registered: Mapping[str, object]) -> object:
+    if not isinstance(value, str):
+        return value
+    return import_object(value) if ":" in value else registered.get(value)
 
 
 def _checked(name: str, function: LossFunction, logits: jax.Array) -> jax.Array:
@@ -225,5 +283,28 @@ def _user_loss(name: str, function: LossFunction) -> Loss:
 
 
 @functools.cache
-def _user_method(name: str, function: LossFunction) -> Method:
-    return Method(name, mean_over_labels(lambda logits, context: _checked(name, function, logits)))
+def _user_method(name: str, definition: LossFunction | Method) -> Method:
+    if not isinstance(definition, Method):
+        return Method(name, of_logits(functools.partial(_checked, name, definition)))
+    return dataclasses.replace(definition, name=name, objective=_CheckedObjective(definition))
+
+
+@dataclasses.dataclass(frozen=True)
+class _CheckedObjective:
+    """A user's objective, which gets its labels as floats and has to give a loss of some shape."""
+
+    method: Method
+
+    def __call__(
+        self, logits: jax.Array, labels: jax.Array, weights: jax.Array, context: Context
+    ) -> jax.Array:
+        method, per_class = self.method, logits.shape[1:]
+        # The counts are stored as bytes, whose arithmetic would wrap round.
+        terms = method.objective(logits, labels.astype(logits.dtype), weights, context)
+        if terms is None or (jnp.shape(terms) != per_class and (method.ascends or jnp.ndim(terms))):
+            wanted = "" if method.ascends else "the batch's loss, or "
+            raise InputError(
+                f"The objective of {method.name} must give {wanted}a term for each of the "
+                f"{per_class[0]} classes, but gave {terms if terms is None else jax.typeof(terms)}."
+            )
+        return jnp.asarray(terms)

@@ -1,46 +1,37 @@
 """One way to call any Flax linen module, the user's own included."""
 
 import contextlib
-import inspect
 from collections.abc import Callable, Iterator
-from typing import Any, cast
+from typing import cast
 
 import flax.linen as nn
 import jax
-import jax.numpy as jnp
 from flax.linen.module import Interceptor, InterceptorContext
-from jax import lax
 
 from cll_jax.maths.types import Variables
+from cll_jax.models.adaptation import Adaptation, Wrapper, mode_arguments
 from cll_jax.models.convolution import conv_general_dilated
-from cll_jax.models.layers import PooledBatchNorm
-
-# The usual names of a module's mode argument, each with its value in training.
-_MODE_ARGUMENTS = {
-    "train": True,
-    "training": True,
-    "is_training": True,
-    "deterministic": False,
-    "use_running_average": False,
-}
+from cll_jax.models.layers import Dense, PooledBatchNorm
+from cll_jax.models.products import bfloat16_dot_general
 
 
 class Network:
     """A module with its calling convention worked out.
 
-    Two networks are equal if their modules are, so that they share compiled programs.
+    Two networks are equal if their modules and precisions are, so that they share compiled
+    programs. The precision is that of the products in training. Predicting is in float32.
     """
 
-    def __init__(self, module: nn.Module) -> None:
+    def __init__(self, module: nn.Module, precision: str | None = None) -> None:
         self.module = module
-        self._arguments = inspect.signature(type(module).__call__).parameters
+        self._bfloat16 = precision == "bfloat16"
 
     def __hash__(self) -> int:
         # The module's own hash would fail on a field that is a list.
         return hash(type(self.module))
 
     def __eq__(self, other: object) -> bool:
-        if not isinstance(other, Network):
+        if not isinstance(other, Network) or self._bfloat16 != other._bfloat16:
             return False
         # Modules with an array as a field cannot be compared, so they are equal only if the same.
         with contextlib.suppress(ValueError):
@@ -49,13 +40,14 @@ class Network:
 
     def init(self, key: jax.Array, x: jax.Array) -> tuple[Variables, Variables]:
         """Returns the parameters, and the other collections such as batch statistics."""
-        variables = dict(self.module.init(key, x, **self._mode(train=False)))
+        variables = dict(self.module.init(key, x, **mode_arguments(self.module, train=False)))
         return cast(Variables, variables.pop("params", {})), cast(Variables, variables)
 
     def predict(self, params: Variables, collections: Variables, x: jax.Array) -> jax.Array:
         """Returns the `[batch, K]` logits in evaluation mode."""
         variables = {"params": params, **collections}
-        return cast(jax.Array, self.module.apply(variables, x, **self._mode(train=False)))
+        mode = mode_arguments(self.module, train=False)
+        return cast(jax.Array, self.module.apply(variables, x, **mode))
 
     def train(
         self,
@@ -70,40 +62,20 @@ class Network:
         With `axis_name`, x is this device's part of a batch, and batch norm and dropout act as
         they would on the whole.
         """
-        with nn.intercept_methods(_adapt_layers(axis_name)):
+        with nn.intercept_methods(_adapt_layers(Adaptation(axis_name, self._bfloat16))):
             logits, updated = self.module.apply(
                 {"params": params, **collections},
                 x,
-                **self._mode(train=True),
+                **mode_arguments(self.module, train=True),
                 # Flax draws any other stream of random numbers from "params".
                 rngs={"params": key, "dropout": key},
                 mutable=list(collections),
             )
         return logits, dict(updated)
 
-    def _mode(self, train: bool) -> dict[str, Any]:
-        """Returns the arguments that put the module in training or in evaluation mode."""
-        return {
-            name: in_training == train
-            for name, in_training in _MODE_ARGUMENTS.items()
-            if name in self._arguments
-        }
 
-
-def own_rows(batch: jax.Array, axis_name: str | None) -> jax.Array:
-    """Returns this device's part of a whole batch."""
-    if axis_name is None:
-        return batch
-    size = len(batch) // lax.axis_size(axis_name)
-    return lax.dynamic_slice_in_dim(batch, lax.axis_index(axis_name) * size, size)
-
-
-def _adapt_layers(axis_name: str | None) -> Interceptor:
-    """Makes a Flax interceptor that adapts a module's layers without a change to its code.
-
-    Convolutions get the fast gradient. If the batch is split over `axis_name`, batch norm takes
-    its statistics from all of it, and dropout draws the mask that one device would have drawn.
-    """
+def _adapt_layers(adaptation: Adaptation) -> Interceptor:
+    """Makes the Flax interceptor that carries out an adaptation."""
 
     def interceptor(
         call: Callable[..., jax.Array], args: tuple, kwargs: dict, context: InterceptorContext
@@ -111,19 +83,29 @@ def _adapt_layers(axis_name: str | None) -> Interceptor:
         layer = context.module
         if context.method_name != "__call__":
             return call(*args, **kwargs)
-        if isinstance(layer, nn.Conv) and layer.conv_general_dilated is None:
-            with _field(layer, "conv_general_dilated", conv_general_dilated):
-                return call(*args, **kwargs)
-        if axis_name and isinstance(layer, nn.BatchNorm | PooledBatchNorm):
-            with _field(layer, "axis_name", axis_name):
-                return call(*args, **kwargs)
-        if axis_name and isinstance(layer, nn.Dropout) and args:
+        if adaptation.axis_name and isinstance(layer, nn.Dropout) and args:
             x, *rest = args
-            ones = jnp.ones((len(x) * lax.axis_size(axis_name), *x.shape[1:]), x.dtype)
-            return x * own_rows(call(ones, *rest, **kwargs), axis_name)
+            return adaptation.drop_out(lambda ones: call(ones, *rest, **kwargs), x)
+        if change := _changed_field(layer, adaptation):
+            with _field(layer, *change):
+                return call(*args, **kwargs)
         return call(*args, **kwargs)
 
     return interceptor
+
+
+def _changed_field(layer: nn.Module, adaptation: Adaptation) -> tuple[str, object] | None:
+    """The name and the new value of the field that adapts a layer, if any does."""
+    match layer:
+        case Wrapper():
+            return "adaptation", adaptation
+        case nn.Conv() if layer.conv_general_dilated in (None, conv_general_dilated):
+            return "conv_general_dilated", adaptation.convolution
+        case Dense() | nn.Dense() | nn.DenseGeneral() if adaptation.bfloat16:
+            return "dot_general", layer.dot_general or bfloat16_dot_general
+        case nn.BatchNorm() | PooledBatchNorm() if adaptation.axis_name:
+            return "axis_name", adaptation.axis_name
+    return None
 
 
 @contextlib.contextmanager

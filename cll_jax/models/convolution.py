@@ -13,6 +13,8 @@ import jax
 import jax.numpy as jnp
 from jax import lax
 
+from cll_jax.models.products import may_round, rounded, transposed_product
+
 Strides = tuple[int, int]
 Padding = tuple[tuple[int, int], ...]
 
@@ -27,9 +29,14 @@ def conv_general_dilated(
     kernel: jax.Array,
     strides: Sequence[int],
     padding: str | Sequence[tuple[int, int]],
+    bfloat16: bool = False,
     **options: Any,
 ) -> jax.Array:
-    """Stands in for `lax.conv_general_dilated`, with the fast gradient where that applies."""
+    """Stands in for `lax.conv_general_dilated`, with the fast gradient where that applies.
+
+    With `bfloat16`, float32 operands are rounded to that type, and the result is float32 again.
+    """
+    bfloat16 = bfloat16 and may_round(images, kernel, options)
     dilations = (*(options.get("lhs_dilation") or ()), *(options.get("rhs_dilation") or ()))
     if (
         jax.default_backend() != "cpu"
@@ -37,40 +44,60 @@ def conv_general_dilated(
         or options.get("feature_group_count", 1) != 1
         or any(dilation != 1 for dilation in dilations)
     ):
-        return lax.conv_general_dilated(images, kernel, strides, padding, **options)
+        if not bfloat16:
+            return lax.conv_general_dilated(images, kernel, strides, padding, **options)
+        # JAX cannot differentiate a convolution whose result is wider than its operands.
+        images, kernel = rounded(images, kernel)
+        narrow = lax.conv_general_dilated(images, kernel, strides, padding, **options)
+        return narrow.astype(jnp.float32)
     if isinstance(padding, str):
         padding = lax.padtype_to_pads(images.shape[1:3], kernel.shape[:2], strides, padding)
     pads = tuple((int(low), int(high)) for low, high in padding)
-    return convolve(images, kernel, (strides[0], strides[1]), pads)
+    return convolve(images, kernel, (strides[0], strides[1]), pads, bfloat16)
 
 
 def _xla_convolve(
-    images: jax.Array, kernel: jax.Array, strides: Strides, padding: Padding
+    images: jax.Array, kernel: jax.Array, strides: Strides, padding: Padding, dtype: jnp.dtype
 ) -> jax.Array:
     return lax.conv_general_dilated(
-        images, kernel, strides, padding, dimension_numbers=_CHANNELS_LAST
+        images,
+        kernel,
+        strides,
+        padding,
+        dimension_numbers=_CHANNELS_LAST,
+        preferred_element_type=dtype,
     )
 
 
-@functools.partial(jax.custom_vjp, nondiff_argnums=(2, 3))
-def convolve(images: jax.Array, kernel: jax.Array, strides: Strides, padding: Padding) -> jax.Array:
+@functools.partial(jax.custom_vjp, nondiff_argnums=(2, 3, 4))
+def convolve(
+    images: jax.Array, kernel: jax.Array, strides: Strides, padding: Padding, bfloat16: bool
+) -> jax.Array:
     """Convolves `[n, height, width, in]` images with a `[rows, columns, in, out]` kernel."""
-    return _xla_convolve(images, kernel, strides, padding)
+    return _forward(images, kernel, strides, padding, bfloat16)[0]
 
 
 def _forward(
-    images: jax.Array, kernel: jax.Array, strides: Strides, padding: Padding
+    images: jax.Array, kernel: jax.Array, strides: Strides, padding: Padding, bfloat16: bool
 ) -> tuple[jax.Array, tuple[jax.Array, jax.Array]]:
-    return _xla_convolve(images, kernel, strides, padding), (images, kernel)
+    dtype = images.dtype
+    if bfloat16:
+        images, kernel = rounded(images, kernel)
+    return _xla_convolve(images, kernel, strides, padding, dtype), (images, kernel)
 
 
 def _backward(
-    strides: Strides, padding: Padding, saved: tuple[jax.Array, jax.Array], cotangent: jax.Array
+    strides: Strides,
+    padding: Padding,
+    bfloat16: bool,
+    saved: tuple[jax.Array, jax.Array],
+    cotangent: jax.Array,
 ) -> tuple[jax.Array, jax.Array]:
     images, kernel = saved
+    operands = images, kernel, cotangent.astype(images.dtype)
     return (
-        _images_gradient(images, kernel, cotangent, strides, padding),
-        _kernel_gradient(images, kernel, cotangent, strides, padding),
+        _images_gradient(*operands, strides, padding, cotangent.dtype),
+        _kernel_gradient(*operands, strides, padding, cotangent.dtype),
     )
 
 
@@ -78,7 +105,12 @@ convolve.defvjp(_forward, _backward)
 
 
 def _images_gradient(
-    images: jax.Array, kernel: jax.Array, cotangent: jax.Array, strides: Strides, padding: Padding
+    images: jax.Array,
+    kernel: jax.Array,
+    cotangent: jax.Array,
+    strides: Strides,
+    padding: Padding,
+    dtype: jnp.dtype,
 ) -> jax.Array:
     """Convolves the cotangent, spread out by the strides, with the mirrored kernel."""
     gaps = [(0, 0, 0), (0, 0, strides[0] - 1), (0, 0, strides[1] - 1), (0, 0, 0)]
@@ -87,11 +119,16 @@ def _images_gradient(
         (kernel.shape[axis] - 1 - low, images.shape[axis + 1] - spread.shape[axis + 1] + low)
         for axis, (low, _) in enumerate(padding)
     )
-    return _xla_convolve(spread, kernel[::-1, ::-1].swapaxes(2, 3), (1, 1), pads)
+    return _xla_convolve(spread, kernel[::-1, ::-1].swapaxes(2, 3), (1, 1), pads, dtype)
 
 
 def _kernel_gradient(
-    images: jax.Array, kernel: jax.Array, cotangent: jax.Array, strides: Strides, padding: Padding
+    images: jax.Array,
+    kernel: jax.Array,
+    cotangent: jax.Array,
+    strides: Strides,
+    padding: Padding,
+    dtype: jnp.dtype,
 ) -> jax.Array:
     """Multiplies the images' patches by the cotangent, summing over a few images at a time."""
     count, height, width, _ = cotangent.shape
@@ -107,18 +144,20 @@ def _kernel_gradient(
             padded = jnp.pad(cotangent, ((0, 0), (rows - 1, rows - 1), (0, 0), (0, 0)))
             top = rows - 1 + padding[0][0]
             right = [padded[:, top - i : top - i + images.shape[1]] for i in range(rows)]
-            blocks = _side_by_side(left).T @ _side_by_side(right)
+            blocks = transposed_product(_side_by_side(left), _side_by_side(right))
             return blocks.reshape(columns, channels_in, rows, channels_out).transpose(2, 0, 1, 3)
         padded = jnp.pad(images, ((0, 0), *padding, (0, 0)))
         patches = window_views(padded, (rows, columns), strides)
-        return (_side_by_side(patches).T @ _side_by_side([cotangent])).reshape(kernel.shape)
+        blocks = transposed_product(_side_by_side(patches), _side_by_side([cotangent]))
+        return blocks.reshape(kernel.shape)
 
     # The groups must be of one size, so it is the largest divisor of the batch within the limit.
     limit = max(1, _POSITIONS_PER_PRODUCT // (height * width))
     group_size = max(size for size in range(1, limit + 1) if count % size == 0)
     groups = [array.reshape(-1, group_size, *array.shape[1:]) for array in (images, cotangent)]
+    zeros = jnp.zeros(kernel.shape, dtype)
     return lax.scan(
-        lambda total, pair: (total + product(*pair), None), jnp.zeros_like(kernel), groups
+        lambda total, pair: (total + product(*pair).astype(dtype), None), zeros, groups
     )[0]
 
 

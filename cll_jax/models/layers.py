@@ -29,13 +29,15 @@ class Dense(nn.Module):
     """A dense layer with an `[out, in]` kernel, whose gradient needs no transpose on a CPU."""
 
     features: int
+    dot_general: Callable[..., jax.Array] | None = None
 
     @nn.compact
     def __call__(self, x: jax.Array) -> jax.Array:
         init = _uniform(x.shape[-1])
         kernel = self.param("kernel", init, (self.features, x.shape[-1]))
         bias = self.param("bias", init, (self.features,))
-        return lax.dot_general(x, kernel, (((1,), (1,)), ((), ()))) + bias[None]
+        dot_general = self.dot_general or lax.dot_general
+        return dot_general(x, kernel, (((1,), (1,)), ((), ()))) + bias[None]
 
 
 def conv(

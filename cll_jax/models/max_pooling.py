@@ -1,9 +1,13 @@
-"""Max pooling with a hand-written gradient, several times faster than XLA's on a CPU."""
+"""Max pooling with a hand-written gradient, several times faster than XLA's on a CPU.
+
+An accelerator keeps XLA's own.
+"""
 
 import functools
 import itertools
 import math
 
+import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -17,6 +21,8 @@ def max_pool(images: jax.Array, window: int, stride: int) -> jax.Array:
 
     Of equal values in a window, the first gets the gradient.
     """
+    if jax.default_backend() != "cpu":
+        return nn.max_pool(images, (window, window), (stride, stride))
     return _max_pool(images, window, stride, images.shape[1:3])
 
 

@@ -3,10 +3,12 @@
 import os
 from pathlib import Path
 
+from cll_jax._base.errors import InputError
 from cll_jax._base.progress import Progress, quietly
+from cll_jax.inputs.encoders.devices import leave_room_for_encoders
 from cll_jax.sweeps.plan import Plan
 from cll_jax.sweeps.results import Results
-from cll_jax.sweeps.runner import open_sweep
+from cll_jax.sweeps.runner import EpochCallback, open_sweep
 from cll_jax.training.hardware import Execution
 
 
@@ -15,6 +17,7 @@ def sweep(
     out: str | os.PathLike[str] | None = None,
     data_dir: str | os.PathLike[str] | None = None,
     progress: Progress | None = None,
+    on_epoch: EpochCallback | None = None,
     memory_gb: float | None = None,
     split_batch: bool | None = None,
     checkpoint_seconds: float = 30.0,
@@ -27,7 +30,9 @@ def sweep(
     test labels. The settings are the flags of `cll-jax run`, and a list multiplies into the sweep.
     A run depends only on its own settings, so it gives the same result alone and in any sweep.
 
-    Beside names and files, `loss` and `method` take functions, and `model` takes a Flax module.
+    Beside names and files, `loss` takes a function, `method` a function or a `Method`, and `model`
+    a Flax module of linen or NNX. `optimizer` takes one of optax, or a function from the rate to
+    one, and `schedule` an optax schedule. `hyperparameters` maps names to values or their lists.
     `transition`, `assume` and `noise` take [K, K] matrices whose rows sum to one, and `transition`
     and `noise` also [n, K, K], with a matrix for each training row. `noise` may be a function of
     any of `key`, `x`, `y`, `labels`, `num_classes` and `noise_rate`, which gives new labels or such
@@ -41,6 +46,9 @@ def sweep(
         data_dir: A folder to search for the data before any download.
         progress: It is called with the share that is done and a line of text. With an `encoder`,
             the share is first that of the embedding.
+        on_epoch: It is called after each epoch of each run with two dicts: the run's `id` and
+            settings, and the epoch's figures under the names of `Run.history`. An epoch that is
+            not scored has only `epoch`, `train_loss` and any `ascent_share`.
         memory_gb: The memory to plan for on each device. By default it is measured.
         split_batch: Whether each run's batch is split over the devices. By default it is split
             where that pays.
@@ -50,9 +58,9 @@ def sweep(
             `noise`, `noise_rate`, `noise_pairs`, `candidate_rate`, `human_labels`,
             `labels_per_example`, `labels_file`, `seed`),
             what the learner is told (`assume`, `class_shares`, `label_shares`), the objective
-            (`method`, `loss`, `gce_q`, `sl_alpha`, `sl_a`, `beta`, `gamma`) and the training
-            (`effort`, `protocol`, `model`, `epochs`, `batch_size`, `optimizer`, `learning_rate`,
-            `schedule`, `weight_decay`, `validation_share`).
+            (`method`, `hyperparameters`, `loss`, `gce_q`, `sl_alpha`, `sl_a`, `beta`, `gamma`) and
+            the training (`effort`, `protocol`, `model`, `epochs`, `batch_size`, `optimizer`,
+            `learning_rate`, `schedule`, `weight_decay`, `precision`, `validation_share`).
 
     Returns:
         The finished runs. Repeats are dropped, and a method and loss that do not fit are skipped
@@ -73,8 +81,12 @@ def sweep(
         >>> [(run.noise_rate, run.seed) for run in results]
         [(0.0, 0), (0.0, 1), (0.2, 0), (0.2, 1)]
     """
+    if not (on_epoch is None or callable(on_epoch)):
+        raise InputError(f"on_epoch must be a function of a run and its figures, got {on_epoch!r}.")
+    if settings.get("encoder"):
+        leave_room_for_encoders()
     on_progress = quietly if progress is None else progress
     execution = Execution(memory_gb, split_batch, checkpoint_seconds, evaluate_every)
     plan = Plan([settings], data_dir, execution)
     with open_sweep(plan, None if out is None else Path(out).expanduser(), on_progress) as opened:
-        return opened.run(on_progress)
+        return opened.run(on_progress, on_epoch)

@@ -8,14 +8,15 @@ from collections.abc import Mapping
 from cll_jax._base.errors import InputError
 from cll_jax.methods import registry
 from cll_jax.models import build_model
+from cll_jax.sweeps.hyperparameters import MAX_RUNS
 from cll_jax.sweeps.kinds import RunKind, kind_of
 from cll_jax.sweeps.settings import OPTIONS, Grid, Settings, is_function, is_named
 from cll_jax.sweeps.simulation import Simulation
 from cll_jax.sweeps.specs import RunSpec, recorded_name, specify
+from cll_jax.training import optimizers
 from cll_jax.training.protocols import HIGH_EFFORT, training_defaults
 
 _log = logging.getLogger("cll_jax")
-MAX_RUNS = 100_000
 
 
 def check_grid(grid: Grid) -> None:
@@ -36,6 +37,8 @@ def check_grid(grid: Grid) -> None:
     for setting in ("method", "loss", "model"):
         _check_distinct_names(setting, grid.get(setting, []))
     _check_distinct_names("noise", list(filter(is_function, grid.get("noise", []))))
+    _check_hyperparameters(grid)
+    _check_optimizers(grid)
 
 
 def expand(
@@ -67,6 +70,26 @@ def expand(
     for reason in dict.fromkeys(skipped):
         _log.warning("Skipped: %s", reason)
     return list(specs.values())
+
+
+def _check_hyperparameters(grid: Grid) -> None:
+    """Each name has to belong to some method of the sweep. The others ignore it."""
+    methods = [method for method in grid.get("method", ()) if not is_named(method, registry.AUTO)]
+    names = dict.fromkeys(name for values in grid.get("hyperparameters", ()) for name in values)
+    registry.check_hyperparameter_names(names, map(registry.get_method, methods))
+
+
+def _check_optimizers(grid: Grid) -> None:
+    """Refuses a rate or a schedule that was given, and that every run would overrule."""
+    given = {name: grid.get(name, [None]) for name in ("optimizer", "schedule")}
+    overruled = [
+        optimizers.overruled_settings(*pair) for pair in itertools.product(*given.values())
+    ]
+    for setting in grid:
+        if all(setting in settings for settings, _ in overruled):
+            raise InputError(overruled[0][1])
+    for setting, values in given.items():
+        _check_distinct_names(setting, [x for x in values if not optimizers.is_anonymous(x)])
 
 
 def _check_distinct_names(setting: str, values: list[object]) -> None:

@@ -95,7 +95,9 @@ def up_to_date(record: Record) -> Record:
     record = record | {name: record.get(name) for name in _LATER_SETTINGS}
     if record["encoder"]:
         record.setdefault("encoder_precision", "float32")
-    if record.get("method") == "auto":
+    is_auto = record.get("method") == "auto"
+    record.setdefault("precision", None if is_auto else "float32")
+    if is_auto:
         record.setdefault("auto_version", 1)
     return record
 

@@ -33,8 +33,8 @@ class Run:
 
     Every entry of its record is both an item and an attribute, as in `run["seed"]` or
     `run.test_accuracy`. The entries are the settings of `sweep`, None where one does not apply,
-    and the figures, of which the main ones are below. A run that diverged has no figures but its
-    history.
+    each of its method's hyper-parameters, and the figures, of which the main ones are below. A run
+    that diverged has no figures but its history.
 
     Attributes:
         record: All the entries, as results.json holds them.
@@ -86,9 +86,17 @@ class Run:
 
     @property
     def variables(self) -> Variables:
-        """The parameters with the other collections, as Flax's `apply` takes them."""
+        """The parameters with the other collections, as Flax's `apply` takes them.
+
+        Those of an NNX model are "params" and, if it has any, "state". `nnx.update` takes each.
+        """
         weights = self._restored.predictor.weights
         return {"params": weights["params"], **weights["collections"]}
+
+    @property
+    def method_params(self) -> chex.ArrayTree:
+        """The method's own parameters after the last epoch, or None if it has none."""
+        return self._restored.predictor.weights.get("method")
 
     @property
     def labels(self) -> np.ndarray:

@@ -2,17 +2,20 @@
 
 import contextlib
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from cll_jax._base.errors import InputError
 from cll_jax._base.progress import Progress, between, quietly
 from cll_jax.sweeps.plan import Plan
-from cll_jax.sweeps.records import up_to_date
+from cll_jax.sweeps.records import Record, up_to_date
 from cll_jax.sweeps.results import Restored, Results, Run
 from cll_jax.sweeps.store import Chunk, FolderStore, MemoryStore, Store
+from cll_jax.training import cluster
 
 _log = logging.getLogger("cll_jax")
+# It is called with a run's id and settings, and with the figures of one of its epochs.
+EpochCallback = Callable[[Record, Record], object]
 
 
 @contextlib.contextmanager
@@ -45,16 +48,23 @@ class Sweep:
         self.pending += plan.chunks(without=checkpointed | self._finished.keys())
         self._warn_on_reuse()
 
-    def run(self, on_progress: Progress = quietly) -> Results:
+    def run(
+        self, on_progress: Progress = quietly, on_epoch: EpochCallback | None = None
+    ) -> Results:
         """Trains the pending chunks. results.json is rewritten as each one finishes."""
         plan, total = self.plan, len(self.plan.specs)
+
+        def report(identity: str, figures: Record) -> None:
+            if on_epoch is not None and cluster.is_leader():
+                on_epoch({"id": identity, **plan.specs[identity].described}, figures)
+
         costs = [plan.flops(chunk) for chunk in self.pending]
         for index, chunk in enumerate(self.pending):
             if index:
                 self._publish()
             prefix = f"{len(self._finished)}/{total} runs done, " if total > len(chunk.ids) else ""
             stage = stage_of(on_progress, costs, index, prefix)
-            plan.kind(chunk).train(chunk, plan.settings(chunk), self._store, stage)
+            plan.kind(chunk).train(chunk, plan.settings(chunk), self._store, stage, report)
             self._collect(chunk)
         return self._publish()
 

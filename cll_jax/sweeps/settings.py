@@ -19,10 +19,22 @@ from numpy.typing import ArrayLike
 
 from cll_jax._base import checks
 from cll_jax._base.errors import InputError, unknown_name
-from cll_jax.training.protocols import EFFORTS, HIGH_EFFORT, OPTIMIZERS, PROTOCOLS, SCHEDULES
+from cll_jax.sweeps.hyperparameters import combinations
+from cll_jax.training.protocols import (
+    EFFORTS,
+    HIGH_EFFORT,
+    OPTIMIZERS,
+    PRECISIONS,
+    PROTOCOLS,
+    SCHEDULES,
+    named_or_own,
+)
 
 if TYPE_CHECKING:
     import flax.linen as nn
+
+    from cll_jax.methods.registry import MethodLike
+    from cll_jax.training.optimizers import Optimizer, RateSchedule
 
 # These noises are one matrix for all examples.
 MATRIX_NOISES = ("symmetric", "asymmetric")
@@ -93,11 +105,18 @@ class Settings:
         "Train on the features of this pretrained image model, such as facebook/dinov2-small, or "
         "of the one in this folder.",
     )
-    method: str | Callable = _setting(
+    method: MethodLike = _setting(
         "backward_ga",
         _name_or_object,
-        "A method's name, such as backward_ga, forward or exclusion; module:function for your own; "
-        "or auto, which chooses its own training and ignores the settings for it.",
+        "A method's name, such as backward_ga, forward or exclusion; module:attribute for your "
+        "own; or auto, which chooses its own training and ignores the settings for it.",
+        sweeps=True,
+    )
+    hyperparameters: Mapping[str, float] | None = _setting(
+        None,
+        _name_or_object,
+        "Values for the hyper-parameters of a Method of your own, such as tau=0.5,1,alpha=0.1. "
+        "Each name gets a column in the results.",
         sweeps=True,
     )
     effort: str | None = _setting(
@@ -232,25 +251,34 @@ class Settings:
     batch_size: int | None = _setting(
         None, checks.COUNT, "Rows in a step. Under ishiguro: 256.", sweeps=True
     )
-    optimizer: str | None = _setting(
+    optimizer: Optimizer | None = _setting(
         None,
-        checks.choice(OPTIMIZERS),
-        "adam, sgd, or momentum (SGD with a momentum of 0.9). Under ishiguro: adam.",
+        named_or_own(OPTIMIZERS),
+        "adam, sgd, momentum (SGD with a momentum of 0.9), or any of optax as module:attribute, "
+        "such as optax:adamw. Under ishiguro: adam.",
         sweeps=True,
     )
     learning_rate: float | None = _setting(
         None, checks.POSITIVE, "The first epoch's rate. Under ishiguro: 1e-4.", sweeps=True
     )
-    schedule: str | None = _setting(
+    schedule: RateSchedule | None = _setting(
         None,
-        checks.choice(SCHEDULES),
-        f"How the rate falls: {', '.join(SCHEDULES)}. Under ishiguro: constant.",
+        named_or_own(SCHEDULES),
+        f"How the rate falls: {', '.join(SCHEDULES)}; or an optax schedule as module:attribute, "
+        "which gives the rate of each step. Under ishiguro: constant.",
         sweeps=True,
     )
     weight_decay: float | None = _setting(
         None,
         checks.NON_NEGATIVE,
         "An L2 penalty, added to the gradient. Under ishiguro: 0.",
+        sweeps=True,
+    )
+    precision: str | None = _setting(
+        "float32",
+        checks.choice(PRECISIONS),
+        "float32, or bfloat16 for the products of dense layers and convolutions in training. "
+        "Parameters, losses and scores stay in float32.",
         sweeps=True,
     )
     validation_share: float | None = _setting(
@@ -318,6 +346,8 @@ def _imply_noises(grid: Grid) -> None:
 
 def _as_list(name: str, value: object) -> list[object]:
     """The values to sweep over, from a comma list, a sequence, an array or a single value."""
+    if name == "hyperparameters":
+        return list(combinations(value))
     if isinstance(value, str):
         items = [value] if os.path.isfile(value) else value.split(",")
         return [item.strip() for item in items if item.strip()]
@@ -326,7 +356,8 @@ def _as_list(name: str, value: object) -> list[object]:
         return [value]
     if hasattr(value, "ndim"):
         values = list(np.atleast_1d(np.asarray(value)))
-    elif isinstance(value, Sequence):
+    # An optax optimiser is a named tuple.
+    elif isinstance(value, Sequence) and not hasattr(value, "update"):
         values = list(value)
     else:
         return [value]

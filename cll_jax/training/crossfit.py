@@ -15,6 +15,7 @@ from cll_jax.inputs.rows import Rows
 from cll_jax.labels.statements import Labels
 from cll_jax.training.hardware import Execution
 from cll_jax.training.jobs import StepsJob
+from cll_jax.training.optimizers import RateSchedule, step_rates
 from cll_jax.training.padding import pad_rows, padded_size
 from cll_jax.training.predictor import Predictor
 from cll_jax.training.protocols import learning_rates
@@ -33,11 +34,22 @@ _FEWEST_ROUNDS, _SHORTEST_ROUND = 16, 32
 
 @dataclasses.dataclass(frozen=True)
 class Schedule:
-    """How long and how fast to train. `shape` is a name from `protocols.SCHEDULES`."""
+    """How long and how fast to train.
+
+    Attributes:
+        shape: A name from `protocols.SCHEDULES`, or an optax schedule, which gives the rates alone.
+    """
 
     steps: int
     learning_rate: float
-    shape: str
+    shape: RateSchedule
+
+    def rates(self, round_steps: int) -> np.ndarray:
+        """The rate of each round, or from an optax schedule those of each round's steps."""
+        rounds = math.ceil(self.steps / round_steps)
+        if isinstance(self.shape, str):
+            return learning_rates(self.shape, self.learning_rate, rounds)
+        return np.resize(step_rates(self.shape, self.steps), (rounds, round_steps))
 
 
 class CrossFit:
@@ -113,7 +125,6 @@ class CrossFit:
             train_rows, task = np.arange(1), task._replace(weights=np.zeros(len(has_weight)))
         steps_per_epoch = math.ceil(has_weight.sum() / batch_size)
         round_steps = max(_SHORTEST_ROUND, min(steps_per_epoch, schedule.steps // _FEWEST_ROUNDS))
-        rounds = math.ceil(schedule.steps / round_steps)
         labels, weights = jax.tree.map(pad_rows, (task.labels, task.weights))
         return StepsJob(
             seed=self._seed,
@@ -121,7 +132,7 @@ class CrossFit:
             train_rows=train_rows,
             steps=schedule.steps,
             round_steps=round_steps,
-            learning_rates=learning_rates(schedule.shape, schedule.learning_rate, rounds),
+            learning_rates=schedule.rates(round_steps),
         )
 
 

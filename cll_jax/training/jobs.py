@@ -17,7 +17,7 @@ class Job:
     """A run whose length is a number of epochs. The jobs of a stack have equally many rows.
 
     Attributes:
-        learning_rates: One for each epoch.
+        learning_rates: [epochs], or [epochs, steps] if they change within an epoch.
     """
 
     seed: int
@@ -29,7 +29,7 @@ class Job:
     def epoch(self, index: int, batch_size: int) -> Epoch:
         """The batches of one pass over the training rows."""
         order = _shuffled(self.train_rows, self.seed, index)
-        return Epoch(in_batches(order, batch_size), self.learning_rates[index], index)
+        return _epoch(in_batches(order, batch_size), self.learning_rates[index], index)
 
     def steps_in(self, index: int, batch_size: int) -> int:
         """How many steps an epoch takes."""
@@ -46,7 +46,8 @@ class StepsJob:
 
     Attributes:
         steps: The steps of the whole run. The last round is cut short to meet them.
-        learning_rates: One for each of the ⌈steps / round_steps⌉ rounds.
+        learning_rates: One for each of the ⌈steps / round_steps⌉ rounds, or a row of
+            `round_steps` for each.
     """
 
     seed: int
@@ -63,7 +64,7 @@ class StepsJob:
         passes = range(first_pass, first_pass + math.ceil((start + length) / len(rows)))
         order = np.concatenate([_shuffled(rows, self.seed, number) for number in passes])
         batches = order[start : start + length].reshape(self.round_steps, batch_size)
-        return Epoch(batches, self.learning_rates[index], first_pass)
+        return _epoch(batches, self.learning_rates[index], first_pass)
 
     def steps_in(self, index: int, batch_size: int) -> int:
         """How many steps a round takes."""
@@ -73,6 +74,10 @@ class StepsJob:
 def in_batches(rows: np.ndarray, batch_size: int) -> np.ndarray:
     """[steps, batch] rows. The first rows top up the last batch, so that all have one shape."""
     return np.resize(rows, (math.ceil(len(rows) / batch_size), batch_size))
+
+
+def _epoch(batches: np.ndarray, rates: np.ndarray, number: int) -> Epoch:
+    return Epoch(batches, np.broadcast_to(rates, len(batches)), number)
 
 
 def _shuffled(rows: np.ndarray, seed: int, pass_number: int) -> np.ndarray:

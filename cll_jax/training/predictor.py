@@ -1,6 +1,7 @@
 """A trained network with all that it needs to score new inputs."""
 
 import abc
+import collections
 import dataclasses
 import functools
 from collections.abc import Callable
@@ -13,7 +14,8 @@ from scipy.special import log_softmax
 
 from cll_jax.inputs.rows import Rows
 from cll_jax.maths.types import Array, Variables
-from cll_jax.methods import Assumptions, Context, registry
+from cll_jax.methods import Assumptions, Context, Method, registry
+from cll_jax.methods.contract import logits_as_scores
 from cll_jax.models.adapter import Network
 
 if TYPE_CHECKING:  # Predicting should not wait for optax to load.
@@ -22,6 +24,8 @@ if TYPE_CHECKING:  # Predicting should not wait for optax to load.
 # A batch has at most so many rows, and at most so many input values.
 _BATCH_ROWS = 256
 _BATCH_VALUES = 2**22
+# So many batches are sent ahead, so that a device does not idle while the host prepares the next.
+_BATCHES_AHEAD = 4
 
 
 class HostModel(abc.ABC):
@@ -41,13 +45,14 @@ class Predictor:
     """The classes' probabilities are softmax(inverse_temperature·(decode(module(x)) + offsets)).
 
     Attributes:
-        decoder: The built-in method whose `decode` applies, or None for the logits as they are.
+        decoder: The method whose `decode` applies: a built-in one's name, or a user's own. With
+            None, the logits stay as they are.
         weights: The module's "params" and "collections", and the "method"'s own parameters.
         offsets: [K].
     """
 
     module: nn.Module | HostModel
-    decoder: str | None
+    decoder: str | Method | None
     assumptions: Assumptions
     weights: Variables
     offsets: np.ndarray
@@ -57,8 +62,9 @@ class Predictor:
     def of(cls, program: "Program", assumptions: Assumptions, weights: Variables) -> "Predictor":
         """The predictor of a trained program, with no offsets and no change of temperature."""
         method = program.method
-        # A user's own method takes the logits as they are.
-        decoder = method.name if registry.METHODS.get(method.name) is method else None
+        decoder: str | Method | None = None if method.decode is logits_as_scores else method
+        if registry.METHODS.get(method.name) is method:
+            decoder = method.name
         offsets = np.zeros(len(assumptions.t_hat))
         return cls(program.network.module, decoder, assumptions, weights, offsets)
 
@@ -68,10 +74,13 @@ class Predictor:
         size = int(np.clip(_BATCH_VALUES // np.prod(inputs.shape[1:]), 1, _BATCH_ROWS))
         score = self._scorer()
         scores = np.empty((len(rows), len(self.offsets)))
+        pending: collections.deque[tuple[np.ndarray, Array]] = collections.deque()
         for start in range(0, len(rows), size):
-            batch = rows[start : start + size]
-            padded = score(inputs[np.resize(batch, size)])
-            scores[start : start + size] = np.asarray(padded)[: len(batch)]
+            padded = score(inputs[np.resize(rows[start : start + size], size)])
+            pending.append((scores[start : start + size], padded))
+            while len(pending) > (_BATCHES_AHEAD if start + size < len(rows) else 0):
+                target, padded = pending.popleft()
+                target[:] = np.asarray(padded)[: len(target)]
         return log_softmax(self.inverse_temperature * (scores + self.offsets), axis=1)
 
     def _scorer(self) -> Callable[[np.ndarray], Array]:
@@ -84,7 +93,7 @@ class Predictor:
 @functools.partial(jax.jit, static_argnums=(0, 1))
 def _scores(
     network: Network,
-    decoder: str | None,
+    decoder: str | Method | None,
     weights: Variables,
     assumptions: Assumptions,
     x: jax.Array,
@@ -92,4 +101,5 @@ def _scores(
     logits = network.predict(weights["params"], weights["collections"], x)
     if decoder is None:
         return logits
-    return registry.METHODS[decoder].decode(logits, Context(assumptions, None, weights["method"]))
+    method = registry.METHODS[decoder] if isinstance(decoder, str) else decoder
+    return method.decode(logits, Context(assumptions, None, weights["method"]))

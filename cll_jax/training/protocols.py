@@ -3,10 +3,13 @@
 The command line's help is made from these names, so this module imports no JAX.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any
 
 import numpy as np
+
+from cll_jax._base import checks
+from cll_jax._base.errors import unknown_name
 
 PAPER_DATASETS = ("mnist", "fashion_mnist", "kmnist", "cifar10")
 _PAPER_ROWS = 60_000
@@ -15,6 +18,7 @@ HIGH_EFFORT = "high"
 EFFORTS = ("normal", HIGH_EFFORT)
 
 OPTIMIZERS = ("adam", "sgd", "momentum")
+PRECISIONS = ("float32", "bfloat16")
 
 # Each maps the share of the epochs that are done to a factor on the learning rate.
 SCHEDULES: dict[str, Callable[[np.ndarray], np.ndarray]] = {
@@ -55,6 +59,17 @@ PROTOCOLS: dict[str, dict[str, Any]] = {
         "weight_decay": 1e-4,
     },
 }
+
+
+def named_or_own(names: Collection[str]) -> checks.Parser:
+    """A parser of an optimiser or a schedule: one of these names, or else the user's own."""
+
+    def parse(setting: str, value: object) -> object:
+        if isinstance(value, str) and value not in names and ":" not in value:
+            raise unknown_name(setting, value, [*names, "module:attribute"])
+        return value
+
+    return parse
 
 
 def training_defaults(protocol: str | None, dataset: str, shape: tuple[int, ...]) -> dict[str, Any]:

@@ -5,7 +5,7 @@
 
 import dataclasses
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import chex
 import jax
@@ -19,28 +19,21 @@ from cll_jax.maths.metrics import hit_rate
 from cll_jax.maths.types import Array, Scalar, Variables
 from cll_jax.methods import Assumptions, Context, Loss, Method
 from cll_jax.methods.contract import View
-from cll_jax.models.adapter import Network, own_rows
+from cll_jax.models.adaptation import own_rows
+from cll_jax.models.adapter import Network
+from cll_jax.training.optimizers import Optimizer, at_rate
 
-# The keys are `protocols.OPTIMIZERS`.
-_OPTIMIZERS = {
-    "adam": optax.adam,
-    "sgd": optax.sgd,
-    "momentum": lambda rate: optax.sgd(rate, momentum=0.9),
-}
+Carry = TypeVar("Carry")
 
 
 @dataclasses.dataclass(frozen=True)
 class Program:
-    """What runs must have in common to be compiled together.
-
-    Attributes:
-        optimizer: One of `protocols.OPTIMIZERS`, or a function from the learning rate to one.
-    """
+    """What runs must have in common to be compiled together."""
 
     network: Network
     method: Method
     loss: Loss | None
-    optimizer: str | Callable[[Scalar], optax.GradientTransformation]
+    optimizer: Optimizer
     batch_size: int
 
 
@@ -97,10 +90,10 @@ class Totals(NamedTuple):
 
 
 class Epoch(NamedTuple):
-    """One run's [steps, batch] rows for an epoch, its learning rate, and its number from 0."""
+    """One run's [steps, batch] rows for an epoch, its [steps] rates, and its number from 0."""
 
     rows: Array
-    learning_rate: Scalar
+    learning_rates: Array
     number: int | Array
 
 
@@ -112,17 +105,36 @@ class Inputs(NamedTuple):
     scale: Scalar = 1.0
 
 
-class Span(NamedTuple):
-    """The batches that one call works through. They are traced, so all spans share a program."""
+@jax.tree_util.register_dataclass
+@dataclasses.dataclass(frozen=True)
+class Span:
+    """The batches that one call works through.
+
+    On a CPU both bounds are traced, so that all spans share a program. An accelerator would then
+    report to the host after every step, to learn whether to go on. So there the length is compiled
+    in, and the few lengths that occur have a program each.
+    """
 
     start: int | Array
     stop: int | Array
+    length: int | None = dataclasses.field(default=None, metadata={"static": True})
+
+    def loop(self, body: Callable[[jax.Array, Carry], Carry], carry: Carry) -> Carry:
+        """Calls `body` with the index of each batch in turn."""
+        if self.length is None:
+            return lax.fori_loop(self.start, self.stop, body, carry)
+        return lax.fori_loop(0, self.length, lambda i, carry: body(self.start + i, carry), carry)
+
+
+def init_params(program: Program, task: Task, example: jax.Array) -> tuple[Variables, Variables]:
+    """The first `State.params` and collections. `example` is a batch of one scaled input."""
+    model, collections = program.network.init(jax.random.fold_in(task.key, 0), example)
+    return {"model": model, "method": program.method.init(task.assumptions)}, collections
 
 
 def init_state(program: Program, task: Task, example: jax.Array) -> State:
-    """The state before the first step. `example` is a batch of one scaled input."""
-    model, collections = program.network.init(jax.random.fold_in(task.key, 0), example)
-    params = {"model": model, "method": program.method.init(task.assumptions)}
+    """The state before the first step."""
+    params, collections = init_params(program, task, example)
     return State(params, collections, _optimizer(program, task, 0.0).init(params), jnp.int32(0))
 
 
@@ -131,23 +143,23 @@ def train_step(
     state: State,
     task: Task,
     epoch: Epoch,
-    rows: jax.Array,
+    index: jax.Array,
     x: jax.Array,
     axis_name: str | None = None,
 ) -> tuple[State, Totals]:
-    """One update on the batch `rows`, whose scaled inputs are `x`, with one backward pass.
+    """One update on the epoch's batch `index`, whose scaled inputs are `x`.
 
     With `axis_name`, `x` is this device's part. The logits are gathered before the objective, so
     its per-class sums and counts, and any sign test on them, are those of the whole batch.
     """
-    method = program.method
+    method, rows = program.method, epoch.rows[index]
     step_key = jax.random.fold_in(jax.random.fold_in(task.key, 1), state.step)
     labels, weights = jax.tree.map(lambda leaf: leaf[rows], (task.labels, task.weights))
 
     def objective(params: Variables) -> tuple[jax.Array, tuple[jax.Array, jax.Array, Variables]]:
         collections, outputs = state.collections, []
-        for index, view in enumerate(method.views or (None,)):
-            view_key, model_key = jax.random.split(jax.random.fold_in(step_key, index))
+        for number, view in enumerate(method.views or (None,)):
+            view_key, model_key = jax.random.split(jax.random.fold_in(step_key, number))
             viewed = x
             if view is not None:
                 row_keys = own_rows(jax.random.split(view_key, len(rows)), axis_name)
@@ -163,15 +175,28 @@ def train_step(
         value = ascent_objective(terms, task.beta) if method.ascends else jnp.sum(terms)
         return value, (terms, outputs[0], collections)
 
-    grads, (terms, logits, collections) = jax.grad(objective, has_aux=True)(state.params)
+    with_gradient = jax.value_and_grad(objective, has_aux=True)
+    (value, (terms, logits, collections)), grads = with_gradient(state.params)
     if axis_name is not None:
         # Every device differentiated the whole objective, so a sum would count each part once for
         # each device.
         grads = lax.pmean(grads, axis_name)
-    updates, optimizer = _optimizer(program, task, epoch.learning_rate).update(
-        grads, state.optimizer, state.params, class_risks=terms
-    )
     ascended = method.ascends & should_ascend(terms, task.beta)
+
+    def minimised(params: Variables, value: jax.Array) -> jax.Array:
+        """The quantity whose gradient the optimiser gets, for one that asks for more than that."""
+        decay = task.weight_decay / 2 * optax.tree.norm(params, squared=True)
+        return jnp.where(ascended, -value, value) + decay
+
+    def value_fn(params: Variables) -> jax.Array:
+        # The mean changes no value, and averages a line search's gradients as those above.
+        shared = params if axis_name is None else lax.pmean(params, axis_name)
+        return minimised(params, objective(shared)[0])
+
+    extra = {"class_risks": terms, "value": minimised(state.params, value), "value_fn": value_fn}
+    updates, optimizer = _optimizer(program, task, epoch.learning_rates[index]).update(
+        grads, state.optimizer, state.params, **extra
+    )
     return (
         State(optax.apply_updates(state.params, updates), collections, optimizer, state.step + 1),
         Totals(jnp.sum(terms).astype(jnp.float32), ascended.astype(jnp.int32), logits),
@@ -191,13 +216,13 @@ def train_span(
     def body(index: jax.Array, carry: tuple[State, Totals]) -> tuple[State, Totals]:
         state, totals = carry
         x = _scaled_batch(inputs, epoch.rows, streamed, span, index, axis_name)
-        state, added = train_step(program, state, task, epoch, epoch.rows[index], x, axis_name)
+        state, added = train_step(program, state, task, epoch, index, x, axis_name)
         kept = totals.logits
         if kept is not None:
             kept = jnp.asarray(kept).at[index].set(added.logits)
         return state, Totals(totals.loss + added.loss, totals.ascents + added.ascents, kept)
 
-    return lax.fori_loop(span.start, span.stop, body, carry)
+    return span.loop(body, carry)
 
 
 def predict_span(
@@ -215,14 +240,14 @@ def predict_span(
         part = program.network.predict(state.params["model"], state.collections, x)
         return logits.at[index].set(_whole_batch(part, axis_name))
 
-    return lax.fori_loop(span.start, span.stop, body, logits)
+    return span.loop(body, logits)
 
 
 def decode(
     program: Program, assumptions: Assumptions, params: chex.ArrayTree, logits: jax.Array
 ) -> jax.Array:
     """The [n] predicted classes. `params` are the method's parameters."""
-    return jnp.argmax(program.method.decode(logits, Context(assumptions, program.loss, params)), -1)
+    return jnp.argmax(program.method.decode(logits, Context(assumptions, None, params)), -1)
 
 
 def validate(
@@ -276,8 +301,8 @@ def _whole_batch(part: jax.Array, axis_name: str | None) -> jax.Array:
 def _optimizer(program: Program, task: Task, rate: Scalar) -> optax.GradientTransformationExtraArgs:
     # As in PyTorch, the decay is added to the gradient. That happens after an ascent step has
     # flipped the gradient's sign, so the decay always shrinks the weights.
-    make = program.optimizer if callable(program.optimizer) else _OPTIMIZERS[program.optimizer]
-    optimizer = optax.chain(optax.add_decayed_weights(task.weight_decay), make(rate))
+    decay = optax.add_decayed_weights(task.weight_decay)
+    optimizer = optax.chain(decay, at_rate(program.optimizer, rate))
     if program.method.ascends:
         return gradient_ascent(optimizer, task.beta, task.gamma)
     return optimizer

@@ -11,7 +11,8 @@ import numpy as np
 
 from cll_jax._base.progress import Progress, quietly
 from cll_jax.maths.types import Array
-from cll_jax.training import cluster, hardware, step
+from cll_jax.methods import Assumptions
+from cll_jax.training import cluster, hardware, optimizers, step
 from cll_jax.training.devices import Layout, Tree, as_device_type, stack, unstack
 from cll_jax.training.hardware import Execution
 from cll_jax.training.jobs import Job, StepsJob, in_batches
@@ -19,7 +20,9 @@ from cll_jax.training.step import Inputs, Program, Span, State, Task, Totals
 
 AnyJob = TypeVar("AnyJob", bound=Job | StepsJob)
 # A run's time is estimated from steps that take about this long together.
-_PROBE_SECONDS = 0.8
+_PROBE_SECONDS = 0.5
+# Two timings differ clearly if one is this many times the other.
+_CLEAR_RATIO = 1.8
 
 
 class Feed:
@@ -153,15 +156,16 @@ class Trainer(Generic[AnyJob]):
             self.train_epoch(0, steps=steps)
             return cluster.from_leader(time.perf_counter() - started)
 
-        timed(1)
-        one_step = timed(1)
+        # The faster of two calls is neither one that compiled, nor likely one that was disturbed.
+        one_step = min(timed(1), timed(1))
         most = self.jobs[0].steps_in(0, self.program.batch_size)
         steps = min(most, max(2, round(_PROBE_SECONDS / one_step)))
         if steps == 1:
             return one_step
-        many_steps = timed(steps)
-        # The difference leaves out the fixed cost of a call, unless a busy machine has spoiled it.
-        if many_steps > one_step:
+        many_steps = min(timed(steps), timed(steps))
+        # The difference leaves out the fixed cost of a call. A small one may be mere noise, and
+        # then the mean is safer, since it errs upwards.
+        if many_steps > _CLEAR_RATIO * one_step:
             return (many_steps - one_step) / (steps - 1)
         return many_steps / steps
 
@@ -190,8 +194,9 @@ class Trainer(Generic[AnyJob]):
             if not feed.resident:
                 wanted = rows.take(np.arange(start, start + length), axis=1, mode="clip")
                 streamed = self.layout.place_runs(as_device_type(x[wanted]))
-            span = self.layout.place_shared(Span(start, min(start + length, steps)))
-            yield start, streamed, (feed.on(self.layout), span)
+            stop = min(start + length, steps)
+            span = Span(start, stop, None if jax.default_backend() == "cpu" else stop - start)
+            yield start, streamed, (feed.on(self.layout), self.layout.place_shared(span))
 
 
 def seed_key(seed: int, purpose: int) -> np.ndarray:
@@ -204,6 +209,16 @@ def initial_state(program: Program, task: Task, example_shape: tuple[int, ...]) 
     # Without the rows, one compiled program serves data sets of any length.
     task = jax.tree.map(as_device_type, task._replace(labels=np.empty(0), weights=np.empty(0)))
     return _init_state(program, task, np.zeros((1, *example_shape), np.float32))
+
+
+def optimizer_fingerprint(
+    program: Program, assumptions: Assumptions, example_shape: tuple[int, ...]
+) -> str:
+    """`optimizers.fingerprint` for the parameters that the program trains."""
+    task = jax.tree.map(as_device_type, Task(seed_key(0, 0), None, np.empty(0), assumptions))
+    example = np.zeros((1, *example_shape), np.float32)
+    params, _ = jax.eval_shape(functools.partial(step.init_params, program), task, example)
+    return optimizers.fingerprint(program.optimizer, params)
 
 
 _init_state = jax.jit(step.init_state, static_argnums=0)

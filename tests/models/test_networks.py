@@ -62,7 +62,7 @@ def test_a_users_convolution_gets_the_fast_gradient():
         ("cnn", "needs images"),
         (nn.Dense(7), r"logits of shape \(256, 4\)"),
         ("nowhere:Net", "Cannot import"),
-        ("math:pi", "not a Flax linen module"),
+        ("math:pi", "not a Flax module"),
     ],
 )
 def test_an_unfit_model_is_refused(blobs, model, message):

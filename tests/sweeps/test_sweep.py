@@ -8,7 +8,7 @@ from scipy.special import softmax
 
 import cll_jax as cll
 from cll_jax.sweeps.plan import Plan
-from cll_jax.training import hardware, protocols, step
+from cll_jax.training import hardware, optimizers, protocols
 from cll_jax.training.protocols import learning_rates, training_defaults
 
 
@@ -220,7 +220,7 @@ def test_a_run_predicts_through_its_methods_decoder(small):
 
 
 def test_every_named_optimizer_can_be_built():
-    assert tuple(step._OPTIMIZERS) == protocols.OPTIMIZERS
+    assert tuple(optimizers._NAMED) == protocols.OPTIMIZERS
 
 
 def test_the_papers_presets():

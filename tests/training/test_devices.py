@@ -4,6 +4,7 @@ import flax.linen as nn
 import jax
 import numpy as np
 import pytest
+from flax import nnx
 from numpy.testing import assert_allclose
 
 from cll_jax.sweeps.plan import Plan
@@ -18,11 +19,21 @@ class WithDropout(nn.Module):
         return nn.Dense(10)(nn.Dropout(0.5, deterministic=not train)(nn.relu(x)))
 
 
+class InNnx(nnx.Module):
+    def __init__(self, rngs):
+        self.conv, self.norm = nnx.Conv(1, 2, (3, 3), rngs=rngs), nnx.BatchNorm(2, rngs=rngs)
+        self.dropout, self.head = nnx.Dropout(0.5, rngs=rngs), nnx.Linear(128, 10, rngs=rngs)
+
+    def __call__(self, x):
+        return self.head(self.dropout(nnx.relu(self.norm(self.conv(x)))).reshape(len(x), -1))
+
+
 @pytest.mark.parametrize(
     "settings",
     [
         {"model": "cnn", "method": "backward_ga", "gamma": 0.5},
         {"model": WithDropout(), "method": "scarce"},
+        {"model": InNnx, "method": "forward"},
         {"model": "linear", "method": "cpe_t"},
         {"model": "linear", "method": "pocr"},
     ],

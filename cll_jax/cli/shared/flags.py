@@ -65,14 +65,25 @@ class Flags:
             print(self._help())
             raise SystemExit(0)
         try:
-            _, *positional = self._flags(["", *map(_with_underscores, arguments)])
+            typed = [_with_underscores(argument) for argument in arguments]
+            _, *positional = self._flags(["", *self._with_files_read(typed)])
         except flags.UnrecognizedFlagError as error:
             unknown = f"--{error.flagname}"
             hint = did_you_mean(unknown, [f"--{name}" for name in self._flags], show=str)
             raise InputError(f"Unknown flag {unknown}.{hint or ' See --help.'}") from None
         except flags.Error as error:
             raise InputError(str(error)) from None
-        return self._named(positional) | {name: self._value(name) for name in self._flags}
+        return self._named(positional) | {name: self._value(name, typed) for name in self._flags}
+
+    def _with_files_read(self, arguments: list[str]) -> list[str]:
+        """The arguments, with the lines of each --flagfile in its place."""
+        try:
+            lines = self._flags.read_flags_from_files(arguments)
+        except UnicodeError:
+            raise InputError("A --flagfile must be text in UTF-8, with one flag a line.") from None
+        # Some editors begin a file with a byte order mark, which hides a comment from absl.
+        lines = [line for line in lines if line != "\ufeff" and not line.startswith("\ufeff#")]
+        return [_with_underscores(line.removeprefix("\ufeff")) for line in lines]
 
     def _named(self, positional: Sequence[str]) -> Values:
         if len(positional) > len(self._positional):
@@ -82,11 +93,12 @@ class Flags:
             raise InputError(f"{self._positional[len(positional)].upper()} is missing. See --help.")
         return dict(zip(self._positional, positional, strict=True))
 
-    def _value(self, name: str) -> object:
+    def _value(self, name: str, typed: Sequence[str]) -> object:
         flag = self._flags[name]
         if name in self._splitters and flag.value is not None:
             return [item for text in flag.value for item in self._splitters[name](text)]
-        if flag.present > 1:
+        # To overrule a flagfile's value is no mistake.
+        if sum(text.partition("=")[0] in (f"--{name}", f"--no{name}") for text in typed) > 1:
             warn(
                 f"--{name} takes one value and was given {flag.present} times. "
                 f"Only the last is used: {flag.value}."
@@ -103,7 +115,9 @@ class Flags:
                 subsequent_indent=" " * _HELP_INDENT,
                 break_on_hyphens=False,
             )
-        return "\n".join(lines)
+        return "\n".join(
+            [*lines, "\nWith --flagfile=FILE, flags are read from a file, one a line."]
+        )
 
 
 def _comma_list(text: str) -> list[str]:

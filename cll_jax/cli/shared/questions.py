@@ -45,7 +45,9 @@ def open_job(values: Values, on_embedding: Progress = quietly) -> Job:
     runtime.start_jax()
     classifier = None
     if values["model_file"]:
-        classifier = load(values["model_file"], values["model"], values["encoder"] or None)
+        classifier = load(
+            values["model_file"], values["model"], values["encoder"] or None, values["method"]
+        )
     embedded = [column for flag in _EMBEDDING_FLAGS for column in values[flag] or ()]
     expected = [*own_data.label_columns(values), *embedded, *(values["show"] or ())]
     table = tables.open_table(values, expected)

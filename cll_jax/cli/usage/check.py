@@ -13,7 +13,7 @@ def flags() -> Flags:
         "learner assumes T̂, or where their conditions fail. The flags are those of `cll-jax run`,\n"
         "with one value each.",
     )
-    command.add("loss", "mae, cce, wmae, gce, sl or mse.", "mae")
+    command.add("loss", "mae, cce, wmae, gce, sl, mse or module:function.", "mae")
     add_setting_flags(command, SETTINGS, sweeps=False)
     command.add("seed", "Decides the matrix `random`, as it does in a run. Default: 0.")
     command.add("num_classes", "K. Default: that of a matrix file, or else 10.", kind=int)

@@ -37,6 +37,7 @@ def _add_parameters(flags: Flags) -> None:
     )
     flags.add_list("class_shares", "Each class's share if it is known, as a=0.7,b=0.3 or in order.")
     flags.add("method", "auto, or any method of `cll-jax run`.", "auto")
+    flags.add_list("hyperparameters", "Values for a Method of your own, such as tau=0.5,alpha=1.")
     flags.add(
         "effort",
         "normal, or high: trains a convolutional network on the pixels of --image_column, with no "
@@ -46,7 +47,10 @@ def _add_parameters(flags: Flags) -> None:
     flags.add("model", "The network: linear, mlp or module:Class. Default: chosen.")
     flags.add("epochs", "Passes over the rows. Default: chosen.", kind=int)
     flags.add("batch_size", "Rows in a step. Default: chosen.", kind=int)
-    flags.add("learning_rate", "Adam's first rate. Default: chosen.", kind=float)
+    flags.add("learning_rate", "The first rate. Default: chosen.", kind=float)
     flags.add("weight_decay", "The L2 penalty; auto chooses it from held-out labels.", kind=float)
+    flags.add("optimizer", "As for `cll-jax run`, with a method other than auto. Default: adam.")
+    flags.add("schedule", "As for `cll-jax run`, with a method other than auto. Default: constant.")
+    flags.add("precision", "float32, or bfloat16 products with a method other than auto.")
     flags.add("folds", "The folds that give the report its held-out labels, 2 to 20.", 5, int)
     flags.add("random_state", "Decides the folds, the initialisation and the batches.", 0, int)

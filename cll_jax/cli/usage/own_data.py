@@ -74,6 +74,7 @@ def add_input_flags(flags: Flags) -> None:
 def add_model_flags(flags: Flags) -> None:
     """Adds the flags that complete a model file, which holds no code and no encoder."""
     flags.add("model", "module:Class, if the model was fitted with a network of your own.")
+    flags.add("method", "module:attribute, if it was fitted with your own Method, with a decode.")
     flags.add_list("encoder", "The folders of the model's encoders, if they moved.", files=True)
 
 

@@ -17,6 +17,7 @@ def add_questioner_flags(flags: Flags) -> None:
         "from them. It gives the classes and the columns too.",
     )
     flags.add("model", "module:Class, if that model was fitted with a network of your own.")
+    flags.add("method", "module:attribute, if it was fitted with your own Method, with a decode.")
     flags.add("seed", "Decides whatever is random about the rows and the classes.", 0, int)
     add_label_flags(flags)
     add_input_flags(flags)

@@ -19,5 +19,10 @@ def flags() -> Flags:
         "The folder for results and checkpoints. The same command resumes there, and reuses the "
         "runs that are finished. Default: runs/DATASET-HASH.",
     )
+    command.add(
+        "on_epoch",
+        "module:function, which is called after each epoch with the run's settings and the epoch's "
+        "figures.",
+    )
     add_execution_flags(command)
     return command

@@ -24,7 +24,7 @@ from cll_jax.inputs.stored import describe_preprocessor, rebuild_preprocessor
 from cll_jax.labels.statements import Labels
 from cll_jax.methods import registry
 from cll_jax.sweeps.kinds import figures
-from cll_jax.sweeps.kinds.contract import RunKind
+from cll_jax.sweeps.kinds.contract import OnEpoch, RunKind
 from cll_jax.sweeps.records import Record
 from cll_jax.sweeps.settings import Grid, Settings, is_named
 from cll_jax.sweeps.store import Chunk, Store
@@ -36,7 +36,7 @@ from cll_jax.training.protocols import HIGH_EFFORT
 _UNUSED_SETTINGS = (
     *("loss", "beta", "gamma", "gce_q", "sl_alpha", "sl_a", "label_shares", "protocol", "model"),
     *("epochs", "batch_size", "optimizer", "learning_rate", "schedule", "weight_decay"),
-    "validation_share",
+    *("validation_share", "precision", "hyperparameters"),
 )
 # This is very roughly what the learner spends on a row.
 _FLOPS_PER_ROW = 1e8
@@ -58,7 +58,7 @@ class AutoRuns(RunKind):
         return ArrayPreprocessor.fit(x) if is_table else None
 
     @staticmethod
-    def check_method(method: str | Callable, grid: Grid) -> None:
+    def check_method(method: registry.MethodLike, grid: Grid) -> None:
         if jax.process_count() > 1:
             raise InputError("Method auto runs in one process. Give it a command of its own.")
         if len(grid["method"]) > 1:
@@ -83,7 +83,12 @@ class AutoRuns(RunKind):
         return _FLOPS_PER_ROW * len(self.dataset.y_train)
 
     def train(
-        self, chunk: Chunk, runs: Sequence[Settings], store: Store, on_progress: Progress
+        self,
+        chunk: Chunk,
+        runs: Sequence[Settings],
+        store: Store,
+        on_progress: Progress,
+        on_epoch: OnEpoch,
     ) -> None:
         (settings,) = runs
         started, dataset = time.monotonic(), self.dataset

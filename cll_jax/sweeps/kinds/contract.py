@@ -10,12 +10,16 @@ from cll_jax._base.arrays import Arrays
 from cll_jax._base.progress import Progress
 from cll_jax.datasets import Dataset
 from cll_jax.inputs.rows import Rows
+from cll_jax.methods.registry import MethodLike
 from cll_jax.sweeps.records import Record
 from cll_jax.sweeps.settings import Grid, Settings
 from cll_jax.sweeps.simulation import Simulation
 from cll_jax.sweeps.store import Chunk, Store
 from cll_jax.training.hardware import Execution
 from cll_jax.training.predictor import Predictor
+
+# It is called with a run's id, and the figures of an epoch that the run has just finished.
+OnEpoch = Callable[[str, Record], None]
 
 
 class RunKind(abc.ABC):
@@ -33,7 +37,7 @@ class RunKind(abc.ABC):
 
     @staticmethod
     @abc.abstractmethod
-    def check_method(method: str | Callable, grid: Grid) -> None:
+    def check_method(method: MethodLike, grid: Grid) -> None:
         """Checks one of a grid's methods against its other settings, before any data is read.
 
         Beside other methods, a setting that this one has no use for is meant for the others.
@@ -51,9 +55,13 @@ class RunKind(abc.ABC):
     def complete(self, settings: Settings) -> Settings:
         """Fills the defaults, blanks the settings with no effect, and refuses what cannot run."""
 
-    def user_code(self, settings: Settings) -> list[Callable]:
-        """The user's own functions and classes that the run depends on."""
+    def code_digests(self, settings: Settings) -> list[str]:
+        """Hashes of the user's own code and objects that the run depends on."""
         return []
+
+    def recorded(self, settings: Settings) -> Record:
+        """The settings that are recorded as something else than their own value or name."""
+        return {}
 
     def labels(self, settings: Settings) -> np.ndarray:
         """The [n, K] counts of the labels that the run is given."""
@@ -69,7 +77,12 @@ class RunKind(abc.ABC):
 
     @abc.abstractmethod
     def train(
-        self, chunk: Chunk, runs: Sequence[Settings], store: Store, on_progress: Progress
+        self,
+        chunk: Chunk,
+        runs: Sequence[Settings],
+        store: Store,
+        on_progress: Progress,
+        on_epoch: OnEpoch,
     ) -> None:
         """Trains a chunk from where it stands to its end, and saves it in the store."""
 

@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import logging
+import math
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
@@ -14,22 +15,22 @@ from cll_jax._base.arrays import Arrays
 from cll_jax._base.progress import Progress, between
 from cll_jax.inputs.rows import Rows
 from cll_jax.methods import Assumptions, registry
-from cll_jax.models import MODELS, build_model
+from cll_jax.models import build_model
 from cll_jax.models.adapter import Network
-from cll_jax.sweeps.kinds import figures
-from cll_jax.sweeps.kinds.contract import RunKind
+from cll_jax.sweeps.kinds import figures, own_code
+from cll_jax.sweeps.kinds.contract import OnEpoch, RunKind
 from cll_jax.sweeps.records import Record
 from cll_jax.sweeps.settings import Grid, Settings
 from cll_jax.sweeps.simulation import FOR_LEARNER, FOR_SPLIT, Simulation
 from cll_jax.sweeps.store import Chunk, Store
-from cll_jax.training import cluster, hardware
+from cll_jax.training import cluster, hardware, optimizers
 from cll_jax.training.devices import unstack
 from cll_jax.training.jobs import Job
 from cll_jax.training.predictor import Predictor
 from cll_jax.training.protocols import learning_rates
 from cll_jax.training.states import restored, state_arrays
-from cll_jax.training.step import Inputs, Program, State, Task
-from cll_jax.training.trainer import Feed, Trainer, initial_state, seed_key
+from cll_jax.training.step import Inputs, Program, State, Task, Totals
+from cll_jax.training.trainer import Feed, Trainer, initial_state, optimizer_fingerprint, seed_key
 
 _log = logging.getLogger("cll_jax")
 # A forward pass costs about this share of a training step.
@@ -38,15 +39,18 @@ _EVALUATION_COST = 0.4
 
 @dataclasses.dataclass(frozen=True)
 class _Training:
-    """The settings that every run of this kind has, since a protocol fills them."""
+    """The settings that every run of this kind has, since a protocol fills them.
+
+    A user's optimiser or schedule may overrule the last two, which are then None.
+    """
 
     model: str | nn.Module | Callable
-    optimizer: str
+    optimizer: optimizers.Optimizer
     batch_size: int
     epochs: int
-    learning_rate: float
-    schedule: str
     validation_share: float
+    learning_rate: float | None = None
+    schedule: optimizers.RateSchedule | None = None
 
     @classmethod
     def of(cls, settings: Settings) -> "_Training":
@@ -56,6 +60,15 @@ class _Training:
         """How many of the rows are held out. At least one is left to train on."""
         return min(round(self.validation_share * rows), rows - 1)
 
+    def rates(self, rows: int) -> np.ndarray:
+        """`Job.learning_rates` for a data set of so many rows."""
+        schedule = optimizers.imported(self.schedule or "constant")
+        if isinstance(schedule, str):
+            # A ready-made optimiser takes no notice of these rates.
+            return learning_rates(schedule, self.learning_rate or 1.0, self.epochs)
+        steps = math.ceil((rows - self.validation_size(rows)) / self.batch_size)
+        return optimizers.step_rates(schedule, self.epochs * steps).reshape(self.epochs, steps)
+
 
 class EpochRuns(RunKind):
     """Trains networks an epoch at a time, with scores and checkpoints in between."""
@@ -63,6 +76,7 @@ class EpochRuns(RunKind):
     def __init__(self, simulation: Simulation, execution: hardware.Execution) -> None:
         super().__init__(simulation, execution)
         self._program = functools.cache(self._build_program)
+        self._fingerprints: dict[Program, str] = {}
 
     @functools.cached_property
     def train_feed(self) -> Feed:
@@ -73,7 +87,7 @@ class EpochRuns(RunKind):
         return self._feed(self.dataset.x_test)
 
     @staticmethod
-    def check_method(method: str | Callable, grid: Grid) -> None:
+    def check_method(method: registry.MethodLike, grid: Grid) -> None:
         takes_loss = registry.get_method(method).default_loss is not None
         if len(grid["method"]) == 1 and "loss" in grid and not takes_loss:
             raise registry.takes_no_loss(registry.name_of(method))
@@ -98,19 +112,27 @@ class EpochRuns(RunKind):
             changes |= {"gce_q": None}
         if loss_name != "sl":
             changes |= {"sl_alpha": None, "sl_a": None}
+        given = (settings.hyperparameters or {}).items()
+        own = {name: value for name, value in given if name in method.hyperparameters}
+        changes["hyperparameters"] = registry.hyperparameters_of(method, own) or None
+        overruled, _ = optimizers.overruled_settings(settings.optimizer, settings.schedule)
+        changes |= dict.fromkeys(overruled)
         settings = dataclasses.replace(settings, **changes)
+        # Working out the rates refuses a schedule that gives none.
+        _Training.of(settings).rates(rows)
         # Tracing the program refuses a model that does not fit the data.
         self._footprint(self._program(settings))
         return settings
 
-    def user_code(self, settings: Settings) -> list[Callable]:
-        module_class = type(self._program(settings).network.module)
-        definitions = [
-            registry.user_definition("loss", settings.loss),
-            registry.user_definition("method", settings.method),
-            None if module_class in MODELS.values() else module_class,
-        ]
-        return [definition for definition in definitions if definition is not None]
+    def code_digests(self, settings: Settings) -> list[str]:
+        module = self._program(settings).network.module
+        return [*own_code.digests(settings, module), *self._optax_digests(settings).values()]
+
+    def recorded(self, settings: Settings) -> Record:
+        return {
+            name: own_code.optax_name(name, getattr(settings, name), identity)
+            for name, identity in self._optax_digests(settings).items()
+        }
 
     def labels(self, settings: Settings) -> np.ndarray:
         if registry.get_method(settings.method).supervised:
@@ -143,7 +165,13 @@ class EpochRuns(RunKind):
         seconds = 0.0
         for chunk, runs in chunks:
             program = self._program(runs[0])
-            shape = (program.network, program.batch_size, program.method.views, len(runs))
+            shape = (
+                program.network,
+                program.batch_size,
+                program.method.views,
+                program.optimizer,
+                len(runs),
+            )
             if shape not in step_seconds:
                 step_seconds[shape] = self.trainer(runs).probe()
             seconds += step_seconds[shape] * self._steps_left(chunk, runs[0])
@@ -164,8 +192,7 @@ class EpochRuns(RunKind):
             assumptions,
             **settings.given("beta", "gamma", "weight_decay"),
         )
-        rates = learning_rates(training.schedule, training.learning_rate, training.epochs)
-        return Job(settings.seed, task, train_rows, np.sort(held_out), rates)
+        return Job(settings.seed, task, train_rows, np.sort(held_out), training.rates(len(labels)))
 
     def trainer(self, runs: Sequence[Settings], state: State | None = None) -> Trainer[Job]:
         """The trainer of a chunk's runs, from their start or from a stacked `state`."""
@@ -173,7 +200,12 @@ class EpochRuns(RunKind):
         return Trainer(self._program(runs[0]), jobs, self.train_feed, self.execution, state)
 
     def train(
-        self, chunk: Chunk, runs: Sequence[Settings], store: Store, on_progress: Progress
+        self,
+        chunk: Chunk,
+        runs: Sequence[Settings],
+        store: Store,
+        on_progress: Progress,
+        on_epoch: OnEpoch,
     ) -> None:
         state = None
         if chunk.epochs_done:
@@ -184,7 +216,10 @@ class EpochRuns(RunKind):
         epochs_left = range(chunk.epochs_done + 1, epochs + 1)
         for done, epoch in enumerate(epochs_left):
             stage = between(on_progress, done / len(epochs_left), (done + 1) / len(epochs_left))
-            self._train_epoch(chunk, trainer, epoch, epochs, stage)
+            means = self._train_epoch(chunk, trainer, epoch, epochs, stage)
+            ascends = trainer.program.method.ascends
+            for run, scores in figures.of_epoch(chunk.outcomes, epoch, means, ascends).items():
+                on_epoch(chunk.ids[run], scores)
             if chunk.finished:
                 break
             waited = time.monotonic() - last_saved
@@ -209,7 +244,7 @@ class EpochRuns(RunKind):
 
     def _train_epoch(
         self, chunk: Chunk, trainer: Trainer[Job], epoch: int, epochs: int, on_progress: Progress
-    ) -> None:
+    ) -> Totals:
         """Trains and scores an epoch, which counts from 1, and records it in the chunk."""
         started, text = time.monotonic(), f"epoch {epoch}/{epochs}"
         means = trainer.train_epoch(epoch - 1, lambda share, _: on_progress(share, text))
@@ -222,6 +257,7 @@ class EpochRuns(RunKind):
         all_diverged = all(outcome["diverged_at_epoch"] for outcome in chunk.outcomes)
         chunk.epochs_done, chunk.finished = epoch, epoch == epochs or all_diverged
         chunk.seconds += time.monotonic() - started
+        return means
 
     def _build_program(self, settings: Settings) -> Program:
         training, x = _Training.of(settings), self.dataset.x_train
@@ -229,8 +265,24 @@ class EpochRuns(RunKind):
         method, loss = registry.method_and_loss(
             settings.method, settings.loss, self.simulation.assumptions(settings), has_images
         )
-        network = Network(build_model(training.model, self.dataset.num_classes))
-        return Program(network, method, loss, training.optimizer, training.batch_size)
+        network = Network(build_model(training.model, self.dataset.num_classes), settings.precision)
+        optimizer = optimizers.imported(training.optimizer)
+        return Program(network, method, loss, optimizer, training.batch_size)
+
+    def _optax_digests(self, settings: Settings) -> dict[str, str]:
+        """Hashes of the optimiser and of the schedule, where those are the user's own."""
+        program, digests = self._program(settings), {}
+        if not isinstance(program.optimizer, str):
+            if program not in self._fingerprints:
+                assumptions, shape = (
+                    self.simulation.assumptions(settings),
+                    self.dataset.x_train.shape,
+                )
+                self._fingerprints[program] = optimizer_fingerprint(program, assumptions, shape[1:])
+            digests["optimizer"] = self._fingerprints[program]
+        if callable(schedule := optimizers.imported(settings.schedule)):
+            digests["schedule"] = optimizers.schedule_fingerprint(schedule)
+        return digests
 
     def _footprint(self, program: Program) -> hardware.Footprint:
         return hardware.footprint(program, self.dataset.x_train.shape[1:], self.dataset.num_classes)

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from cll_jax.datasets import Dataset
+from cll_jax.maths.types import Scalar
 from cll_jax.sweeps.records import FIGURES, Record
 from cll_jax.training.jobs import Job
 from cll_jax.training.protocols import selection_criterion
@@ -73,6 +74,21 @@ def record_scores(
         for name, score in (scores | {"epoch": epoch}).items():
             outcome["history"][name].append(score)
         outcome["per_class_accuracy"] = _per_class_accuracy(correct[run], dataset)
+
+
+def of_epoch(
+    outcomes: Sequence[Record], epoch: int, means: Totals, ascends: bool
+) -> dict[int, Record]:
+    """The figures of the epoch just recorded, for each run that has not diverged."""
+    figures = {}
+    for run, outcome in _not_diverged(outcomes):
+        scores: Record = {"epoch": epoch, "train_loss": _rounded(means.loss[run])}
+        if ascends:
+            scores["ascent_share"] = _rounded(means.ascents[run])
+        if (history := outcome["history"])["epoch"][-1:] == [epoch]:
+            scores |= {name: series[-1] for name, series in history.items() if series}
+        figures[run] = scores
+    return figures
 
 
 def summarise(outcome: Record, protocol: str | None) -> Record:
@@ -144,6 +160,6 @@ def _not_diverged(outcomes: Sequence[Record]) -> list[tuple[int, Record]]:
     return [(run, each) for run, each in enumerate(outcomes) if each["diverged_at_epoch"] is None]
 
 
-def _rounded(value: float | np.floating) -> float:
+def _rounded(value: Scalar) -> float:
     """The seven digits that a float32 holds."""
     return float(f"{value:.7g}")

@@ -14,6 +14,7 @@ _SELF_EXPLAINING = (
     "encoder_precision",
     "method",
     "model",
+    "precision",
     "transition",
     "noise",
 )
@@ -62,8 +63,8 @@ def encoder_setting(records: Iterable[Record]) -> list[str]:
 
 
 def has_epochs(record: Record) -> bool:
-    """Whether the run was scored by epochs, at a learning rate. Those of method auto are not."""
-    return record["learning_rate"] is not None
+    """Whether the run was scored by epochs. Those of method auto are not."""
+    return record["optimizer"] is not None
 
 
 def shown(record: Record, name: str) -> str:
@@ -100,7 +101,8 @@ def _label(record: Record, name: str) -> str:
     value = record[name]
     if name == "loss":
         return value.upper() if len(value) <= _LONGEST_ABBREVIATION else value
-    if name in _SELF_EXPLAINING:
+    # An optimiser or a schedule without a name is recorded as the setting's name and a hash.
+    if name in _SELF_EXPLAINING or str(value).startswith(f"{name} "):
         return shown(record, name)
     symbol = "η" if name == "noise_rate" else name
     return f"{symbol} = {value:g}" if isinstance(value, float) else f"{symbol} = {value}"

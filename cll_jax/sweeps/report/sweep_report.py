@@ -74,8 +74,8 @@ class SweepReport:
         if not by_epochs:
             return ["Test accuracy in %.", spread]
         epochs = _listed(run["epochs"] for run in by_epochs)
-        rates = _listed(run["learning_rate"] for run in by_epochs)
-        rate_choice = f"Learning rate: {rates}."
+        rates = _listed(run["learning_rate"] for run in by_epochs if run["learning_rate"])
+        rate_choice = f"Learning rate: {rates or 'that of the optimiser or its schedule'}."
         if len(self._chosen) < len(self._records):
             rate_choice = (
                 f"Each trial's learning rate was chosen from {rates} on held-out complementary "

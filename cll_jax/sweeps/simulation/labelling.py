@@ -55,7 +55,9 @@ class Simulation:
         else:
             t_hat = one_matrix(settings.assumed, self.dataset.num_classes, settings)
         assumptions = Assumptions.of(t_hat, settings.class_shares)
-        return assumptions._replace(**settings.given("gce_q", "sl_alpha", "sl_a"))
+        return assumptions._replace(
+            **settings.given("gce_q", "sl_alpha", "sl_a", "hyperparameters")
+        )
 
     def labels(self, settings: Settings) -> np.ndarray:
         """The [n, K] counts of the complementary labels of all training rows."""

@@ -62,10 +62,31 @@ def test_a_mistake_is_named(flags, arguments, message):
         flags.parse(arguments)
 
 
+@pytest.mark.filterwarnings("error")
+def test_a_flagfile_stands_for_its_lines(flags, tmp_path):
+    (inner := tmp_path / "inner").write_text("--quiet\n")
+    text = f"--batch-size=3\r\n# A note.\r\n\r\n--out=a b.csv\r\n--ignore=a,b\n--flagfile={inner}"
+    (file := tmp_path / "flags").write_text(text, "utf-8-sig")
+    values = flags.parse(["d.csv", "--flagfile", str(file), "--batch_size=4", "--ignore=c"])
+    assert (values["batch_size"], values["out"], values["quiet"]) == (4, "a b.csv", True)
+    assert values["ignore"] == ["a", "b", "c"]
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [(None, "No such file"), (b"--zzz=1", "Unknown flag --zzz"), (b"\xff\xfe-\x00", "UTF-8")],
+)
+def test_a_faulty_flagfile_is_named(flags, tmp_path, content, message):
+    if content:
+        (tmp_path / "flags").write_bytes(content)
+    with pytest.raises(InputError, match=message):
+        flags.parse(["d.csv", f"--flagfile={tmp_path / 'flags'}"])
+
+
 def test_help_gives_each_flag_with_its_default(flags, capsys):
     with pytest.raises(SystemExit, match="0"):
         flags.parse(["--help"])
-    assert capsys.readouterr().out.splitlines()[4:] == [
+    assert capsys.readouterr().out.splitlines()[4:-2] == [
         "  --out                 The output. Default: out.csv.",
         "  --batch_size          Rows in a step.",
         "  --quiet               Say nothing. Default: False.",
