@@ -82,7 +82,7 @@ def test_a_loss_and_a_model_from_the_current_folder(cli):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ("run --dataset=cifar", "Did you mean 'cifar10'"),
+        ("run --dataset=cifar-10", "Did you mean 'cifar10'"),
         ("run --dataset=absent.npz", "Cannot read absent.npz"),
         ("run --dataset=mnist --data_dir=absent", "folder absent does not exist"),
         ("run --loss=mea", "Unknown loss 'mea'"),
