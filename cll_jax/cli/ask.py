@@ -76,7 +76,7 @@ def _ask_a_round(values: Values, choose: str, out: Path) -> Table:
         return table
     flags = questions.fit_flags(found, [out])
     _print_command(command_line("fit", values["data"], flags))
-    flags |= {name: values[name] for name in ("show", "model_file", "model", "questions")}
+    flags |= {name: values[name] for name in ("show", "model_file", "model", "method", "questions")}
     flags["out"] = _next_name(out)
     print("or, for a further round:")
     _print_command(command_line("ask", values["data"], flags))

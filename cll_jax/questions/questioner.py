@@ -18,6 +18,7 @@ from cll_jax.classifier.types import Inputs
 from cll_jax.inputs.column_kinds import ColumnKinds, Names, header_of
 from cll_jax.inputs.columns import Column
 from cll_jax.inputs.encoders.choice import EncoderNames
+from cll_jax.inputs.encoders.devices import leave_room_for_encoders
 from cll_jax.inputs.preprocessing import as_inputs
 from cll_jax.labels import sheets
 from cll_jax.labels.arrays import as_labels
@@ -103,6 +104,7 @@ class Questioner:
         random_state: int = 0,
         on_embedding: OnProgress | None = None,
     ) -> None:
+        leave_room_for_encoders()
         x, descriptions = as_inputs(X), read_descriptions(class_descriptions)
         check_limit("rows", x.shape[0])
         if x.shape[0] < 2:

@@ -63,3 +63,16 @@ def test_the_corrections_ask_for_exact_products_in_values_and_gradients():
     traced = jax.make_jaxpr(jax.value_and_grad(everything))(jnp.eye(3), cll.complementary_matrix(3))
     asked = {equation.params["precision"] for equation in products(traced.jaxpr)}
     assert asked == {(jax.lax.Precision.HIGHEST,) * 2}
+
+
+@pytest.mark.parametrize("bits", [TPU, GPU])
+def test_the_theorems_allow_for_the_rounding_and_for_no_more(bits):
+    t_hat = cll.perturbed_matrix()
+    with pytest.warns(cll.InputWarning, match="rounded"):
+        symmetric, asymmetric = (
+            cll.theory.check(t_hat, product(t_hat, noise(10, 0.1), bits), "wmae")
+            for noise in (cll.symmetric_noise, cll.asymmetric_noise)
+        )
+    assert symmetric.verdicts["ishiguro_1"].holds
+    assert symmetric.symmetric_shift == pytest.approx(0.1, abs=2e-3)
+    assert not asymmetric.verdicts["ishiguro_1"].holds

@@ -161,7 +161,7 @@ def test_a_folder_of_results_keeps_its_precision_and_its_ids(vit, tmp_path, monk
     # A folder from before there was a choice names no precision.
     for path in (tmp_path / "runs" / "old").glob("*.json"):
         path.write_text(path.read_text().replace(', "encoder_precision": "float32"', ""))
-        assert "precision" not in json.dumps(json.loads(path.read_text())["runs"])
+        assert "encoder_precision" not in json.dumps(json.loads(path.read_text())["runs"])
     monkeypatch.delenv(precision.VARIABLE)
     resumed = sweep("old", [0, 1])
     assert [run.encoder_precision for run in resumed] == ["float32"] * 2
