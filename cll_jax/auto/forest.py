@@ -5,6 +5,7 @@ that sends a row to the right strikes out the leaves on its left, and the row en
 that remains (Lucchese and others, 2015). That needs no walk from node to node.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple, Self
 
 import jax
@@ -40,6 +41,13 @@ class Forest(NamedTuple):
         types = np.int32, np.float32, np.uint8, np.float32
         return cls._make(map(jax.ShapeDtypeStruct, shapes, types))
 
+    @classmethod
+    def mean(cls, forests: Sequence["Forest"]) -> Self:
+        """One forest with all their trees, whose logits are the mean of theirs."""
+        *splits, values = zip(*forests, strict=True)
+        joined = (np.concatenate(arrays, 2) for arrays in splits)
+        return cls._make([*joined, np.concatenate(values, 1) / np.float32(len(forests))])
+
     def logits(self, x: np.ndarray) -> np.ndarray:
         """[n, K], for [n, d] features."""
         classes, rounds, _ = self.values.shape
@@ -50,9 +58,8 @@ class Forest(NamedTuple):
             for index in range(classes):
                 struck = np.zeros((rounds, by_column.shape[1]), np.uint8)
                 for columns, thresholds, left in zip(*(a[:, index] for a in self[:3]), strict=True):
-                    struck |= (by_column[columns] > thresholds[:, None]).view(np.uint8) * left[
-                        :, None
-                    ]
+                    goes_right = by_column[columns] > thresholds[:, None]
+                    struck |= goes_right.view(np.uint8) * left[:, None]
                 leaves = first_values[index] + _FIRST_LEAF.take(~struck)
                 logits[start : start + size, index] = self.values.take(leaves).sum(0)
         return logits

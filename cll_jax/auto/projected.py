@@ -54,9 +54,8 @@ class Projected(HostModel):
         logits = z
         for index, name in enumerate(("Dense_0", "Dense_1")[: 1 + bool(self.hidden)]):
             layer = weights["params"]["head"][name]
-            logits = (np.maximum(logits, 0) if index else logits) @ layer["kernel"].T + layer[
-                "bias"
-            ]
+            activations = np.maximum(logits, 0) if index else logits
+            logits = activations @ layer["kernel"].T + layer["bias"]
         return logits + weights["params"]["trees"].logits(z) if self.rounds else logits
 
     def template(self, example_shape: tuple[int, ...]) -> Variables:

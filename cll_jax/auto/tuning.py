@@ -134,6 +134,8 @@ class Tuning:
     # A lower rate with more rounds takes longer, and does no better.
     tree_rate: float = 0.35
     most_rounds: int = 60
+    # The kept forest averages as many as fit in this many rounds, which bounds a prediction's time.
+    most_kept_rounds: int = 120
     # Boosting ends after this many rounds in which the held-out labels fitted no better.
     tree_patience: int = 10
     # In these first rounds every threshold is drawn at random.

@@ -1,5 +1,5 @@
-import dataclasses
 import sys
+from dataclasses import replace
 
 import lightgbm
 import numpy as np
@@ -19,6 +19,16 @@ def test_a_forest_against_a_hand_calculation():
     forest.left_leaves[:2, 0, 0], forest.values[0, 0, :3] = [0b001, 0b010], [10, 20, 30]
     x = np.float32([[0, 0], [0, 9], [1, 5], [1, 6]])
     assert forest.logits(x)[:, 0].tolist() == [10, 10, 20, 30]
+
+
+def test_the_mean_of_forests_of_any_length_gives_the_mean_of_their_logits():
+    generator = np.random.default_rng(0)
+    x, chances = generator.normal(size=(200, 3)), generator.random((200, 3)) ** 8
+    chances[:, 0] *= 100.0 ** np.sign(x[:, 0])
+    forests = [*boosted(x, chances), *boosted(x, chances, replace(TUNING, most_rounds=1))]
+    assert len({forest.values.shape for forest in forests}) == 2
+    expected = np.mean([forest.logits(np.float32(x)) for forest in forests], 0)
+    assert np.allclose(Forest.mean(forests).logits(np.float32(x)), expected, atol=1e-5)
 
 
 @pytest.mark.parametrize("fewest_rows", [1, 60, 1000])
@@ -53,7 +63,7 @@ def test_boosting_finds_thresholds_from_not_labels_and_stops_early_on_noise():
 def test_a_first_round_on_true_labels_is_a_newton_step():
     # Each forest has 10 rows a leaf, each with a slope of ∓1/2 and a curvature of 1/4.
     y = np.arange(40) // 20
-    tuning = dataclasses.replace(TUNING, most_rounds=1, random_rounds=0)
+    tuning = replace(TUNING, most_rounds=1, random_rounds=0)
     step = tuning.tree_rate * 5 / (2.5 + tuning.leaf_precision)
     for forest in boosted(y[:, None], np.eye(2)[y] + 1e-12, tuning):
         assert np.allclose(forest.logits(np.float32([[0], [1]])), step * (2 * np.eye(2) - 1))

@@ -7,6 +7,7 @@ import numpy as np
 from cll_jax._base.progress import Progress
 from cll_jax.auto.blend import Blend
 from cll_jax.auto.boosting import boost
+from cll_jax.auto.forest import Forest
 from cll_jax.auto.problem import Problem, Proposal, to_unit_size
 from cll_jax.auto.sampling import sample_rows
 from cll_jax.training.crossfit import held_out_weights
@@ -37,6 +38,9 @@ def propose(problem: Problem, earlier: Blend | None, on_progress: Progress) -> I
         problem.choices.seed,
         on_progress,
     )
+    # Weak labels make each forest partly chance, so that of all labels is averaged with the folds'.
+    averaged = max(tuning.most_kept_rounds // forests[-1].values.shape[1], 1)
+    forests[-1] = Forest.mean(forests[-averaged:])
     forests = [forest._replace(columns=problem.columns[forest.columns]) for forest in forests]
     # The scores are not centred over the rows, since trees also learn how common each class is.
     scores, factors = to_unit_size(np.stack([f.logits(problem.features) for f in forests], 1))
