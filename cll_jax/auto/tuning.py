@@ -81,7 +81,7 @@ class Tuning:
     # Each starts above one walk, since an encoder is trained to make classes nearly linear.
     linear_weight: float = 2.0
     # A table's columns are scaled to this mean length for those same precisions.
-    linear_column_length: float = 6.0
+    linear_column_length: float = 12.0
     # Spreading starts from the blend of all the others, so it starts at about half their weight.
     spread_weight: float = 8.0
     # A few short rounds settle a cluster. More would let it swallow its neighbours.
