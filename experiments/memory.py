@@ -110,7 +110,7 @@ def write_data(corner: Corner, path: Path) -> None:
     if corner.cells == "words":
         y, not_y = _classes(corner, rows, generator)
         words = _words(y, corner.columns, generator)
-        starts = np.arange(0, words.size + 1, _WORDS_IN_A_ROW, np.int32)
+        starts = np.arange(0, words.size + 1, _WORDS_IN_A_ROW, dtype=np.int32)
         x = sparse.csr_array((np.ones(words.size), words.ravel(), starts), (rows, corner.columns))
         sparse.save_npz(path, x, compressed=False)
         np.save(path.with_suffix(".npy"), not_y)

@@ -1,4 +1,4 @@
-"""Time and memory of `auto`, each in a new process with nothing compiled yet."""
+"""Processor time and memory of `auto`, each in a new process with nothing compiled yet."""
 
 import time
 from collections.abc import Callable, Sequence
@@ -15,7 +15,6 @@ from experiments.processes import in_new_process, peak_bytes
 
 
 def cost(folder: Path, seeds: Sequence[int]) -> Records:
-    """Run it on an idle machine."""
     jobs: dict[str, tuple[Callable[..., Callable[[], float]], Any]] = {
         "a table of 43,500 rows": (_long_table, None),
         "60,000 images": (_shifted_digits, 1),
@@ -28,9 +27,9 @@ def cost(folder: Path, seeds: Sequence[int]) -> Records:
 def _measure(folder: Path, prepare: Callable[..., Callable[[], float]], option: Any) -> dict:
     cll_jax.use_all_cores()
     work = prepare(folder, option)
-    started = time.perf_counter()
+    started = time.process_time()
     accuracy = work()
-    seconds = time.perf_counter() - started
+    seconds = time.process_time() - started
     return {"seconds": seconds, "peak_gb": peak_bytes() / 1e9, "accuracy": accuracy}
 
 

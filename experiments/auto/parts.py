@@ -10,6 +10,7 @@ from cll_jax import auto, complementary_matrix
 from cll_jax._base.progress import quietly
 from cll_jax.auto.candidates import CANDIDATES
 from cll_jax.datasets import load_dataset
+from cll_jax.inputs.column_kinds import ColumnKinds
 from cll_jax.inputs.preprocessing import as_inputs, fit_preprocessor
 from cll_jax.labels.statements import Labels
 from cll_jax.methods import Assumptions
@@ -20,7 +21,7 @@ from experiments.auto.public_tables import ELEVEN, fixed_split, not_labels, spoi
 
 _WALKS = ("pooled", "ridge", "vote")
 _ON_TABLES = (*_WALKS, "trees", "relevant")
-_KNOWN_SHARE = 0.05
+_ON_TRUE_LABELS = (*_ON_TABLES, "linear", "spread")
 
 
 def parts(folder: Path, seeds: Sequence[int]) -> Records:
@@ -29,10 +30,16 @@ def parts(folder: Path, seeds: Sequence[int]) -> Records:
         for name in ELEVEN:
             data = fixed_split(*sources.table(folder, name))
             yield from _without("tables, sym 0.2", data, _noisy(data, 0.2, seed), seed, _ON_TABLES)
-            left_out = (*_ON_TABLES, "linear", "spread")
-            yield from _without("tables, 5% true", data, _few_known(data, seed), seed, left_out)
+            few = _few_known(data, seed, share=0.05)
+            yield from _without("tables, 5% true", data, few, seed, _ON_TRUE_LABELS)
         data = spoiled_pendigits(folder, "50 columns of noise", seed)
         yield from _without("50 columns of noise", data, _noisy(data, 0, seed), seed, _ON_TABLES)
+        data = fixed_split(*sources.table(folder, "pendigits"))
+        few = _few_known(data, seed, share=0.01)
+        yield from _without("pendigits, 1% true", data, few, seed, _ON_TRUE_LABELS)
+        data = fixed_split(*sources.news(folder))
+        words = {"kinds": ColumnKinds(text_column="text"), "encoder": "tfidf"}
+        yield from _without("AG News, TF-IDF", data, _noisy(data, 0, seed), seed, _WALKS, **words)
         whole = load_dataset("fashion_mnist", folder)
         data = vars(whole) | {"classes": whole.num_classes}
         yield from _without("Fashion-MNIST, sym 0.6", data, _noisy(data, 0.6, seed), seed, _WALKS)
@@ -43,16 +50,16 @@ def _noisy(data: dict[str, Any], rate: float, seed: int) -> Labels:
     return Labels.from_counts(np.arange(size), np.eye(size)[not_labels(data, rate, seed)])
 
 
-def _few_known(data: dict[str, Any], seed: int) -> Labels:
+def _few_known(data: dict[str, Any], seed: int, share: float) -> Labels:
     y, size = data["y_train"], data["classes"]
-    known = np.where(np.random.default_rng(seed).random(len(y)) < _KNOWN_SHARE, y, -1)
+    known = np.where(np.random.default_rng(seed).random(len(y)) < share, y, -1)
     return Labels.from_counts(np.arange(size), np.zeros((len(y), size)), known)
 
 
 def _without(
-    case: str, data: dict[str, Any], labels: Labels, seed: int, names: Sequence[str]
+    case: str, data: dict[str, Any], labels: Labels, seed: int, names: Sequence[str], **reading: Any
 ) -> Records:
-    preprocessor, inputs = fit_preprocessor(as_inputs(data["x_train"]))
+    preprocessor, inputs = fit_preprocessor(as_inputs(data["x_train"]), **reading)
     test = preprocessor.transform(as_inputs(data["x_test"]))
     choices = Choices(Assumptions.of(complementary_matrix(data["classes"])), seed)
     for name in ("nothing", *names):

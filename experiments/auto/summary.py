@@ -42,7 +42,7 @@ def tables(results: Results) -> Iterator[str]:
     if "cost" in results:
         jobs = results["cost"].itertuples()
         rows = ([j.job, f"{j.seconds:.0f}", f"{j.peak_gb:.1f}", f"{j.accuracy:.1%}"] for j in jobs)
-        yield markdown(["job", "seconds", "peak GB", "accuracy"], rows)
+        yield markdown(["job", "processor seconds", "peak GB", "accuracy"], rows)
 
 
 def plot(results: Results) -> Figure:

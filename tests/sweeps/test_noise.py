@@ -81,9 +81,11 @@ def test_without_mistakes_every_noise_gives_the_clean_labels(small, y):
         assert_array_equal(labels_of(small, transition="random", **form), clean)
 
 
-def test_a_short_stack_of_matrices_is_still_a_sweep(small):
+def test_a_stack_of_any_other_length_is_a_sweep(small):
     stack = np.stack([cll.symmetric_noise(K, rate) for rate in (0.1, 0.2)])
     assert [spec.described["noise_rate"] for spec in specs(small, noise=stack)] == [0.1, 0.2]
+    with pytest.warns(cll.InputWarning, match="Each of the 102 matrices .* would be 600"):
+        assert len(specs(small, noise=np.tile(stack, (51, 1, 1)))) == 2
 
 
 def test_a_function_gets_what_it_names_and_may_return_any_form_of_labels(small, blobs, y):
@@ -211,7 +213,6 @@ def symmetric(labels):
     ("settings", "message"),
     [
         ({"noise": broken_stack()}, "noise of example 7 is not stochastic: row 2 sums to 2"),
-        ({"noise": every_third_moves()[1:]}, "matrices for 599 rows, but arrays has 600"),
         ({"transition": np.ones((ROWS, 3, 3)) / 3}, r"needs \[n, 4, 4\]"),
         ({"noise": np.zeros((0, K, K))}, "matrices for 0 rows"),
         ({"human_labels": np.arange(ROWS) // 500 - 1, "train_size": 99}, "all 99 training rows"),

@@ -70,5 +70,5 @@ def likely_shares(
     by_found, by_assumed = (logsumexp(log_evidence, 1, b=each[None]) for each in (found, assumed))
     chance_gain = (len(assumed) - 1) / 2
     shown = 1 - chance_gain / max(float(weights @ (by_found - by_assumed)), chance_gain)
-    trust = max(shown, np.average(beliefs.max(1), 0, weights) ** 2)
+    trust = max(shown, float(np.average(beliefs.max(1), 0, weights)) ** 2)
     return trust * found + (1 - trust) * assumed

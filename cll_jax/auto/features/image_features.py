@@ -35,6 +35,8 @@ def filter_shape(channels: int) -> tuple[int, int]:
     return _PATCH * _PATCH * channels + 1, _FILTERS if channels > 1 else 0
 
 
+# Accelerators round a product's factors by default, and would give a stored model other features.
+@jax.default_matmul_precision("highest")
 def describe(images: jax.Array, filters: jax.Array) -> jax.Array:
     """[n, d] features of [n, height, width, channels] images in 0..1."""
     images = _resized(images)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from cll_jax._base.errors import InputError
+from cll_jax._base.notices import warn
 from cll_jax.datasets import Dataset
 from cll_jax.datasets.embedded import EmbeddedDataset
 from cll_jax.methods import Assumptions
@@ -34,8 +35,8 @@ _LABEL_SETTINGS = (
     *("transition", "noise", "noise_rate", *NOISE_SETTINGS.values()),
     *("labels_per_example", "labels_file"),
 )
-# A longer stack of matrices is surely meant for the examples, whatever its length.
-_MOST_MATRICES_TO_SWEEP = 100
+# A longer stack of matrices was probably meant to have one for each example.
+_USUAL_MATRICES_TO_SWEEP = 100
 
 
 class Simulation:
@@ -112,8 +113,12 @@ class Simulation:
         if (stack := stack_of(value)) is None:
             return [value]
         rows = (len(self.dataset.y_train), self.dataset.full_train_size)
-        is_for_examples = len(stack) in rows or not 0 < len(stack) <= _MOST_MATRICES_TO_SWEEP
-        if not (is_for_examples or isinstance(value, str)):
+        if len(stack) not in (0, *rows) and not isinstance(value, str):
+            if len(stack) > _USUAL_MATRICES_TO_SWEEP:
+                warn(
+                    f"Each of the {len(stack):,} matrices of {name} gets a run of its own. One for "
+                    f"each training example would be {rows[0]:,}."
+                )
             return list(stack)
         if name == "assume":
             raise InputError(
