@@ -31,8 +31,8 @@ wheel: install
 
 # Needs uv. PyTorch is pinned by hand, since its dependencies differ with the accelerator.
 pins:
-	echo torch | uv pip compile pyproject.toml --extra dev --extra encoders --extra tensorflow \
-		--excludes - --universal --python-version 3.11 \
+	echo torch | uv pip compile pyproject.toml --extra dev --extra datasets --extra encoders \
+		--extra tensorflow --excludes - --universal --python-version 3.11 \
 		--no-annotate --no-header --quiet --output-file constraints.txt
 	echo "torch==2.13.0" >> constraints.txt
 
@@ -40,7 +40,7 @@ clean:
 	rm -rf $(VENV) $(EXTRAS) build dist site
 
 $(VENV)/.installed: GROUPS := dev
-$(EXTRAS)/.installed: GROUPS := dev,encoders,tensorflow,torch
+$(EXTRAS)/.installed: GROUPS := dev,datasets,encoders,tensorflow,torch
 %/.installed: pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "cll_jax needs Python 3.11 or later; set PYTHON.")'
 	$(PYTHON) -m venv $*
