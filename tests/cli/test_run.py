@@ -18,7 +18,8 @@ def test_the_default_run_learns_and_writes_its_files(cli):
     stored = json.loads((folder / "results.json").read_text())
     (record,) = stored["runs"]
     assert (stored["format"], stored["environment"]["backend"]) == (1, "cpu")
-    assert set(OPTIONS) < set(record)
+    # Each hyper-parameter has a column of its own.
+    assert set(OPTIONS) - set(record) == {"hyperparameters"}
     assert record["test_accuracy"] > 0.7
     assert f"{100 * record['test_accuracy']:.2f}" in output
     assert "epoch 1/40" in errors
