@@ -24,7 +24,7 @@ RUNS: tuple[tuple[str, str, int | None], ...] = (
 
 
 def deep(folder: Path, seeds: Sequence[int]) -> Records:
-    """It takes about an hour and a half of one core."""
+    """It takes about three hours of one core."""
     for seed in seeds:
         for name, labels, epochs in RUNS:
             yield measure(folder, name, labels, epochs, seed)
