@@ -40,7 +40,7 @@ def describe_predictor(predictor: Predictor) -> tuple[Json, Arrays]:
         "transition": predictor.assumptions.t_hat,
         "class_shares": predictor.assumptions.class_shares,
         "offsets": predictor.offsets,
-        **_by_path(predictor.weights),
+        **by_path(predictor.weights, "weights"),
     }
     return description, {name: np.asarray(array) for name, array in arrays.items()}
 
@@ -84,14 +84,10 @@ def rebuild_predictor(
 
     is_on_host = isinstance(module, HostModel)
     template = module.template(example_shape) if is_on_host else jax.eval_shape(initial_weights)
-    expected = _by_path(template)
-    shapes = {name: array.shape for name, array in arrays.items() if name.startswith("weights/")}
-    if shapes != {name: leaf.shape for name, leaf in expected.items()}:
+    if (weights := filled(template, arrays, "weights")) is None:
         if network["name"] == CUSTOM:
             raise InputError(f"The model given does not fit the weights of {network['class']}.")
         raise ValueError("its weights do not fit its network")
-    leaves = [arrays[name].astype(leaf.dtype) for name, leaf in expected.items()]
-    weights = jax.tree.unflatten(jax.tree.structure(template), leaves)
     inverse_temperature = float(description.get(_INVERSE_TEMPERATURE, 1))
     return Predictor(module, decoder, assumptions, weights, arrays["offsets"], inverse_temperature)
 
@@ -106,9 +102,19 @@ def _describe_module(module: nn.Module | HostModel) -> Json:
     return {"name": names[type(module)], "fields": {f: int(getattr(module, f)) for f in fields}}
 
 
-def _by_path(weights: chex.ArrayTree) -> dict[str, jax.Array]:
+def by_path(tree: chex.ArrayTree, folder: str) -> dict[str, Any]:
     """The leaves under names such as "weights/params/Dense_0/kernel"."""
     return {
-        f"weights/{jax.tree_util.keystr(path, simple=True, separator='/')}": leaf
-        for path, leaf in jax.tree.leaves_with_path(weights)
+        f"{folder}/{jax.tree_util.keystr(path, simple=True, separator='/')}": leaf
+        for path, leaf in jax.tree.leaves_with_path(tree)
     }
+
+
+def filled(template: dict[str, Any], arrays: Arrays, folder: str) -> dict[str, Any] | None:
+    """The inverse of `by_path`, or None if the folder's arrays lack the template's shapes."""
+    expected = by_path(template, folder)
+    shapes = {name: array.shape for name, array in arrays.items() if name.startswith(f"{folder}/")}
+    if shapes != {name: leaf.shape for name, leaf in expected.items()}:
+        return None
+    leaves = [arrays[name].astype(leaf.dtype) for name, leaf in expected.items()]
+    return jax.tree.unflatten(jax.tree.structure(template), leaves)

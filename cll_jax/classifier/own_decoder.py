@@ -4,17 +4,16 @@ import dataclasses
 from typing import Any
 
 import jax
-import numpy as np
 
 from cll_jax._base.arrays import Arrays
 from cll_jax._base.errors import InputError
-from cll_jax.auto.stored import CUSTOM
+from cll_jax.auto.stored import CUSTOM, by_path, filled
 from cll_jax.methods import Method, registry
 from cll_jax.methods.contract import logits_as_scores
 from cll_jax.training.predictor import Predictor
 
 Json = dict[str, Any]
-_PREFIX = "own_method/"
+_FOLDER = "own_method"
 
 
 def detach(predictor: Predictor) -> tuple[Predictor, Json, Arrays]:
@@ -28,7 +27,8 @@ def detach(predictor: Predictor) -> tuple[Predictor, Json, Arrays]:
     if method is None:
         return bare, {}, {}
     own = {"name": method.name, "hyperparameters": dict(predictor.assumptions.hyperparameters)}
-    return bare, {"decoder": CUSTOM, "own_method": own}, _named(predictor.weights["method"])
+    arrays = by_path({"params": predictor.weights["method"]}, _FOLDER)
+    return bare, {"decoder": CUSTOM, "own_method": own}, arrays
 
 
 def attach(bare: Predictor, own: Json, arrays: Arrays, given: registry.MethodLike) -> Predictor:
@@ -39,20 +39,8 @@ def attach(bare: Predictor, own: Json, arrays: Arrays, given: registry.MethodLik
     if method.decode is logits_as_scores or values.keys() != method.hyperparameters.keys():
         raise misfit
     assumptions = bare.assumptions._replace(hyperparameters=values)
-    template = jax.eval_shape(method.init, assumptions)
-    expected = _named(template)
-    shapes = {name: array.shape for name, array in arrays.items() if name.startswith(_PREFIX)}
-    if shapes != {name: leaf.shape for name, leaf in expected.items()}:
+    template = {"params": jax.eval_shape(method.init, assumptions)}
+    if (stored := filled(template, arrays, _FOLDER)) is None:
         raise misfit
-    leaves = [np.asarray(arrays[name], leaf.dtype) for name, leaf in expected.items()]
-    weights = bare.weights | {"method": jax.tree.unflatten(jax.tree.structure(template), leaves)}
+    weights = bare.weights | {"method": stored["params"]}
     return dataclasses.replace(bare, decoder=method, assumptions=assumptions, weights=weights)
-
-
-def _named(params: object) -> Arrays:
-    return {
-        f"{_PREFIX}params/{jax.tree_util.keystr(path, simple=True, separator='/')}".rstrip(
-            "/"
-        ): leaf
-        for path, leaf in jax.tree.leaves_with_path(params)
-    }
