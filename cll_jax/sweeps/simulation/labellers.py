@@ -153,8 +153,7 @@ class ByPeople(Mistaken):
     """The noise `human`: a row is taken for the class that one of its real annotators gave it."""
 
     def _beliefs(self) -> np.ndarray:
-        votes = self._votes()
-        return votes / np.maximum(votes.sum(1, keepdims=True), 1)
+        return self._votes / np.maximum(self._votes.sum(1, keepdims=True), 1)
 
     @functools.cached_property
     def recorded(self) -> Record:
@@ -165,9 +164,10 @@ class ByPeople(Mistaken):
                 f"Only {agreement:.0%} of human_labels equal the true class. They must be ordinary "
                 f"labels, in the order of {self.dataset.name}'s training rows."
             )
-        name = _name_of_source(self.settings.human_labels, self._votes())
+        name = _name_of_source(self.settings.human_labels, self._votes)
         return {"noise_rate": round(1 - agreement, 6), "human_labels": name}
 
+    @functools.cached_property
     def _votes(self) -> np.ndarray:
         table = LabelTable.read(
             self.settings.human_labels, "human_labels", self.dataset.num_classes
