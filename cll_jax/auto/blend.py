@@ -10,7 +10,6 @@ One label says so little that the priors matter: without evidence, a stays at th
 """
 
 import dataclasses
-import functools
 import math
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -19,6 +18,7 @@ import chex
 import jax
 import numpy as np
 
+from cll_jax._base.threads import across_cores
 from cll_jax.auto.confidence import inverse_temperature_for
 from cll_jax.auto.features.graph import Graph
 from cll_jax.auto.label_models import LabelModel
@@ -185,14 +185,16 @@ def fit_blend(
         scores, observed, models, start.log_weights, beliefs.concentration, overstatement, tuning
     )
 
-    @functools.cache
     def fitted(fold: int) -> _Params:
         heard = np.where(fold_of != fold, row_weights, 0).astype(np.float32)
         given = data, heard, beliefs.class_prior[fold]
         return minimise(lambda params: _loss_and_gradient(params, *given), start, step_sizes)
 
-    last = len(beliefs.class_prior) - 1
-    fits = [fitted(fold if len(rows) <= tuning.refitted_rows else last) for fold in range(last + 1)]
+    folds = range(len(beliefs.class_prior))
+    if len(rows) <= tuning.refitted_rows:
+        fits = across_cores(fitted, folds)
+    else:
+        fits = across_cores(fitted, folds[-1:]) * len(folds)
     return Blend(
         tuple(proposals),
         np.exp([fit.log_weights for fit in fits]),

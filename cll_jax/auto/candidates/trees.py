@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from cll_jax._base.progress import Progress
+from cll_jax._base.threads import across_cores
 from cll_jax.auto.blend import Blend
 from cll_jax.auto.boosting import boost
 from cll_jax.auto.forest import Forest
@@ -43,7 +44,8 @@ def propose(problem: Problem, earlier: Blend | None, on_progress: Progress) -> I
     forests[-1] = Forest.mean(forests[-averaged:])
     forests = [forest._replace(columns=problem.columns[forest.columns]) for forest in forests]
     # The scores are not centred over the rows, since trees also learn how common each class is.
-    scores, factors = to_unit_size(np.stack([f.logits(problem.features) for f in forests], 1))
+    logits = across_cores(lambda forest: forest.logits(problem.features), forests)
+    scores, factors = to_unit_size(np.stack(logits, 1))
     forests = [forest.scaled(factor) for forest, factor in zip(forests, factors, strict=True)]
     # Trees learn by heart the mistakes that a source repeats on similar rows, as a rule does.
     overstatement = max(model.overstatement(labels) for model in problem.label_models)
