@@ -1,97 +1,169 @@
-"""Algorithm 1 with MAE, in eager PyTorch, with no `torch.compile`.
+"""Algorithm 1 with MAE in PyTorch, written for speed.
 
 The inputs are resident and already scaled, the risks are vectorised, the branch needs no trip to
 the host, Adam is fused and the convolutions are channels-last.
 """
 
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 import torch
-from numpy.typing import ArrayLike
-from torch import nn
+from torch import Tensor
+from torch.nn import functional
 
-from cll_jax.maths.types import Array
-from cll_jax.training.jobs import Job
+_NORM_EPSILON = 1e-5
 
 
-def configure(cores: int, on_gpu: bool) -> torch.device:
-    """Gives PyTorch every core and the arithmetic that XLA uses."""
-    torch.set_num_threads(cores)
+class Start(NamedTuple):
+    """What one run begins with.
+
+    Attributes:
+        params: in the order of `logits`.
+        labels: [n, K].
+        mixing: [K, K], the weight of each label's mean losses in each class's risk.
+    """
+
+    params: list[np.ndarray]
+    labels: np.ndarray
+    mixing: np.ndarray
+
+
+class Work(NamedTuple):
+    """Runs that share their uint8 images and their settings."""
+
+    starts: Sequence[Start]
+    images: np.ndarray
+    optimizer: str
+    learning_rate: float
+    bfloat16: bool
+    device: str
+
+
+def configure(threads: int, device: str) -> None:
+    """Gives PyTorch its threads, and the arithmetic that XLA uses."""
+    torch.set_num_threads(threads)
     torch.set_flush_denormal(True)
     torch.backends.cudnn.benchmark = True
-    torch.set_float32_matmul_precision("high" if on_gpu else "highest")
-    return torch.device("cuda" if on_gpu else "cpu")
+    torch.set_float32_matmul_precision("highest" if device == "cpu" else "high")
 
 
-def resident(images: np.ndarray, device: torch.device) -> torch.Tensor:
-    """The images on the device, scaled to run from 0 to 1."""
-    return torch.tensor(images, device=device).float().div_(255)
+def logits(params: Sequence[Tensor], x: Tensor) -> Tensor:
+    """The papers' MLP for four parameters, and else their CNN."""
+    *earlier, kernel, bias = params
+    if len(earlier) == 2:
+        return functional.linear(functional.linear(x.flatten(1), *earlier).relu(), kernel, bias)
+    x = x.permute(0, 3, 1, 2)
+    for first in range(0, len(earlier) - 3, 3):
+        x = _pooled_block(x, *earlier[first : first + 3])
+    x = functional.conv2d(x, earlier[-3], padding=1)
+    x = functional.batch_norm(x, None, None, *earlier[-2:], training=True).relu()
+    return functional.linear(x.mean((2, 3)), kernel, bias)
 
 
-class Run:
-    """One run, with a job's labels and batches, from the parameters of our own network."""
+def _pooled_block(x: Tensor, kernel: Tensor, scale: Tensor, bias: Tensor) -> Tensor:
+    """Convolution, batch norm, pooling and ReLU, in whichever form PyTorch computes faster.
 
-    def __init__(self, job: Job, params: dict[str, Any], x: torch.Tensor, optimizer: str) -> None:
-        def tensor(array: ArrayLike) -> torch.Tensor:
-            return torch.tensor(np.asarray(array), dtype=torch.float32, device=x.device)
+    Normalising after the pooling, as our network does, pays only once the compiler has fused it.
+    """
+    if not torch.compiler.is_compiling():
+        x = functional.conv2d(x, kernel, padding=1)
+        x = functional.batch_norm(x, None, None, scale, bias, training=True)
+        return functional.max_pool2d(x, 2).relu()
+    sign = torch.where(scale < 0, -1.0, 1.0)
+    x = functional.conv2d(x, kernel * sign[:, None, None, None], padding=1)
+    mean, mean_square = x.float().mean((0, 2, 3)), x.float().square().mean((0, 2, 3))
+    factor = scale.abs() * torch.rsqrt(mean_square - mean * mean + _NORM_EPSILON)
+    shift = bias - mean * factor
+    return (functional.max_pool2d(x, 2) * factor[:, None, None] + shift[:, None, None]).relu()
 
-        assumptions = job.task.assumptions
-        self.x, self.labels = x, tensor(job.task.labels)
-        self.mixing = tensor(assumptions.label_shares[:, None] * assumptions.t_inv)
-        self.convolutional = "Conv_0" in params
-        self.model = _cnn() if self.convolutional else _mlp()
-        with torch.no_grad():
-            for parameter, given in zip(
-                self.model.parameters(), in_torch_order(params), strict=True
-            ):
-                parameter.copy_(torch.tensor(given))
-        # PyTorch's type hints lack this documented pair of arguments.
-        placement: dict[str, Any] = {"device": x.device, "memory_format": torch.channels_last}
-        self.model.to(**placement)
-        kind: Any = torch.optim.Adam if optimizer == "adam" else torch.optim.SGD
-        self.optimizer = kind(self.model.parameters(), float(job.learning_rates[0]), fused=True)
 
-    def train(self, batches: Array) -> int:
-        """Takes a step for each row of [steps, batch] indices; returns how many ascended."""
-        ascents = torch.zeros((), device=self.x.device)
-        for rows in torch.as_tensor(batches, device=self.x.device):
-            x, labels = self.x.index_select(0, rows), self.labels.index_select(0, rows)
-            logits = self.model(x.permute(0, 3, 1, 2) if self.convolutional else x)
-            means = (labels / labels.sum(0).clamp(min=1)).T @ (2 - 2 * logits.softmax(-1))
-            risks = (self.mixing * means).sum(0)
-            ascend = risks.min() < 0
-            self.optimizer.zero_grad()
-            torch.where(ascend, -risks.clamp(max=0).sum(), risks.sum()).backward()
-            self.optimizer.step()
-            ascents += ascend
+def objective(
+    params: Sequence[Tensor], labels: Tensor, mixing: Tensor, rows: Tensor, x: Tensor
+) -> tuple[Tensor, Tensor]:
+    """What a step on these rows minimises, and whether that step ascends."""
+    labels = labels.index_select(0, rows)
+    with torch.autocast(x.device.type, torch.bfloat16, enabled=x.dtype == torch.bfloat16):
+        outputs = logits(params, x.index_select(0, rows))
+    means = (labels / labels.sum(0).clamp(min=1)).T @ (2 - 2 * outputs.float().softmax(-1))
+    risks = (mixing * means).sum(0)
+    ascend = risks.min() < 0
+    return torch.where(ascend, -risks.clamp(max=0).sum(), risks.sum()), ascend
+
+
+class InTurn:
+    """Takes the runs one after another, each on all of the process's threads."""
+
+    def __init__(self, work: Work, compiled: bool = False) -> None:
+        self._device = work.device
+        kind = torch.bfloat16 if work.bfloat16 else torch.float32
+        self._x = torch.tensor(work.images, device=work.device).float().div_(255).to(kind)
+        self._objective: Callable[..., tuple[Tensor, Tensor]] = objective
+        if compiled:
+            # On a GPU, this mode replays each step as a CUDA graph.
+            mode = "default" if work.device == "cpu" else "reduce-overhead"
+            self._objective = torch.compile(objective, dynamic=False, fullgraph=True, mode=mode)
+        self._params = [[*map(self._parameter, start.params)] for start in work.starts]
+        self._tasks = [(self._tensor(run.labels), self._tensor(run.mixing)) for run in work.starts]
+        optimizer = {"adam": torch.optim.Adam, "sgd": torch.optim.SGD}[work.optimizer]
+        self._optimizers = [optimizer(p, work.learning_rate, fused=True) for p in self._params]
+
+    def train(self, batches: np.ndarray) -> int:
+        """Takes the steps of [runs, steps, batch] rows, and gives the number that ascended."""
+        ascents = torch.zeros((), device=self._device)
+        runs = zip(self._params, self._tasks, self._optimizers, batches, strict=True)
+        for params, task, optimizer, steps in runs:
+            for rows in self._tensor(steps):
+                optimizer.zero_grad()
+                value, ascended = self._objective(params, *task, rows, self._x)
+                ascents += ascended.sum()
+                value.sum().backward()
+                optimizer.step()
         return int(ascents)
 
-    def parameters(self) -> list[np.ndarray]:
-        return [value.detach().cpu().numpy() for value in self.model.parameters()]
+    def parameters(self) -> np.ndarray:
+        """[runs, size], each run's parameters in one row."""
+        return np.stack([self._joined(params, 0) for params in self._params])
+
+    def _joined(self, params: Sequence[Tensor], axis: int) -> np.ndarray:
+        return torch.cat([each.detach().flatten(axis) for each in params], axis).cpu().numpy()
+
+    def _tensor(self, array: np.ndarray) -> Tensor:
+        return torch.tensor(array, device=self._device)
+
+    def _parameter(self, array: np.ndarray) -> Tensor:
+        layout = torch.channels_last if array.ndim == 4 else torch.contiguous_format
+        return self._tensor(array).contiguous(memory_format=layout).requires_grad_()
 
 
-def in_torch_order(params: dict[str, Any]) -> list[np.ndarray]:
-    """Our network's parameters, in the order and layout of the PyTorch one."""
-    arrays = []
-    if "Conv_0" in params:
-        norms = [f"PooledBatchNorm_{index}" for index in range(3)] + ["BatchNorm_0"]
-        for index, norm in enumerate(norms):
-            kernel = np.transpose(params[f"Conv_{index}"]["kernel"], (3, 2, 0, 1))
-            arrays += [kernel, params[norm]["scale"], params[norm]["bias"]]
-    for name in sorted(name for name in params if name.startswith("Dense")):
-        arrays += [params[name]["kernel"], params[name]["bias"]]
-    return [np.asarray(array) for array in arrays]
+class Stacked(InTurn):
+    """Takes all the runs at once, through `torch.func.vmap`."""
+
+    def __init__(self, work: Work) -> None:
+        params, labels, mixing = zip(*work.starts, strict=True)
+        stacked = [np.stack(arrays) for arrays in zip(*params, strict=True)]
+        super().__init__(work._replace(starts=[Start(stacked, np.stack(labels), np.stack(mixing))]))
+        self._objective = torch.func.vmap(objective, in_dims=(0, 0, 0, 0, None))
+
+    def train(self, batches: np.ndarray) -> int:
+        return super().train(batches.swapaxes(0, 1)[None])
+
+    def parameters(self) -> np.ndarray:
+        return self._joined(self._params[0], 1)
 
 
-def _mlp() -> nn.Module:
-    return nn.Sequential(nn.Flatten(), nn.Linear(784, 500), nn.ReLU(True), nn.Linear(500, 10))
+class Products(InTurn):
+    """The floor: the five matrix products of the MLP's step, and nothing else."""
 
-
-def _cnn() -> nn.Module:
-    layers: list[nn.Module] = []
-    for index in range(4):
-        layers += [nn.Conv2d(32 if index else 3, 32, 3, padding=1, bias=False), nn.BatchNorm2d(32)]
-        # ReLU after the pooling gives the same values for a quarter of the work.
-        layers += [nn.MaxPool2d(2), nn.ReLU(True)] if index < 3 else [nn.ReLU(True)]
-    return nn.Sequential(*layers, nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(32, 10))
+    @torch.no_grad()
+    def train(self, batches: np.ndarray) -> int:
+        runs, steps, rows = batches.shape
+        x = self._x[:rows].flatten(1)
+        first, second = (kernel.to(x.dtype) for kernel in self._params[0][::2])
+        for _ in range(runs * steps):
+            hidden = x @ first.T
+            outputs = hidden @ second.T
+            gradients = (outputs @ second).T @ x, outputs.T @ hidden
+        # Fetching a value waits for a GPU to finish.
+        gradients[0][0, 0].item()
+        return 0

@@ -1,105 +1,90 @@
-"""Both sides on the same work: first that they agree, then how long they take."""
+"""Both sides on the same work. Heats find PyTorch's fastest way, which then runs against ours."""
 
+import contextlib
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-import jax
 import numpy as np
-import torch
 
-from cll_jax.training.jobs import Job
-from cll_jax.training.trainer import Trainer
-from experiments.benchmark import pytorch, workloads
+from cll_jax._base.errors import InputError
+from experiments.benchmark import handover, rivals, workloads
+from experiments.benchmark.workloads import Workload
 
-# The two sides' updates may differ by this share of the whole change in the parameters. A ReLU or a
-# maximum that rounding flips costs about 1e-3.
-_AGREEMENT = 2e-2
-_CHECKED_STEPS = 6
+# A side takes an epoch's number, and gives the seconds that its turn took.
+Side = Callable[[int], float]
 
-
-def agreement(model: str, device: torch.device) -> dict[str, Any]:
-    """Takes the same steps on both sides, with SGD, since Adam would hide a wrong factor.
-
-    Small batches make risks negative, so that both kinds of step occur.
-    """
-    data = workloads.images(model, 32 * _CHECKED_STEPS)
-    settings = {"optimizer": "sgd", "learning_rate": 0.05, "batch_size": 32}
-    with jax.default_matmul_precision("highest"), torch.backends.cudnn.flags(allow_tf32=False):
-        precision = torch.get_float32_matmul_precision()
-        torch.set_float32_matmul_precision("highest")
-        (ours,) = workloads.trainers(model, data, 1, **settings)
-        (theirs,) = _torch_runs([ours], pytorch.resident(data["x_train"], device))
-        before = _flat(theirs.parameters())
-        ascents = round(float(ours.train_epoch(0).ascents[0]) * _CHECKED_STEPS)
-        their_ascents = theirs.train(ours.jobs[0].epoch(0, 32).rows)
-        torch.set_float32_matmul_precision(precision)
-    our_end, their_end = _flat(pytorch.in_torch_order(_params(ours, 0))), _flat(theirs.parameters())
-    difference = float(np.linalg.norm(our_end - their_end) / np.linalg.norm(their_end - before))
-    if ascents != their_ascents or not difference < _AGREEMENT:
-        raise RuntimeError(
-            f"The two {model} versions disagree: {ascents} and {their_ascents} ascents, "
-            f"and updates that differ by {difference:.2%}."
-        )
-    return {"steps": _CHECKED_STEPS, "ascents": ascents, "relative_difference": difference}
+_HEATS = 3
+# The pause lets the side before stop spinning its threads.
+_PAUSE_SECONDS = 0.2
 
 
-def race(model: str, runs: int, steps: int, rounds: int, device: torch.device) -> dict[str, Any]:
-    """Times an epoch's first `steps`, the sides taking turns; figures are medians of rounds."""
+def race(workload: Workload, ways: Sequence[str], rounds: int, device: str) -> dict[str, Any]:
+    """Times the first steps of successive epochs. The figures are medians of the rounds."""
+    model, runs, steps, precision = workload
     data = workloads.images(model, workloads.TRAINING_ROWS[model])
     started = time.perf_counter()
-    trainers = workloads.trainers(model, data, runs)
+    trainers = workloads.trainers(model, data, runs, precision=precision)
     for trainer in trainers:
         trainer.train_epoch(0, steps=1)
     compile_seconds = time.perf_counter() - started
-    jobs = [job for trainer in trainers for job in trainer.jobs]
-    rivals = _torch_runs(trainers, pytorch.resident(data["x_train"], device))
+    work = handover.work(trainers, data["x_train"], precision, device)
 
-    def ours() -> None:
-        for trainer in trainers:
-            trainer.train_epoch(0, steps=steps)
+    def ours(epoch: int) -> float:
+        return sum(_seconds(t.train_epoch, epoch, steps=steps) for t in trainers)
 
-    def theirs() -> None:
-        for job, rival in zip(jobs, rivals, strict=True):
-            rival.train(job.epoch(0, workloads.BATCH).rows[:steps])
+    with contextlib.ExitStack() as stack:
 
-    sides: dict[str, Callable[[], None]] = {"cll_jax": ours, "pytorch": theirs}
-    if model == "mlp" and runs == 1:
-        sides["floor"] = workloads.matrix_products(steps)
-    seconds: dict[str, list[float]] = {name: [] for name in sides}
-    for _ in range(1 + rounds):
-        for name, side in sides.items():
-            # The pause lets the other side's threads stop spinning.
-            time.sleep(0.2)
-            started = time.perf_counter()
-            side()
-            seconds[name].append(time.perf_counter() - started)
-    # The first round only warms up.
-    times = {name: 1e3 * np.array(each[1:]) / steps / runs for name, each in seconds.items()}
-    ratios = times["pytorch"] / times["cll_jax"]
+        def side(starting: contextlib.AbstractContextManager[rivals.Rival]) -> Side:
+            rival = stack.enter_context(starting)
+            # The first steps compile, and give the optimiser its state.
+            rival.train(handover.batches(trainers, 0, 2))
+            return lambda epoch: _seconds(rival.train, handover.batches(trainers, epoch, steps))
+
+        entered = {}
+        for way in (way for way in ways if rivals.applies(way, work)):
+            try:
+                entered[way] = side(rivals.rival(way, work))
+            except RuntimeError as error:
+                cause = str(error).strip().partition("\n")[0]
+                raise InputError(
+                    f"PyTorch cannot run as {way!r} here, so leave it out of --rivals. {cause}"
+                ) from error
+        heats = {way: min(each) for way, each in _turns(entered, _HEATS, workload).items()}
+        fastest = min(heats, key=heats.__getitem__)
+        sides = {"cll_jax": ours, "pytorch": entered[fastest]}
+        if model == "mlp":
+            products = workloads.matrix_products(workload)
+            sides |= {"floor": lambda _: _seconds(products)}
+            sides |= {"pytorch_floor": side(rivals.floor(work))}
+        times = _turns(sides, rounds, workload)
+    ratios = np.divide(times["pytorch"], times["cll_jax"])
     result = {
         "runs": runs,
+        "precision": precision,
         "compile_seconds": compile_seconds,
+        "heats_ms_per_step": heats,
+        "rival": fastest,
         "ms_per_step": {name: float(np.median(each)) for name, each in times.items()},
         "speedup": float(np.median(ratios)),
         "speedup_range": [float(ratios.min()), float(ratios.max())],
     }
     if "floor" in times:
-        result["times_floor"] = float(np.median(times["cll_jax"] / times["floor"]))
+        result["times_floor"] = float(np.median(np.divide(times["cll_jax"], times["floor"])))
     return result
 
 
-def _torch_runs(trainers: list[Trainer[Job]], x: torch.Tensor) -> list[pytorch.Run]:
-    return [
-        pytorch.Run(job, _params(trainer, index), x, str(trainer.program.optimizer))
-        for trainer in trainers
-        for index, job in enumerate(trainer.jobs)
-    ]
+def _turns(sides: Mapping[str, Side], rounds: int, workload: Workload) -> dict[str, list[float]]:
+    """Each side's milliseconds for one step of one run. Every other round goes backwards."""
+    times: dict[str, list[float]] = {name: [] for name in sides}
+    for number in range(rounds):
+        for name in reversed(times) if number % 2 else times:
+            time.sleep(_PAUSE_SECONDS)
+            times[name].append(1e3 * sides[name](number) / workload.steps / workload.runs)
+    return times
 
 
-def _params(trainer: Trainer[Job], run: int) -> dict[str, Any]:
-    return trainer.weights()[run]["params"]
-
-
-def _flat(arrays: list[np.ndarray]) -> np.ndarray:
-    return np.concatenate([array.ravel() for array in arrays])
+def _seconds(function: Callable[..., object], *arguments: object, **options: object) -> float:
+    started = time.perf_counter()
+    function(*arguments, **options)
+    return time.perf_counter() - started

@@ -2,31 +2,71 @@ import json
 
 import pytest
 
+from cll_jax._base.errors import InputError
 from cll_jax.cli.main import guarded
+from experiments.benchmark import __main__ as benchmark
 
 pytestmark = pytest.mark.extras
 
 
-def test_both_sides_take_the_same_steps_and_the_file_has_its_keys(tmp_path, monkeypatch):
-    pytest.importorskip("torch")
-    from experiments.benchmark import __main__ as benchmark
+@pytest.fixture
+def agreement():
+    return pytest.importorskip("experiments.benchmark.agreement").agreement
 
-    monkeypatch.setattr(
-        benchmark, "_RACES", {"mlp": ("mlp", 1, 2), "sweep": ("mlp", 3, 2), "cnn": ("cnn", 1, 1)}
-    )
+
+def test_the_file_has_every_race_against_its_fastest_rival(tmp_path, monkeypatch):
+    pytest.importorskip("torch")
+    short = {
+        name: work._replace(runs=min(work.runs, 3), steps=1)
+        for name, work in benchmark._RACES.items()
+    }
+    monkeypatch.setattr(benchmark, "_RACES", short)
+    monkeypatch.setattr("experiments.benchmark.race._PAUSE_SECONDS", 0)
+    monkeypatch.setattr("experiments.benchmark.workloads.TRAINING_ROWS", {"mlp": 600, "cnn": 600})
     out = tmp_path / "speed.json"
-    assert guarded(benchmark.main, [f"--out={out}", "--rounds=1", "--noscaling"]) == 0
+    flags = [f"--out={out}", "--rounds=1", "--noscaling", "--rivals=vmap"]
+    assert guarded(benchmark.main, flags) == 0
     results = json.loads(out.read_text())
-    assert set(results["speedup"]) == {"mlp", "sweep", "cnn"}
+    assert set(results["speedup"]) == {"mlp", "sweep", "cnn", "sweep_bf16", "cnn_bf16"}
     for checked in results["agreement"].values():
         assert 0 < checked["ascents"] < checked["steps"]
+    sweep = results["races"]["sweep"]
+    heats, times = sweep["heats_ms_per_step"], sweep["ms_per_step"]
+    assert set(heats) == {"eager", "vmap"}
+    assert heats[sweep["rival"]] == min(heats.values())
+    assert set(times) == {"cll_jax", "pytorch", "floor", "pytorch_floor"}
+    assert sweep["speedup"] == pytest.approx(times["pytorch"] / times["cll_jax"])
 
 
-def test_a_baseline_that_takes_other_steps_is_refused(monkeypatch):
-    torch = pytest.importorskip("torch")
-    from experiments.benchmark import race
+@pytest.mark.parametrize(
+    ("way", "precision"), [("vmap", "float32"), ("processes", "float32"), ("vmap", "bfloat16")]
+)
+def test_each_way_of_running_a_sweep_takes_our_steps(agreement, way, precision):
+    checked = agreement("mlp", "cpu", way, runs=3, precision=precision)
+    assert 0 < checked["ascents"] < checked["steps"]
+
+
+def test_the_network_that_is_compiled_takes_our_steps(agreement, monkeypatch):
+    monkeypatch.setattr("torch.compiler.is_compiling", lambda: True)
+    assert agreement("cnn", "cpu")["relative_difference"] < 0.02
+
+
+def test_a_rival_that_takes_other_steps_is_refused(agreement, monkeypatch):
+    import torch
 
     sgd = torch.optim.SGD
     monkeypatch.setattr(torch.optim, "SGD", lambda params, rate, **_: sgd(params, 1.1 * rate))
     with pytest.raises(RuntimeError, match="versions disagree"):
-        race.agreement("mlp", torch.device("cpu"))
+        agreement("mlp", "cpu")
+
+
+def test_a_way_that_cannot_run_is_named_with_its_cause(monkeypatch):
+    race = pytest.importorskip("experiments.benchmark.race").race
+
+    def no_compiler(*arguments, **options):
+        raise RuntimeError("No working C++ compiler found.\nA long trace follows.")
+
+    monkeypatch.setattr("torch.compile", no_compiler)
+    monkeypatch.setattr("experiments.benchmark.workloads.TRAINING_ROWS", {"mlp": 600})
+    with pytest.raises(InputError, match=r"as 'compile' here.*--rivals.*compiler found.$"):
+        race(benchmark._RACES["mlp"], ["eager", "compile"], 1, "cpu")
