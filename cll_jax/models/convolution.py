@@ -2,10 +2,12 @@
 
 Inside a compiled loop, XLA's CPU gradient of a convolution is about twelve times slower than
 outside. Here the input's gradient is a plain forward convolution and the kernel's is a matrix
-product over a few images at a time, so that the patches stay in the cache.
+product over a few images at a time, so that the patches stay in the cache. A first layer, on
+whose few channels XLA's convolution is slow, is one matrix product each way.
 """
 
 import functools
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -83,7 +85,29 @@ def _forward(
     dtype = images.dtype
     if bfloat16:
         images, kernel = rounded(images, kernel)
-    return _xla_convolve(images, kernel, strides, padding, dtype), (images, kernel)
+    if not _has_small_patches(kernel):
+        return _xla_convolve(images, kernel, strides, padding, dtype), (images, kernel)
+    # So thin a product gains nothing from bfloat16 instructions.
+    patches = _patches_first(images.astype(dtype), kernel, strides, padding)
+    weights = kernel.astype(dtype).reshape(len(patches), -1)
+    outputs = patches.reshape(len(patches), -1).T @ weights
+    return outputs.reshape(*patches.shape[1:], kernel.shape[3]), (images, kernel)
+
+
+def _has_small_patches(kernel: jax.Array) -> bool:
+    """Whether all the patches take no more memory than the result, as in a first layer."""
+    return math.prod(kernel.shape[:3]) <= kernel.shape[3]
+
+
+def _patches_first(
+    images: jax.Array, kernel: jax.Array, strides: Strides, padding: Padding
+) -> jax.Array:
+    """Returns `[rows · columns · in, n, height, width]`, which copies whole lines of pixels."""
+    edges = [(low, high, 0) for low, high in ((0, 0), (0, 0), *padding)]
+    planes = lax.pad(images.transpose(3, 0, 1, 2), jnp.zeros((), images.dtype), edges)
+    flat = planes.reshape(-1, *planes.shape[2:], 1)
+    views = window_views(flat, kernel.shape[:2], strides)
+    return jnp.concatenate([view.reshape(*planes.shape[:2], *view.shape[1:3]) for view in views])
 
 
 def _backward(
@@ -131,6 +155,10 @@ def _kernel_gradient(
     dtype: jnp.dtype,
 ) -> jax.Array:
     """Multiplies the images' patches by the cotangent, summing over a few images at a time."""
+    if _has_small_patches(kernel):
+        patches = _patches_first(images.astype(dtype), kernel, strides, padding)
+        pixels = _side_by_side([cotangent.astype(dtype)])
+        return (patches.reshape(len(patches), -1) @ pixels).reshape(kernel.shape)
     count, height, width, _ = cotangent.shape
     rows, columns, channels_in, channels_out = kernel.shape
     # Shifting the cotangent by rows and the images by columns copies 3 + 3 values where full
@@ -154,11 +182,13 @@ def _kernel_gradient(
     # The groups must be of one size, so it is the largest divisor of the batch within the limit.
     limit = max(1, _POSITIONS_PER_PRODUCT // (height * width))
     group_size = max(size for size in range(1, limit + 1) if count % size == 0)
-    groups = [array.reshape(-1, group_size, *array.shape[1:]) for array in (images, cotangent)]
-    zeros = jnp.zeros(kernel.shape, dtype)
-    return lax.scan(
-        lambda total, pair: (total + product(*pair).astype(dtype), None), zeros, groups
-    )[0]
+
+    def add_group(index: jax.Array, total: jax.Array) -> jax.Array:
+        start = index * group_size
+        group = (lax.dynamic_slice_in_dim(each, start, group_size) for each in (images, cotangent))
+        return total + product(*group).astype(dtype)
+
+    return lax.fori_loop(0, count // group_size, add_group, jnp.zeros(kernel.shape, dtype))
 
 
 def window_views(images: jax.Array, window: tuple[int, int], strides: Strides) -> list[jax.Array]:

@@ -30,6 +30,8 @@ def assert_same_values_and_gradients(ours, theirs, *arguments):
     [
         ((6, 16, 16, 3), 8, {"kernel_size": (3, 3)}),
         ((6, 16, 16, 8), 8, {"kernel_size": (3, 3)}),
+        ((3, 9, 8, 3), 32, {"kernel_size": (3, 3)}),
+        ((2, 9, 8, 2), 12, {"kernel_size": (2, 3), "strides": (2, 3), "padding": ((2, 0), (1, 3))}),
         ((5, 7, 9, 4), 6, {"kernel_size": (2, 5)}),
         ((1, 7, 9, 4), 4, {"kernel_size": (3, 2), "padding": "VALID"}),
         ((3, 8, 9, 4), 8, {"kernel_size": (3, 3), "strides": 2, "padding": 1}),

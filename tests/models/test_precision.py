@@ -51,9 +51,9 @@ def test_a_dense_layer_and_its_gradients(input_axis):
         assert_allclose(ours, theirs, atol=1e-5)
 
 
-@pytest.mark.parametrize(("channels", "dilation"), [(1, 1), (4, 1), (4, 2)])
+@pytest.mark.parametrize(("channels", "dilation"), [(1, 1), (2, 1), (5, 1), (5, 2)])
 def test_a_convolution_and_its_gradients(channels, dilation):
-    arrays = normal(2, 6, 6, channels), normal(3, 3, channels, 4), normal(2, 6, 6, 4)
+    arrays = normal(2, 6, 6, channels), normal(3, 3, channels, 9), normal(2, 6, 6, 9)
     numbers = jax.lax.ConvDimensionNumbers((0, 3, 1, 2), (3, 2, 0, 1), (0, 3, 1, 2))
 
     def through(convolve, **more):
@@ -100,7 +100,8 @@ def operand_types(jaxpr):
 )
 def test_every_layer_is_rounded_in_training_unless_it_sets_its_own_precision(model, narrow, wide):
     network, key = Network(build_model(model, 3), "bfloat16"), jax.random.key(0)
-    x = normal(2, 8, 8, 3)
+    # On fewer channels, the CNN's first layer holds its rounded operands in float32.
+    x = normal(2, 8, 8, 4 if model == "cnn" else 3)
     variables = jax.eval_shape(network.init, key, x)
     traced, outputs = jax.make_jaxpr(network.train, return_shape=True)(*variables, x, key)
     assert list(operand_types(traced.jaxpr)) == narrow * [{"bfloat16"}] + wide * [{"float32"}]
