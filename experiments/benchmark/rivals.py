@@ -63,9 +63,9 @@ def _started(make: Callable[[Work], Rival], in_processes: bool, work: Work) -> I
         workers = []
         for runs in np.array_split(np.arange(len(work.starts)), count):
             share = work._replace(starts=[work.starts[run] for run in runs])
-            workers.append(
-                stack.enter_context(ProcessPoolExecutor(1, context, _start_worker, (make, share)))
-            )
+            workers.append(stack.enter_context(ProcessPoolExecutor(1, context)))
+            # As an initialiser's argument, so much data would hang if the worker died.
+            workers[-1].submit(_start_worker, make, share).result()
         yield _OnEachCore(workers)
 
 
