@@ -11,8 +11,8 @@ from cll_jax._base.notices import duration
 from cll_jax.cli.main import guarded
 from cll_jax.cli.shared import console, runtime
 from cll_jax.cli.shared.flags import Flags, Values
-from cll_jax.cli.shared.sweeps import announce, say, show_report
-from cll_jax.cli.usage.groups import add_execution_flags
+from cll_jax.cli.shared.sweeps import announce, criterion, say, show_report
+from cll_jax.cli.usage.groups import add_criterion_flag, add_execution_flags
 from cll_jax.sweeps.plan import Plan
 from cll_jax.sweeps.records import Record
 from cll_jax.sweeps.report.grouping import group_by
@@ -28,7 +28,7 @@ def main(arguments: Sequence[str]) -> None:
     values = _flags().parse(arguments)
     name = _experiment_name(values["name"])
     experiment, out = experiments()[name], Path(values["out"] or f"runs/{name}").expanduser()
-    cells = narrowed(experiment, values)
+    cells, choose_by = narrowed(experiment, values), criterion(values)
     with runtime.running(values) as execution, contextlib.ExitStack() as folders:
         by_dataset = group_by(cells, ["dataset"])
         plans = [Plan(grids, values["data_dir"], execution) for grids in by_dataset]
@@ -47,7 +47,7 @@ def main(arguments: Sequence[str]) -> None:
                 stage = stage_of(on_progress, seconds, index, f"{sweep.plan.dataset.name}: ")
                 records += [run.record for run in sweep.run(stage)]
     if cluster.is_leader():
-        show_report(SweepReport(records, experiment.paper), out)
+        show_report(SweepReport(records, experiment.paper, choose_by=choose_by), out)
 
 
 def narrowed(experiment: Experiment, values: Values) -> list[Cell]:
@@ -84,6 +84,7 @@ def _flags() -> Flags:
     for name in CELL_SETTINGS:
         flags.add_list(name, f"Keep the cells whose {name} is in this comma list.")
     flags.add_list("learning_rate", "The rates to choose from, in place of the paper's.")
+    add_criterion_flag(flags)
     flags.add("trials", "Trials for each cell, with seeds from 0.", kind=int)
     flags.add("epochs", "Epochs, in place of the paper's.")
     flags.add("train_size", "Use only the first so many training rows.")

@@ -3,13 +3,13 @@
 from pathlib import Path
 
 from cll_jax.cli.shared.flags import Values
-from cll_jax.cli.shared.sweeps import show_report
+from cll_jax.cli.shared.sweeps import criterion, show_report
 from cll_jax.sweeps.records import read_results
 from cll_jax.sweeps.report.sweep_report import SweepReport
 
 
 def main(values: Values) -> None:
     source = Path(values["dir"]).expanduser()
-    report = SweepReport(read_results(source), all_rates=values["all_rates"])
+    report = SweepReport(read_results(source), None, values["all_rates"], criterion(values))
     beside_source = source if source.is_dir() else source.parent
     show_report(report, Path(values["out"] or beside_source).expanduser())

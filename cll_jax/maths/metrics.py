@@ -23,6 +23,19 @@ def hit_rate(
     return label_mean(predicted, labels, weights=weights)
 
 
+def brier_score(
+    chances: ArrayLike, labels: LabelsLike, weights: ArrayLike | None = None
+) -> jax.Array:
+    """Returns the mean of ‖q − e_label‖², where `[n, K]` `chances` has each label's probability q.
+
+    The true chances minimise it, as they do the likelihood's loss. But it stays within 0 and 2, so
+    neither fitted noise nor one confident mistake can rule it.
+    """
+    chances = jnp.asarray(chances)
+    errors = jnp.sum(chances**2, -1, keepdims=True) - 2 * chances + 1
+    return label_mean(errors, labels, weights=weights)
+
+
 def share_interval(
     events: np.ndarray, weights: np.ndarray, risk: float
 ) -> tuple[float, float, float]:

@@ -24,6 +24,7 @@ FIGURES = (
     "best_validation_epoch",
     "validation_loss",
     "validation_hit_rate",
+    "validation_brier",
     "ascent_share",
     "per_class_accuracy",
     "history",
@@ -31,7 +32,7 @@ FIGURES = (
 # Any other entry of a record tells runs apart, as a setting does.
 NOT_SETTINGS = frozenset({"id", "seconds", "chosen", *FIGURES})
 # The first release did not write these.
-_LATER_SETTINGS = ("encoder", "effort", "candidate_rate", "human_labels")
+_LATER_ENTRIES = ("encoder", "effort", "candidate_rate", "human_labels", "validation_brier")
 
 
 class DamagedResults(InputError):
@@ -92,7 +93,7 @@ def read_results(source: Path) -> list[Record]:
 
 def up_to_date(record: Record) -> Record:
     """The record with the entries that an earlier release did not write."""
-    record = record | {name: record.get(name) for name in _LATER_SETTINGS}
+    record = record | {name: record.get(name) for name in _LATER_ENTRIES}
     if record["encoder"]:
         record.setdefault("encoder_precision", "float32")
     is_auto = record.get("method") == "auto"

@@ -19,6 +19,8 @@ EFFORTS = ("normal", HIGH_EFFORT)
 
 OPTIMIZERS = ("adam", "sgd", "momentum")
 PRECISIONS = ("float32", "bfloat16")
+# The validation figures that can choose a learning rate.
+CRITERIA = ("loss", "hit_rate", "brier")
 
 # Each maps the share of the epochs that are done to a factor on the learning rate.
 SCHEDULES: dict[str, Callable[[np.ndarray], np.ndarray]] = {

@@ -15,7 +15,7 @@ from jax import lax
 
 from cll_jax.inputs.rows import Rows
 from cll_jax.maths.ascent import ascent_objective, gradient_ascent, should_ascend
-from cll_jax.maths.metrics import hit_rate
+from cll_jax.maths.metrics import brier_score, hit_rate
 from cll_jax.maths.types import Array, Scalar, Variables
 from cll_jax.methods import Assumptions, Context, Loss, Method
 from cll_jax.methods.contract import View
@@ -257,14 +257,18 @@ def validate(
     logits: jax.Array,
     labels: jax.Array,
     weights: jax.Array,
-) -> tuple[jax.Array, jax.Array]:
-    """The method's own loss over all the held-out rows, and the hit rate of their labels."""
+) -> tuple[jax.Array, jax.Array, jax.Array]:
+    """The method's own loss over all the held-out rows, their hit rate and their Brier score."""
     context = Context(assumptions, program.loss, params)
     loss = jnp.sum(program.method.objective(logits, labels, weights, context))
-    predictions = decode(program, assumptions, params, logits)
+    scores = program.method.decode(logits, Context(assumptions, None, params))
+    chances = jax.nn.softmax(scores)
+    if not program.method.supervised:
+        chances = jnp.matmul(chances, assumptions.t_hat, precision="highest")
     # A true label rules out every other class.
     ruled_out = labels == 0 if program.method.supervised else labels
-    return loss, hit_rate(predictions, ruled_out, logits.shape[-1], weights)
+    hits = hit_rate(jnp.argmax(scores, -1), ruled_out, logits.shape[-1], weights)
+    return loss, hits, brier_score(chances, labels, weights)
 
 
 def _scaled(inputs: Inputs, x: Array) -> jax.Array:

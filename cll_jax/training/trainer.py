@@ -136,17 +136,17 @@ class Trainer(Generic[AnyJob]):
         decode = _over_runs(step.decode, self.program)
         return np.asarray(decode(self._tasks.assumptions, self._method_params(), logits))
 
-    def validate(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Each run's loss and hit rate on its [runs, n] held-out rows."""
+    def validate(self, rows: np.ndarray) -> tuple[np.ndarray, ...]:
+        """Each run's loss, hit rate and Brier score on its [runs, n] held-out rows."""
         held_out = (np.arange(len(rows))[:, None], rows)
-        losses, hit_rates = _over_runs(step.validate, self.program)(
+        figures = _over_runs(step.validate, self.program)(
             self._tasks.assumptions,
             self._method_params(),
             self.logits(self.feed, rows),
             self._tasks.labels[held_out],
             self._tasks.weights[held_out],
         )
-        return np.asarray(losses), np.asarray(hit_rates)
+        return tuple(map(np.asarray, figures))
 
     def probe(self) -> float:
         """Compiles, then measures the seconds of one step. It trains, so discard this trainer."""

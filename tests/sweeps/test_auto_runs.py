@@ -116,6 +116,8 @@ def test_the_learner_gets_all_the_labels_and_neither_the_truth_nor_the_noise(blo
         assert run.validation_hit_rate == pytest.approx(np.mean(p.argmax(1) == drawn))
         loss = -np.log((1 - p[np.arange(600), drawn]) / 3).mean()
         assert run.validation_loss == pytest.approx(loss, rel=1e-4)
+        errors = (1 - p) / 3 - run.labels
+        assert run.validation_brier == pytest.approx((errors**2).sum(1).mean(), rel=1e-4)
 
 
 def test_codes_in_a_table_are_missing_also_in_a_restored_run(blobs, calls):

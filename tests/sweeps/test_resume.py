@@ -158,7 +158,7 @@ def test_a_format_1_folder_still_resumes(tmp_path):
     assert trained == 4
     newer_settings = dict.fromkeys(["encoder", "effort", "candidate_rate", "human_labels"])
     newer_settings["precision"] = "float32"
-    stored = [run | newer_settings for run in stored_figures(STORED)]
+    stored = [run | newer_settings | {"validation_brier": None} for run in stored_figures(STORED)]
     assert figures(run.record for run in results)[:2] == stored
     assert results[0].params["Dense_0"]["kernel"].shape == (10, 64)
 

@@ -47,6 +47,8 @@ def test_the_loop_is_algorithm_1_with_decay_and_a_schedule(small):
     expected = ((mask / mask.sum(0) / 4) @ (1 - 3 * np.eye(4)) * losses).sum()
     assert run.validation_loss == pytest.approx(expected, abs=1e-4)
     assert run.validation_hit_rate == pytest.approx(mask[range(60), losses.argmin(1)].mean())
+    # Under uniform labels of four classes, label k has the chance (1 − pₖ)/3.
+    assert run.validation_brier == pytest.approx(((losses / 6 - mask) ** 2).sum(1).mean(), abs=1e-5)
 
 
 def test_an_epoch_covers_every_training_row_and_no_held_out_one(small):

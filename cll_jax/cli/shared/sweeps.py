@@ -4,13 +4,16 @@ from pathlib import Path
 
 import jax
 
+from cll_jax._base import checks
 from cll_jax._base.notices import counted
 from cll_jax.cli.shared import console
+from cll_jax.cli.shared.flags import Values
 from cll_jax.sweeps.report.comparison_formats import as_grid
 from cll_jax.sweeps.report.grouping import describe, varies
 from cll_jax.sweeps.report.sweep_report import SweepReport
 from cll_jax.sweeps.runner import Sweep
 from cll_jax.training import cluster
+from cll_jax.training.protocols import CRITERIA
 
 _ANNOUNCED = (
     "dataset",
@@ -22,6 +25,11 @@ _ANNOUNCED = (
     "model",
     "epochs",
 )
+
+
+def criterion(values: Values) -> str | None:
+    """The validation figure that --choose_by names, if it is given."""
+    return values["choose_by"] and checks.choice(CRITERIA)("choose_by", values["choose_by"])
 
 
 def say(text: str) -> None:

@@ -1,6 +1,7 @@
 """Groups of flags that several commands take."""
 
 from cll_jax.cli.shared.flags import Flags
+from cll_jax.training.protocols import CRITERIA
 
 
 def add_reading_flags(flags: Flags) -> None:
@@ -9,6 +10,15 @@ def add_reading_flags(flags: Flags) -> None:
     flags.add("encoding", "The encoding of a text file, such as cp1250; else detected.")
     flags.add("decimal", "The decimal mark, . or , where the file leaves it open (1,234).")
     flags.add("date_order", "dmy or mdy, where the file leaves it open (01/02/2024).")
+
+
+def add_criterion_flag(flags: Flags) -> None:
+    """Adds the flag that `shared.sweeps.criterion` reads."""
+    flags.add(
+        "choose_by",
+        f"The validation figure that picks each learning rate: {', '.join(CRITERIA)}. "
+        "Default: the protocol's.",
+    )
 
 
 def add_execution_flags(flags: Flags) -> None:

@@ -1,6 +1,7 @@
 """The flags of `cll-jax report`."""
 
 from cll_jax.cli.shared.flags import Flags
+from cll_jax.cli.usage.groups import add_criterion_flag
 
 
 def flags() -> Flags:
@@ -15,4 +16,5 @@ def flags() -> Flags:
     command.add(
         "all_rates", "Show every learning rate, not the one that validation picks.", False, bool
     )
+    add_criterion_flag(command)
     return command

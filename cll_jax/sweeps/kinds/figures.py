@@ -9,6 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from cll_jax.datasets import Dataset
+from cll_jax.maths.metrics import brier_score
 from cll_jax.maths.types import Scalar
 from cll_jax.sweeps.records import FIGURES, Record
 from cll_jax.training.jobs import Job
@@ -65,9 +66,13 @@ def record_scores(
         series["ascent_share"] = means.ascents
     held_out = np.stack([job.validation_rows for job in trainer.jobs])
     if held_out.size:
-        series["validation_loss"], series["validation_hit_rate"] = trainer.validate(held_out)
+        names = ("validation_loss", "validation_hit_rate", "validation_brier")
+        series.update(zip(names, trainer.validate(held_out), strict=True))
     for run, outcome in _not_diverged(outcomes):
         scores = {name: _rounded(values[run]) for name, values in series.items()}
+        # A method may decode to infinite scores, which give no probabilities, without diverging.
+        brier = scores.pop("validation_brier", math.nan)
+        outcome["validation_brier"] = brier if math.isfinite(brier) else None
         if not (np.isfinite(logits[run]).all() and all(map(math.isfinite, scores.values()))):
             outcome["diverged_at_epoch"] = epoch
             continue
@@ -108,6 +113,8 @@ def summarise(outcome: Record, protocol: str | None) -> Record:
         figures["best_validation_epoch"] = epochs[best]
         figures["validation_loss"] = history["validation_loss"][-1]
         figures["validation_hit_rate"] = history["validation_hit_rate"][-1]
+        # A checkpoint of the first release has none.
+        figures["validation_brier"] = outcome.get("validation_brier")
     if history["ascent_share"]:
         figures["ascent_share"] = round(outcome["ascents"] / epochs[-1], 6)
     return figures
@@ -140,6 +147,7 @@ def cross_fitted(
         "test_accuracy_last_tenth": _rounded(correct.mean()),
         "validation_loss": _rounded(loss),
         "validation_hit_rate": _rounded(hits.sum() / counts.sum()),
+        "validation_brier": _rounded(brier_score(chances, counts)),
         "per_class_accuracy": _per_class_accuracy(correct, dataset),
     }
 

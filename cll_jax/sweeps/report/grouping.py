@@ -80,18 +80,22 @@ def describe(record: Record, names: Iterable[str]) -> str:
     return ", ".join(_label(record, name) for name in names if record.get(name) is not None)
 
 
-def choose_rates(records: Sequence[Record]) -> list[Record]:
+def choose_rates(records: Sequence[Record], choose_by: str | None = None) -> list[Record]:
     """Of runs that differ only in their learning rate, the best by validation at the last epoch.
 
-    Test figures play no part. A diverged run is kept only if all its rivals diverged too.
+    `choose_by` names a validation figure in place of the protocol's. Test figures play no part. A
+    diverged run is kept only if all its rivals diverged too.
     """
     chosen = []
     for rivals in group_by(records, varying_settings(records, ignore=["learning_rate"])):
         sound = [run for run in rivals if not run["diverged"]] or rivals[:1]
         criterion = selection_criterion(sound[0]["protocol"])
-        if len(sound) > 1 and sound[0][criterion] is None:
+        criterion = f"validation_{choose_by}" if choose_by else criterion
+        if len(sound) > 1 and any(run[criterion] is None for run in sound):
+            held_out = sound[0]["validation_loss"] is not None
+            cause = f"were stored without {criterion}" if held_out else "held out no rows"
             raise InputError(
-                "These runs held out no rows, so no learning rate can be chosen. Give --all_rates."
+                f"These runs {cause}, so no learning rate can be chosen. Give --all_rates."
             )
         chosen.append(min(sound, key=lambda run: run[criterion]))
     return chosen

@@ -23,13 +23,18 @@ class SweepReport:
         records: The runs.
         paper: Whose figure to report and to compare with. By default, that of the runs' protocol.
         all_rates: Keep the learning rates apart, in place of choosing each trial's by validation.
+        choose_by: The validation figure that chooses, of `CRITERIA`. By default, the protocol's.
     """
 
     def __init__(
-        self, records: Sequence[Record], paper: str | None = None, all_rates: bool = False
+        self,
+        records: Sequence[Record],
+        paper: str | None = None,
+        all_rates: bool = False,
+        choose_by: str | None = None,
     ) -> None:
-        self._records = records
-        self._chosen = records if all_rates else choose_rates(records)
+        self._records, self._choose_by = records, choose_by
+        self._chosen = records if all_rates else choose_rates(records, choose_by)
         # The trials of a cell may each have chosen another rate.
         self._ignored = [] if all_rates else ["learning_rate"]
         papers = {paper or run["protocol"] for run in records if has_epochs(run)}
@@ -77,9 +82,10 @@ class SweepReport:
         rates = _listed(run["learning_rate"] for run in by_epochs if run["learning_rate"])
         rate_choice = f"Learning rate: {rates or 'that of the optimiser or its schedule'}."
         if len(self._chosen) < len(self._records):
+            rule = f", by validation_{self._choose_by}" if self._choose_by else ""
             rate_choice = (
                 f"Each trial's learning rate was chosen from {rates} on held-out complementary "
-                "labels."
+                f"labels{rule}."
             )
         return [f"{_FIGURE_WORDS[self._figure]}.", f"Epochs: {epochs}.", spread, rate_choice]
 

@@ -4,6 +4,7 @@ import io
 
 import pytest
 
+from cll_jax import InputError
 from cll_jax.sweeps.report.comparison import compare, not_worse
 from cll_jax.sweeps.report.comparison_formats import to_csv, to_latex, to_markdown
 from cll_jax.sweeps.report.grouping import choose_rates
@@ -37,6 +38,18 @@ def test_the_rate_is_chosen_for_each_trial_by_validation_alone():
     for run, hit_rate in zip(runs, [0.01, 0.02, None, 0.04, 0.03], strict=True):
         run |= {"protocol": "exclusion", "validation_hit_rate": hit_rate}
     assert [run["test_accuracy"] for run in choose_rates(runs)] == [0.9, 0.8]
+
+
+def test_another_figure_can_choose_the_rate_if_every_run_has_it():
+    runs = [
+        record(0.5, learning_rate=1e-3, validation_loss=1.3, validation_brier=0.9),
+        record(0.6, learning_rate=1e-4, validation_loss=1.4, validation_brier=0.8),
+    ]
+    runs = [run | {"optimizer": "adam"} for run in runs]
+    assert [run["test_accuracy"] for run in choose_rates(runs, "brier")] == [0.6]
+    assert "labels, by validation_brier." in SweepReport(runs, choose_by="brier").caption("Bold")
+    with pytest.raises(InputError, match="stored without validation_brier"):
+        choose_rates([runs[0], runs[1] | {"validation_brier": None}], "brier")
 
 
 @pytest.mark.parametrize(
