@@ -106,7 +106,7 @@ def _patches_first(
     edges = [(low, high, 0) for low, high in ((0, 0), (0, 0), *padding)]
     planes = lax.pad(images.transpose(3, 0, 1, 2), jnp.zeros((), images.dtype), edges)
     flat = planes.reshape(-1, *planes.shape[2:], 1)
-    views = window_views(flat, kernel.shape[:2], strides)
+    views = window_views(flat, (kernel.shape[0], kernel.shape[1]), strides)
     return jnp.concatenate([view.reshape(*planes.shape[:2], *view.shape[1:3]) for view in views])
 
 
