@@ -18,10 +18,13 @@ from cll_jax.training.choices import Choices
 from experiments.auto import sources
 from experiments.auto.accuracy import Records
 from experiments.auto.public_tables import ELEVEN, fixed_split, not_labels, spoiled_pendigits
+from experiments.label_sources.cases import CASES
+from experiments.label_sources.data import Data
 
 _WALKS = ("pooled", "ridge", "vote")
 _ON_TABLES = (*_WALKS, "trees", "relevant")
 _ON_TRUE_LABELS = (*_ON_TABLES, "linear", "spread")
+_REAL_LABELS = {"music": "Music, a crowd", "lost": "Lost, candidate sets"}
 
 
 def parts(folder: Path, seeds: Sequence[int]) -> Records:
@@ -43,6 +46,16 @@ def parts(folder: Path, seeds: Sequence[int]) -> Records:
         whole = load_dataset("fashion_mnist", folder)
         data = vars(whole) | {"classes": whole.num_classes}
         yield from _without("Fashion-MNIST, sym 0.6", data, _noisy(data, 0.6, seed), seed, _WALKS)
+        yield from _on_real_labels(folder, seed)
+
+
+def _on_real_labels(folder: Path, seed: int) -> Records:
+    for name, case in _REAL_LABELS.items():
+        for trial in CASES[name].trials(Data(folder, "dev", seed)):
+            classes = list(trial.labels.classes)
+            data = {"x_train": trial.x, "x_test": trial.x_test, "classes": len(classes)}
+            data["y_test"] = np.array([classes.index(each) for each in trial.y_test])
+            yield from _without(case, data, trial.labels, seed, _ON_TRUE_LABELS)
 
 
 def _noisy(data: dict[str, Any], rate: float, seed: int) -> Labels:
