@@ -70,6 +70,22 @@ def test_a_class_starts_each_seed_anew_and_its_weights_go_back_into_nnx(blobs):
     assert_array_equal(model(scaled).argmax(1), runs[0].predict(blobs["x_test"]))
 
 
+def test_an_interrupted_run_resumes_with_its_statistics(blobs, tmp_path):
+    settings = {"dataset": blobs, "model": Net, "epochs": 4}
+
+    def stop(share, text):
+        if share > 0.4:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        cll.sweep(**settings, out=tmp_path, checkpoint_seconds=0, progress=stop)
+    trained = []
+    (resumed,) = cll.sweep(**settings, out=tmp_path, progress=lambda *told: trained.append(told))
+    (unbroken,) = cll.sweep(**settings)
+    assert len(trained) == 3
+    jax.tree.map(assert_array_equal, resumed.variables, unbroken.variables)
+
+
 def test_a_sweep_knows_an_instance_by_its_weights(blobs):
     def ids(*models):
         return list(Plan([{"dataset": blobs, "model": models}]).specs)

@@ -80,7 +80,9 @@ class Flags:
         try:
             lines = self._flags.read_flags_from_files(arguments)
         except UnicodeError:
-            raise InputError("A --flagfile must be text in UTF-8, with one flag a line.") from None
+            raise InputError(
+                "A --flagfile must be text in the system's encoding, which is usually UTF-8."
+            ) from None
         # Some editors begin a file with a byte order mark, which hides a comment from absl.
         lines = [line for line in lines if line != "\ufeff" and not line.startswith("\ufeff#")]
         return [_with_underscores(line.removeprefix("\ufeff")) for line in lines]
