@@ -1,6 +1,7 @@
 """Small files that hold nothing but a table of numbers: matrices and lists of labels."""
 
 import functools
+import itertools
 import math
 import re
 from collections.abc import Sequence
@@ -18,6 +19,8 @@ from cll_jax.tables.text import detect_encoding
 
 Rows = list[list[str]]
 
+_BOOLEANS = ("false", "true")
+
 
 class NumberTable(NamedTuple):
     """The numbers, and the names down their side and along their top, where the file has any."""
@@ -30,12 +33,15 @@ class NumberTable(NamedTuple):
 def read_numbers(path: Path, *, square: bool = False) -> NumberTable:
     """Reads an .npy file, or delimited text with an optional title, header and row names.
 
-    An empty cell is NaN. With `square`, a header and row names that count 0, 1, 2 … are dropped.
+    An empty cell is NaN, and a table of true and false gives booleans. With `square`, a header and
+    row names that count 0, 1, 2 … are dropped.
     """
     with wording_errors(path):
         if path.suffix.lower() == ".npy":
             return NumberTable(np.load(path, allow_pickle=False))
         rows = _read_rows(path)
+    if rows and rows[-1][-1].lower() in _BOOLEANS:
+        return NumberTable(_booleans(rows, path))
     header: list[str] = []
     while rows and all(_number(cell) is None for cell in rows[0] if cell):
         # A title above the names, or a row of units below them, has fewer different cells.
@@ -72,6 +78,16 @@ def _read_rows(path: Path) -> Rows:
         # The numbers are set apart by spaces, or the rows are too ragged to show a delimiter.
         return [re.split(" ?[,;|] ?| ", ",".join(row).replace('"', "")) for row in rows]
     return rows
+
+
+def _booleans(rows: Rows, path: Path) -> np.ndarray:
+    """Reads a table of true and false, without its title, header and row names."""
+    body = list(itertools.dropwhile(lambda row: row[-1].lower() not in _BOOLEANS, rows))
+    first = int(all(row[0].lower() not in _BOOLEANS for row in body))
+    for index, row in enumerate(body):
+        if len(row) != len(body[0]) or any(cell.lower() not in _BOOLEANS for cell in row[first:]):
+            raise InputError(f"{path} is a table of true and false, but its row {index} is not.")
+    return np.char.lower(np.array(body)[:, first:]) == "true"
 
 
 def _without_row_names(rows: Rows, header: list[str]) -> tuple[Rows, list[str]]:

@@ -96,6 +96,22 @@ def test_labels_may_be_a_mask_in_any_form(tmp_path):
 
 
 @pytest.mark.parametrize(
+    "text",
+    [
+        ",0,1\n0,True,False\n1,False,True\n2,True,True\n",
+        "cat;dog\r\nTRUE;FALSE\r\nFALSE;TRUE\r\nTRUE;TRUE\r\n",
+        "true false\nfalse true\ntrue true",
+    ],
+)
+def test_a_mask_may_be_saved_as_true_and_false(tmp_path, text):
+    (path := tmp_path / "mask.csv").write_text(text)
+    assert_array_equal(read_labels(path, 2, 1), [[1, 0], [0, 1], [1, 1]])
+    path.write_text("a,b\ntrue,false\nmaybe,true\nfalse,true\n")
+    with pytest.raises(cll.InputError, match="true and false, but its row 1 is not"):
+        read_labels(path, 2, 1)
+
+
+@pytest.mark.parametrize(
     ("labels", "per_row", "message"),
     [
         (np.eye(4) > 0, 1, "mask with 4 columns, but needs one for each of the 3"),
