@@ -15,6 +15,7 @@ from cll_jax._base.files import write_text
 from cll_jax.cli.main import guarded
 from cll_jax.cli.shared import console
 from cll_jax.cli.shared.flags import Flags
+from cll_jax.inputs.encoders.precision import has_bfloat16
 from cll_jax.sweeps.environment import describe_environment
 from cll_jax.training.devices import available_cores
 from experiments.benchmark.scaling import scaling
@@ -85,7 +86,10 @@ def _races(rounds: int, ways: Sequence[str]) -> dict[str, Any]:
     races = {}
     for name, workload in (_RACES | (_GPU_RACES if backend == "gpu" else {})).items():
         console.note(f"Timing {name}.")
-        races[name] = race(workload, ways, rounds, device)
+        # Emulated products are so slow in PyTorch that whole turns would take an hour.
+        emulated = workload.precision == "bfloat16" and not has_bfloat16()
+        work = workload._replace(steps=1) if emulated else workload
+        races[name] = race(work, ways, rounds, device) | {"emulated": emulated}
     return {
         "speedup": {name: result["speedup"] for name, result in races.items()},
         "races": races,
@@ -104,6 +108,8 @@ def _show(results: dict[str, Any]) -> None:
         rows.append([name, result["rival"], *cells])
     columns = ["cll_jax ms", "PyTorch ms", "our floor", "its floor", "speed-up", "compile s"]
     console.print_table(["work", "rival", *columns], rows, 2)
+    if emulated := [name for name, result in results["races"].items() if result["emulated"]]:
+        print(f"This machine only emulates bfloat16, so disregard {' and '.join(emulated)}.")
     for size in results.get("scaling", {}).values():
         print(
             "{rows:,} rows, {runs} runs: {epoch_seconds:.2f} s an epoch, "

@@ -38,6 +38,18 @@ def test_the_file_has_every_race_against_its_fastest_rival(tmp_path, monkeypatch
     assert sweep["speedup"] == pytest.approx(times["pytorch"] / times["cll_jax"])
 
 
+@pytest.mark.parametrize("has_bfloat16", [True, False])
+def test_emulated_bfloat16_is_raced_briefly_and_marked(has_bfloat16, monkeypatch):
+    pytest.importorskip("torch")
+    monkeypatch.setattr(benchmark, "has_bfloat16", lambda: has_bfloat16)
+    monkeypatch.setattr("experiments.benchmark.agreement.agreement", lambda *_: {})
+    monkeypatch.setattr("experiments.benchmark.race.race", lambda work, *_: {"speedup": work.steps})
+    races = benchmark._races(1, ["eager"])["races"]
+    marked = {name for name, race in races.items() if race["emulated"]}
+    assert marked == {name for name, race in races.items() if race["speedup"] == 1}
+    assert marked == (set() if has_bfloat16 else {"sweep_bf16", "cnn_bf16"})
+
+
 @pytest.mark.parametrize(
     ("way", "precision"), [("vmap", "float32"), ("processes", "float32"), ("vmap", "bfloat16")]
 )
