@@ -78,9 +78,9 @@ def _agreement(values: Values, out: Path, deadline: float) -> Outcome:
 def _benchmark(values: Values, out: Path, deadline: float) -> Outcome:
     path, log = out / "benchmark.json", out / "benchmark.log"
     path.unlink(missing_ok=True)
-    run_module(
-        ["experiments.benchmark", f"--out={path}", "--rounds=3", "--noscaling"], log, deadline
-    )
+    # PyTorch's compiler alone would take most of the time that the whole check has.
+    briefly = ["--rounds=3", "--noscaling", "--rivals=vmap"]
+    run_module(["experiments.benchmark", f"--out={path}", *briefly], log, deadline)
     print(log.read_text("utf-8", "replace"), end="")
     return {"status": "done", "speedup": json.loads(path.read_text())["speedup"]}
 
