@@ -43,6 +43,7 @@ nav:
       - results/questions.md
       - results/encoders.md
       - results/tables.md
+      - results/memory.md
       - results/coverage.md
       - results/label-curve.md
       - results/methods.md

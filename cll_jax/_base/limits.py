@@ -10,7 +10,7 @@ LIMITS = {
     "embedded numbers (rows × width)": 500_000_000,
     "features": 2_000_000,
     "classes": 1_000,
-    "rows × classes": 100_000_000,
+    "rows × classes": 75_000_000,
 }
 _SAMPLE = " Fit on a random sample; predict takes any number of rows."
 
