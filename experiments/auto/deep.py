@@ -10,7 +10,6 @@ import pandas as pd
 import cll_jax
 from cll_jax.auto import VERSION
 from cll_jax.auto.deep import recipe
-from cll_jax.sweeps.environment import describe_environment
 from cll_jax.training.devices import available_cores
 from experiments.auto.accuracy import NOISE, Records
 from experiments.shared import markdown
@@ -43,7 +42,6 @@ def measure(folder: Path, name: str, labels: str, epochs: int | None, seed: int)
         "accuracy": run.test_accuracy,
         "cpu_seconds": time.process_time() - started,
         "cores": available_cores(),
-        "processor": describe_environment()["processor"],
         "chosen": run.chosen,
         "auto_version": VERSION,
         "deep_version": recipe.VERSION,
