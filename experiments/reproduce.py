@@ -23,6 +23,9 @@ from cll_jax.sweeps.settings import parse_grid
 from cll_jax.training import cluster
 from experiments.papers import Cell, Experiment, experiments
 
+# The paper's settings that a flag of the same name replaces.
+REPLACED = ("learning_rate", "epochs", "train_size", "precision")
+
 
 def main(arguments: Sequence[str]) -> None:
     values = _flags().parse(arguments)
@@ -51,7 +54,7 @@ def main(arguments: Sequence[str]) -> None:
 
 
 def narrowed(experiment: Experiment, values: Values) -> list[Cell]:
-    """The cells that the flags keep, with their trials and any other rates or lengths."""
+    """The cells that the flags keep, with their trials and the settings that the flags replace."""
     cells = experiment.cells
     for name in CELL_SETTINGS:
         if values[name] is None:
@@ -69,8 +72,7 @@ def narrowed(experiment: Experiment, values: Values) -> list[Cell]:
     trials = experiment.trials if values["trials"] is None else values["trials"]
     if trials < 1:
         raise InputError(f"--trials must be at least 1, got {trials}.")
-    replaced = ("learning_rate", "epochs", "train_size")
-    changes = {name: values[name] for name in replaced if values[name] is not None}
+    changes = {name: values[name] for name in REPLACED if values[name] is not None}
     return [cell | changes | {"seed": range(trials)} for cell in cells]
 
 
@@ -88,6 +90,7 @@ def _flags() -> Flags:
     flags.add("trials", "Trials for each cell, with seeds from 0.", kind=int)
     flags.add("epochs", "Epochs, in place of the paper's.")
     flags.add("train_size", "Use only the first so many training rows.")
+    flags.add("precision", "Of the matrix products: float32, as in the papers, or bfloat16.")
     flags.add("dry_run", "State the cost and stop.", False, bool)
     flags.add("out", "The folder for results; the same command resumes there. Default: runs/NAME.")
     add_execution_flags(flags)

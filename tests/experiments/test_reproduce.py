@@ -36,7 +36,7 @@ def stand_in(tmp_path, monkeypatch):
     ],
 )
 def test_the_default_is_the_full_protocol_and_every_cell_is_valid(stand_in, name, cells, runs):
-    flags = dict.fromkeys([*CELL_SETTINGS, "trials", "learning_rate", "epochs", "train_size"])
+    flags = dict.fromkeys([*CELL_SETTINGS, "trials", *reproduce.REPLACED])
     grids = reproduce.narrowed(experiments()[name], flags)
     assert len(grids) == cells
     assert sum(len(grid["learning_rate"]) * len(grid["seed"]) for grid in grids) == runs
@@ -47,11 +47,13 @@ def test_the_default_is_the_full_protocol_and_every_cell_is_valid(stand_in, name
 def test_a_narrowed_table_states_its_cost_and_chooses_the_rate(stand_in, capsys):
     arguments = ["table3", "--data_dir=.", "--dataset=mnist,kmnist", "--loss=wmae", "--trials=2"]
     arguments += ["--noise_rate=0.6", "--learning_rate=1e-2,1e-6", "--epochs=3"]
+    arguments += ["--precision=bfloat16"]
     assert guarded(reproduce.main, [*arguments, "--dry_run"]) == 0
     assert "The 8 runs left will take about" in capsys.readouterr().err
     assert not Path("runs").exists()
     assert guarded(reproduce.main, arguments) == 0
     runs = json.loads(Path("runs/table3/mnist/results.json").read_text())["runs"]
+    assert {(run["precision"], run["epochs"]) for run in runs} == {("bfloat16", 3)}
     pairs = zip(runs[::2], runs[1::2], strict=True)
     best = [min(pair, key=lambda run: run["validation_loss"])["test_accuracy"] for pair in pairs]
     table = Path("runs/table3/table.md").read_text()
