@@ -11,7 +11,8 @@ from flax.linen.module import Interceptor, InterceptorContext
 from cll_jax.maths.types import Variables
 from cll_jax.models.adaptation import Adaptation, Wrapper, mode_arguments
 from cll_jax.models.convolution import conv_general_dilated
-from cll_jax.models.layers import Dense, PooledBatchNorm
+from cll_jax.models.layers import Dense
+from cll_jax.models.pooled_block import PooledBatchNorm, PooledConv
 from cll_jax.models.products import bfloat16_dot_general
 
 
@@ -101,6 +102,8 @@ def _changed_field(layer: nn.Module, adaptation: Adaptation) -> tuple[str, objec
             return "adaptation", adaptation
         case nn.Conv() if layer.conv_general_dilated in (None, conv_general_dilated):
             return "conv_general_dilated", adaptation.convolution
+        case PooledConv() if adaptation.bfloat16:
+            return "bfloat16", True
         case Dense() | nn.Dense() | nn.DenseGeneral() if adaptation.bfloat16:
             return "dot_general", layer.dot_general or bfloat16_dot_general
         case nn.BatchNorm() | PooledBatchNorm() if adaptation.axis_name:

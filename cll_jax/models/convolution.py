@@ -21,8 +21,8 @@ Strides = tuple[int, int]
 Padding = tuple[tuple[int, int], ...]
 
 # Images are [n, height, width, channels] and kernels [rows, columns, in, out], as in Flax.
-_CHANNELS_LAST = lax.ConvDimensionNumbers((0, 3, 1, 2), (3, 2, 0, 1), (0, 3, 1, 2))
-# The most output pixels that one matrix product of the kernel's gradient covers.
+CHANNELS_LAST = lax.ConvDimensionNumbers((0, 3, 1, 2), (3, 2, 0, 1), (0, 3, 1, 2))
+# The most output pixels that the matrix product of a group of images covers.
 _POSITIONS_PER_PRODUCT = 1024
 
 
@@ -42,7 +42,7 @@ def conv_general_dilated(
     dilations = (*(options.get("lhs_dilation") or ()), *(options.get("rhs_dilation") or ()))
     if (
         jax.default_backend() != "cpu"
-        or options.get("dimension_numbers") != _CHANNELS_LAST
+        or options.get("dimension_numbers") != CHANNELS_LAST
         or options.get("feature_group_count", 1) != 1
         or any(dilation != 1 for dilation in dilations)
     ):
@@ -66,7 +66,7 @@ def _xla_convolve(
         kernel,
         strides,
         padding,
-        dimension_numbers=_CHANNELS_LAST,
+        dimension_numbers=CHANNELS_LAST,
         preferred_element_type=dtype,
     )
 
@@ -85,21 +85,21 @@ def _forward(
     dtype = images.dtype
     if bfloat16:
         images, kernel = rounded(images, kernel)
-    if not _has_small_patches(kernel):
+    if not has_small_patches(kernel):
         return _xla_convolve(images, kernel, strides, padding, dtype), (images, kernel)
     # So thin a product gains nothing from bfloat16 instructions.
-    patches = _patches_first(images.astype(dtype), kernel, strides, padding)
+    patches = patches_first(images.astype(dtype), kernel, strides, padding)
     weights = kernel.astype(dtype).reshape(len(patches), -1)
     outputs = patches.reshape(len(patches), -1).T @ weights
     return outputs.reshape(*patches.shape[1:], kernel.shape[3]), (images, kernel)
 
 
-def _has_small_patches(kernel: jax.Array) -> bool:
+def has_small_patches(kernel: jax.Array) -> bool:
     """Whether all the patches take no more memory than the result, as in a first layer."""
     return math.prod(kernel.shape[:3]) <= kernel.shape[3]
 
 
-def _patches_first(
+def patches_first(
     images: jax.Array, kernel: jax.Array, strides: Strides, padding: Padding
 ) -> jax.Array:
     """Returns `[rows · columns · in, n, height, width]`, which copies whole lines of pixels."""
@@ -155,8 +155,8 @@ def _kernel_gradient(
     dtype: jnp.dtype,
 ) -> jax.Array:
     """Multiplies the images' patches by the cotangent, summing over a few images at a time."""
-    if _has_small_patches(kernel):
-        patches = _patches_first(images.astype(dtype), kernel, strides, padding)
+    if has_small_patches(kernel):
+        patches = patches_first(images.astype(dtype), kernel, strides, padding)
         pixels = _side_by_side([cotangent.astype(dtype)])
         return (patches.reshape(len(patches), -1) @ pixels).reshape(kernel.shape)
     count, height, width, _ = cotangent.shape
@@ -179,16 +179,19 @@ def _kernel_gradient(
         blocks = transposed_product(_side_by_side(patches), _side_by_side([cotangent]))
         return blocks.reshape(kernel.shape)
 
-    # The groups must be of one size, so it is the largest divisor of the batch within the limit.
-    limit = max(1, _POSITIONS_PER_PRODUCT // (height * width))
-    group_size = max(size for size in range(1, limit + 1) if count % size == 0)
+    size = group_size(count, height, width)
 
     def add_group(index: jax.Array, total: jax.Array) -> jax.Array:
-        start = index * group_size
-        group = (lax.dynamic_slice_in_dim(each, start, group_size) for each in (images, cotangent))
+        group = (lax.dynamic_slice_in_dim(each, index * size, size) for each in (images, cotangent))
         return total + product(*group).astype(dtype)
 
-    return lax.fori_loop(0, count // group_size, add_group, jnp.zeros(kernel.shape, dtype))
+    return lax.fori_loop(0, count // size, add_group, jnp.zeros(kernel.shape, dtype))
+
+
+def group_size(count: int, height: int, width: int) -> int:
+    """The most images whose work stays in the cache, and that divide a batch of `count` evenly."""
+    limit = max(1, _POSITIONS_PER_PRODUCT // (height * width))
+    return max(size for size in range(1, limit + 1) if count % size == 0)
 
 
 def window_views(images: jax.Array, window: tuple[int, int], strides: Strides) -> list[jax.Array]:

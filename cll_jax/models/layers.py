@@ -8,14 +8,13 @@ import jax.numpy as jnp
 from jax import lax
 
 from cll_jax.models.convolution import conv_general_dilated
-from cll_jax.models.max_pooling import max_pool
 
 # The weight of the old running statistics; PyTorch calls the same setting 0.1.
 NORM_MOMENTUM = 0.9
 NORM_EPSILON = 1e-5
 
 
-def _uniform(fan_in: int) -> Callable[..., jax.Array]:
+def uniform_init(fan_in: int) -> Callable[..., jax.Array]:
     """Makes PyTorch's initialiser of kernels and biases, which is uniform within ±1/√fan_in."""
     bound = fan_in**-0.5
 
@@ -33,7 +32,7 @@ class Dense(nn.Module):
 
     @nn.compact
     def __call__(self, x: jax.Array) -> jax.Array:
-        init = _uniform(x.shape[-1])
+        init = uniform_init(x.shape[-1])
         kernel = self.param("kernel", init, (self.features, x.shape[-1]))
         bias = self.param("bias", init, (self.features,))
         dot_general = self.dot_general or lax.dot_general
@@ -41,10 +40,15 @@ class Dense(nn.Module):
 
 
 def conv(
-    x: jax.Array, features: int, size: int = 3, stride: int = 1, use_bias: bool = False
+    x: jax.Array,
+    features: int,
+    size: int = 3,
+    stride: int = 1,
+    use_bias: bool = False,
+    name: str | None = None,
 ) -> jax.Array:
     """Applies a new convolution, padded by size // 2 on every side, inside a compact module."""
-    init = _uniform(size * size * x.shape[-1])
+    init = uniform_init(size * size * x.shape[-1])
     return nn.Conv(
         features,
         (size, size),
@@ -54,38 +58,10 @@ def conv(
         kernel_init=init,
         bias_init=init,
         conv_general_dilated=conv_general_dilated,
+        name=name,
     )(x)
 
 
 def batch_norm(x: jax.Array, train: bool) -> jax.Array:
     """Applies a new batch norm inside a compact module."""
     return nn.BatchNorm(not train, momentum=NORM_MOMENTUM, epsilon=NORM_EPSILON)(x)
-
-
-class PooledBatchNorm(nn.Module):
-    """Batch norm followed by 2 × 2 max pooling, with only the pooled values normalised.
-
-    Normalising is monotone, so it commutes with the maximum (or the minimum, where the scale is
-    negative). The statistics are still those of all the values.
-    """
-
-    axis_name: str | None = None
-
-    @nn.compact
-    def __call__(self, x: jax.Array, train: bool) -> jax.Array:
-        shape = (x.shape[-1],)
-        scale = self.param("scale", nn.initializers.ones, shape)
-        bias = self.param("bias", nn.initializers.zeros, shape)
-        running_mean = self.variable("batch_stats", "mean", jnp.zeros, shape)
-        running_var = self.variable("batch_stats", "var", jnp.ones, shape)
-        mean, var = running_mean.value, running_var.value
-        if train:
-            moments = jnp.stack([x.mean((0, 1, 2)), (x * x).mean((0, 1, 2))])
-            mean, mean_square = lax.pmean(moments, self.axis_name) if self.axis_name else moments
-            var = jnp.maximum(mean_square - mean * mean, 0)
-            running_mean.value += (1 - NORM_MOMENTUM) * (mean - running_mean.value)
-            running_var.value += (1 - NORM_MOMENTUM) * (var - running_var.value)
-        scale, bias, mean, var = (v.reshape(1, 1, 1, -1) for v in (scale, bias, mean, var))
-        sign = jnp.where(scale < 0, -1.0, 1.0)
-        pooled = sign * max_pool(sign * x, 2, 2)
-        return (pooled - mean) * (scale * lax.rsqrt(var + NORM_EPSILON)) + bias

@@ -9,8 +9,9 @@ import jax
 from cll_jax._base.errors import InputError
 from cll_jax.maths.arguments import as_array
 from cll_jax.maths.types import ArrayLike
-from cll_jax.models.layers import Dense, PooledBatchNorm, batch_norm, conv
+from cll_jax.models.layers import Dense, batch_norm, conv
 from cll_jax.models.max_pooling import max_pool
+from cll_jax.models.pooled_block import pooled_block
 
 
 class Linear(nn.Module):
@@ -100,9 +101,9 @@ class CNN(nn.Module):
     @nn.compact
     def __call__(self, x: ArrayLike, train: bool = False) -> jax.Array:
         x = _checked_images(x, "cnn", smallest=8)
-        for _ in range(3):
-            x = nn.relu(PooledBatchNorm()(conv(x, 32), train))
-        x = nn.relu(batch_norm(conv(x, 32), train))
+        for number in range(3):
+            x = nn.relu(pooled_block(x, 32, train, number))
+        x = nn.relu(batch_norm(conv(x, 32, name="Conv_3"), train))
         return Dense(self.num_classes)(x.mean((1, 2)))
 
 

@@ -4,11 +4,12 @@ import flax.linen as nn
 import jax
 import numpy as np
 import pytest
+from jax.flatten_util import ravel_pytree
 from numpy.testing import assert_allclose
 
 from cll_jax.models.convolution import conv_general_dilated
-from cll_jax.models.layers import PooledBatchNorm
 from cll_jax.models.max_pooling import max_pool
+from cll_jax.models.pooled_block import pooled_block
 
 RNG = np.random.default_rng(0)
 
@@ -62,20 +63,55 @@ def test_pooling_with_ties(window, stride, size):
     )
 
 
-@pytest.mark.parametrize("train", [True, False])
-def test_pooled_batch_norm_is_batch_norm_then_pooling(train):
-    x = RNG.normal(1, 2, size=(4, 7, 6, 3)).astype(np.float32)
-    params = {"scale": np.float32([1.5, -0.7, 0.2]), "bias": np.float32([0.1, 0.2, -0.3])}
-    stats = {"batch_stats": {"mean": np.float32([1, 2, 3]), "var": np.float32([2, 1, 4])}}
+class PooledBlock(nn.Module):
+    @nn.compact
+    def __call__(self, x, train):
+        return pooled_block(x, 32, train, 0)
 
-    def ours(params, x):
-        return PooledBatchNorm().apply({"params": params, **stats}, x, train, mutable=True)
 
-    def theirs(params, x):
-        norm = nn.BatchNorm(not train, momentum=0.9)
-        y, updated = norm.apply({"params": params, **stats}, x, mutable=True)
-        return nn.max_pool(y, (2, 2), (2, 2)), updated
+class PlainBlock(nn.Module):
+    @nn.compact
+    def __call__(self, x, train):
+        x = nn.Conv(32, (3, 3), use_bias=False)(x)
+        x = nn.BatchNorm(not train, momentum=0.9, name="PooledBatchNorm_0")(x)
+        return nn.max_pool(x, (2, 2), (2, 2))
 
-    assert_same_values_and_gradients(lambda *a: ours(*a)[0], lambda *a: theirs(*a)[0], params, x)
-    for name, value in theirs(params, x)[1]["batch_stats"].items():
-        assert_allclose(ours(params, x)[1]["batch_stats"][name], value, rtol=1e-5)
+
+def block_arguments(shape):
+    """Inputs, parameters whose scales have both signs, and running statistics."""
+    x = RNG.normal(1, 2, size=shape).astype(np.float32)
+    shapes = jax.eval_shape(lambda: PlainBlock().init(jax.random.key(0), x, False))
+    drawn = jax.tree.map(lambda leaf: RNG.normal(size=leaf.shape).astype(np.float32), shapes)
+    return x, drawn["params"], {"batch_stats": jax.tree.map(np.exp, drawn["batch_stats"])}
+
+
+# With up to three channels, training takes the images in groups: here of two, and of all three.
+@pytest.mark.parametrize(
+    ("shape", "train"),
+    [((4, 19, 18, 3), True), ((3, 8, 9, 1), True), ((4, 7, 6, 4), True), ((4, 7, 6, 3), False)],
+)
+def test_a_pooled_block_is_a_convolution_then_batch_norm_then_pooling(shape, train):
+    x, params, stats = block_arguments(shape)
+
+    def flat(block):
+        def apply(params, x):
+            results = block.apply({"params": params, **stats}, x, train, mutable=["batch_stats"])
+            return ravel_pytree(results)[0]
+
+        return apply
+
+    assert_same_values_and_gradients(flat(PooledBlock()), flat(PlainBlock()), params, x)
+
+
+def test_a_pooled_block_has_the_second_derivatives_that_a_gradient_penalty_needs():
+    x, params, stats = block_arguments((2, 4, 4, 3))
+
+    def input_gradient(block):
+        def total(params, x):
+            outputs, _ = block.apply({"params": params, **stats}, x, True, mutable=True)
+            return jax.numpy.sin(outputs).sum()
+
+        return jax.grad(total, argnums=1)
+
+    ours, theirs = input_gradient(PooledBlock()), input_gradient(PlainBlock())
+    assert_same_values_and_gradients(ours, theirs, params, x)
