@@ -4,6 +4,7 @@ import json
 import sys
 import time
 from collections.abc import Collection, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -48,14 +49,16 @@ def main(arguments: Sequence[str]) -> None:
 
 
 def _agreement(values: Values, out: Path, deadline: float) -> Outcome:
-    measured = []
-    for side, variables in (("device", {}), ("cpu", _ONE_CPU_DEVICE)):
+    def measure(side: str, variables: dict[str, str]) -> dict[str, np.ndarray]:
         path = out / f"agreement-{side}.npz"
         arguments = ["experiments.accelerator.agreement", str(path), *values["cases"]]
         run_module(arguments, path.with_suffix(".log"), deadline, variables)
         with np.load(path) as arrays:
-            measured.append(dict(arrays))
-    found, expected = measured
+            return dict(arrays)
+
+    # Nothing is timed here and most of the work is compiling, so the sides run at once.
+    with ThreadPoolExecutor() as pool:
+        found, expected = pool.map(measure, ("device", "cpu"), ({}, _ONE_CPU_DEVICE))
     if found["backend"] == "cpu":
         console.note("warning: JAX found no accelerator, so this checks only the CPU's cores.")
     print(f"{found['devices']}, against one CPU device:")
@@ -79,7 +82,7 @@ def _benchmark(values: Values, out: Path, deadline: float) -> Outcome:
     path, log = out / "benchmark.json", out / "benchmark.log"
     path.unlink(missing_ok=True)
     # PyTorch's compiler alone would take most of the time that the whole check has.
-    briefly = ["--rounds=3", "--noscaling", "--rivals=vmap"]
+    briefly = ["--rounds=3", "--noscaling", "--rivals=vmap", "--turn_seconds=0.4"]
     run_module(["experiments.benchmark", f"--out={path}", *briefly], log, deadline)
     print(log.read_text("utf-8", "replace"), end="")
     return {"status": "done", "speedup": json.loads(path.read_text())["speedup"]}

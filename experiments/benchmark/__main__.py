@@ -47,25 +47,29 @@ def main(arguments: Sequence[str]) -> None:
     )
     flags.add("out", "The JSON file to write.", "runs/benchmark.json")
     flags.add("rounds", "Timed turns for each side.", 7, int)
+    flags.add("turn_seconds", "Cut our turns to about this long, for rougher figures.", None, float)
     flags.add("scaling", "Also measure ten times the rows and ten times the runs.", True, bool)
     flags.add_list("rivals", f"The ways to try beside eager, of {', '.join(_RIVALS[1:])}.")
     values = flags.parse(arguments)
     ways = [checks.choice(_RIVALS)("rival", way) for way in values["rivals"] or _RIVALS]
     if not 1 <= values["rounds"] <= _MOST_ROUNDS:
         raise InputError(f"--rounds must be from 1 to {_MOST_ROUNDS}, got {values['rounds']}.")
+    if values["turn_seconds"] is not None:
+        checks.POSITIVE("turn_seconds", values["turn_seconds"])
     if importlib.util.find_spec("torch") is None:
         raise InputError("The benchmark needs PyTorch: pip install '.[torch]' in the checkout.")
     results: dict[str, Any] = {"format": 1}
     if values["scaling"]:
         console.note("Measuring growth with the rows and the runs.")
         results["scaling"] = scaling()
-    results |= _races(values["rounds"], list(dict.fromkeys(["eager", *ways])))
+    ways = list(dict.fromkeys(["eager", *ways]))
+    results |= _races(values["rounds"], ways, values["turn_seconds"])
     write_text(values["out"], json.dumps(results, indent=1) + "\n")
     _show(results)
     print(f"Wrote {values['out']}.")
 
 
-def _races(rounds: int, ways: Sequence[str]) -> dict[str, Any]:
+def _races(rounds: int, ways: Sequence[str], turn_seconds: float | None) -> dict[str, Any]:
     import torch
 
     from experiments.benchmark import pytorch
@@ -89,7 +93,7 @@ def _races(rounds: int, ways: Sequence[str]) -> dict[str, Any]:
         # Emulated products are so slow in PyTorch that whole turns would take an hour.
         emulated = workload.precision == "bfloat16" and not has_bfloat16()
         work = workload._replace(steps=1) if emulated else workload
-        races[name] = race(work, ways, rounds, device) | {"emulated": emulated}
+        races[name] = race(work, ways, rounds, device, turn_seconds) | {"emulated": emulated}
     return {
         "speedup": {name: result["speedup"] for name, result in races.items()},
         "races": races,

@@ -19,8 +19,17 @@ _HEATS = 3
 _PAUSE_SECONDS = 0.2
 
 
-def race(workload: Workload, ways: Sequence[str], rounds: int, device: str) -> dict[str, Any]:
-    """Times the first steps of successive epochs. The figures are medians of the rounds."""
+def race(
+    workload: Workload,
+    ways: Sequence[str],
+    rounds: int,
+    device: str,
+    turn_seconds: float | None = None,
+) -> dict[str, Any]:
+    """Times the first steps of successive epochs. The figures are medians of the rounds.
+
+    With `turn_seconds`, both sides take only as many of the steps as ours can in that time.
+    """
     model, runs, steps, precision = workload
     data = workloads.images(model, workloads.TRAINING_ROWS[model])
     started = time.perf_counter()
@@ -28,6 +37,10 @@ def race(workload: Workload, ways: Sequence[str], rounds: int, device: str) -> d
     for trainer in trainers:
         trainer.train_epoch(0, steps=1)
     compile_seconds = time.perf_counter() - started
+    if turn_seconds is not None:
+        fitting = round(turn_seconds / (trainers[0].probe() * len(trainers)))
+        steps = min(steps, max(1, fitting))
+        workload = workload._replace(steps=steps)
     work = handover.work(trainers, data["x_train"], precision, device)
 
     def ours(epoch: int) -> float:
@@ -61,6 +74,7 @@ def race(workload: Workload, ways: Sequence[str], rounds: int, device: str) -> d
     ratios = np.divide(times["pytorch"], times["cll_jax"])
     result = {
         "runs": runs,
+        "steps": steps,
         "precision": precision,
         "compile_seconds": compile_seconds,
         "heats_ms_per_step": heats,

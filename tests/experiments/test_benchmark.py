@@ -82,3 +82,19 @@ def test_a_way_that_cannot_run_is_named_with_its_cause(monkeypatch):
     monkeypatch.setattr("experiments.benchmark.workloads.TRAINING_ROWS", {"mlp": 600})
     with pytest.raises(InputError, match=r"as 'compile' here.*--rivals.*compiler found.$"):
         race(benchmark._RACES["mlp"], ["eager", "compile"], 1, "cpu")
+
+
+def test_short_turns_give_both_sides_the_steps_that_fit(monkeypatch):
+    race = pytest.importorskip("experiments.benchmark.race").race
+    monkeypatch.setattr("experiments.benchmark.workloads.TRAINING_ROWS", {"mlp": 1200})
+    monkeypatch.setattr("cll_jax.training.trainer.Trainer.probe", lambda self: 0.1)
+    taken = []
+
+    def seconds(function, *arguments, steps=None):
+        taken.append(steps)
+        return 0.003
+
+    monkeypatch.setattr("experiments.benchmark.race._seconds", seconds)
+    result = race(benchmark._RACES["mlp"], ["eager"], 1, "cpu", turn_seconds=0.3)
+    assert result["steps"] == 3 and set(taken) == {3, None}
+    assert result["ms_per_step"]["cll_jax"] == result["ms_per_step"]["pytorch"] == pytest.approx(1)
