@@ -10,6 +10,9 @@ from cll_jax.sweeps.report.sweep_report import SweepReport
 
 def main(values: Values) -> None:
     source = Path(values["dir"]).expanduser()
-    report = SweepReport(read_results(source), None, values["all_rates"], criterion(values))
+    records = read_results(source)
+    report = SweepReport(
+        records, None, values["all_rates"], criterion(values), values["best_epoch"]
+    )
     beside_source = source if source.is_dir() else source.parent
     show_report(report, Path(values["out"] or beside_source).expanduser())

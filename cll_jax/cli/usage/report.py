@@ -16,5 +16,8 @@ def flags() -> Flags:
     command.add(
         "all_rates", "Show every learning rate, not the one that validation picks.", False, bool
     )
+    command.add(
+        "best_epoch", "Report the epoch that validation picks, not the last one.", False, bool
+    )
     add_criterion_flag(command)
     return command

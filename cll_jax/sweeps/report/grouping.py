@@ -89,16 +89,38 @@ def choose_rates(records: Sequence[Record], choose_by: str | None = None) -> lis
     chosen = []
     for rivals in group_by(records, varying_settings(records, ignore=["learning_rate"])):
         sound = [run for run in rivals if not run["diverged"]] or rivals[:1]
-        criterion = selection_criterion(sound[0]["protocol"])
-        criterion = f"validation_{choose_by}" if choose_by else criterion
+        criterion = _criterion(sound[0], choose_by)
         if len(sound) > 1 and any(run[criterion] is None for run in sound):
-            held_out = sound[0]["validation_loss"] is not None
-            cause = f"were stored without {criterion}" if held_out else "held out no rows"
-            raise InputError(
-                f"These runs {cause}, so no learning rate can be chosen. Give --all_rates."
-            )
+            cause = _why_missing(sound[0], criterion)
+            raise InputError(f"{cause}, so no learning rate can be chosen. Give --all_rates.")
         chosen.append(min(sound, key=lambda run: run[criterion]))
     return chosen
+
+
+def at_best_epoch(run: Record, choose_by: str | None = None) -> Record:
+    """The run with the test accuracy, and the validation figure, of the epoch where that is lowest.
+
+    Of equal epochs it takes the first. A run that diverged, or has no epochs, stays as it is.
+    """
+    if run["diverged"] or not has_epochs(run):
+        return run
+    criterion, history = _criterion(run, choose_by), run["history"]
+    figures = history.get(criterion, [])
+    if len(figures) != len(history["epoch"]) or None in figures:
+        cause = _why_missing(run, f"each epoch's {criterion}")
+        raise InputError(f"{cause}, so no epoch can be chosen.")
+    best = figures.index(min(figures))
+    return run | {criterion: figures[best], "test_accuracy": history["test_accuracy"][best]}
+
+
+def _criterion(run: Record, choose_by: str | None) -> str:
+    return f"validation_{choose_by}" if choose_by else selection_criterion(run["protocol"])
+
+
+def _why_missing(run: Record, figure: str) -> str:
+    if run["validation_loss"] is None:
+        return "These runs held out no rows"
+    return f"These runs were stored without {figure}"
 
 
 def _label(record: Record, name: str) -> str:

@@ -7,13 +7,20 @@ from cll_jax._base.files import write_text
 from cll_jax.sweeps.records import Record
 from cll_jax.sweeps.report.comparison import SIGNIFICANCE, compare
 from cll_jax.sweeps.report.comparison_formats import to_csv, to_latex, to_markdown
-from cll_jax.sweeps.report.grouping import choose_rates, encoder_setting, has_epochs, varies
+from cll_jax.sweeps.report.grouping import (
+    at_best_epoch,
+    choose_rates,
+    encoder_setting,
+    has_epochs,
+    varies,
+)
 from cll_jax.sweeps.report.plots import accuracy_plot, save_figure
 
 _FIGURE_WORDS = {
     "test_accuracy": "Test accuracy in % at the last epoch",
     "test_accuracy_last_tenth": "Test accuracy in %, averaged over the last tenth of the epochs",
 }
+_BEST_EPOCH_WORDS = "Test accuracy in % at the epoch that was best on held-out complementary labels"
 
 
 class SweepReport:
@@ -24,6 +31,7 @@ class SweepReport:
         paper: Whose figure to report and to compare with. By default, that of the runs' protocol.
         all_rates: Keep the learning rates apart, in place of choosing each trial's by validation.
         choose_by: The validation figure that chooses, of `CRITERIA`. By default, the protocol's.
+        best_epoch: Report each run at the epoch that this figure chooses, in place of the last.
     """
 
     def __init__(
@@ -32,13 +40,18 @@ class SweepReport:
         paper: str | None = None,
         all_rates: bool = False,
         choose_by: str | None = None,
+        best_epoch: bool = False,
     ) -> None:
+        if best_epoch:
+            records = [at_best_epoch(run, choose_by) for run in records]
         self._records, self._choose_by = records, choose_by
         self._chosen = records if all_rates else choose_rates(records, choose_by)
         # The trials of a cell may each have chosen another rate.
         self._ignored = [] if all_rates else ["learning_rate"]
         papers = {paper or run["protocol"] for run in records if has_epochs(run)}
-        self._figure = "test_accuracy_last_tenth" if papers == {"exclusion"} else "test_accuracy"
+        averages = papers == {"exclusion"} and not best_epoch
+        self._figure = "test_accuracy_last_tenth" if averages else "test_accuracy"
+        self._measured = _BEST_EPOCH_WORDS if best_epoch else _FIGURE_WORDS[self._figure]
         self.comparison = compare(self._chosen, self._figure, paper, self._ignored)
 
     def write(self, folder: Path) -> list[str]:
@@ -87,7 +100,7 @@ class SweepReport:
                 f"Each trial's learning rate was chosen from {rates} on held-out complementary "
                 f"labels{rule}."
             )
-        return [f"{_FIGURE_WORDS[self._figure]}.", f"Epochs: {epochs}.", spread, rate_choice]
+        return [f"{self._measured}.", f"Epochs: {epochs}.", spread, rate_choice]
 
 
 def _caveats(records: Sequence[Record]) -> list[str]:

@@ -40,6 +40,27 @@ def test_the_rate_is_chosen_for_each_trial_by_validation_alone():
     assert [run["test_accuracy"] for run in choose_rates(runs)] == [0.9, 0.8]
 
 
+def test_the_best_epoch_and_its_rate_are_chosen_by_validation_alone():
+    def run(rate, losses, accuracies):
+        history = {"epoch": [1, 2, 3], "validation_loss": losses, "test_accuracy": accuracies}
+        settings = {"optimizer": "adam", "learning_rate": rate, "epochs": 3}
+        return record(accuracies[-1], **settings, history=history, validation_loss=losses[-1])
+
+    runs = [
+        run(1e-3, [1.5, 1.1, 1.4], [0.9, 0.7, 0.5]),
+        run(1e-4, [1.6, 1.3, 1.2], [0.2, 0.95, 0.6]),
+        record(None, optimizer="adam", learning_rate=1e-2, epochs=3, validation_loss=None),
+    ]
+    for best_epoch, expected in ((False, "60.00"), (True, "70.00")):
+        report = SweepReport(runs, best_epoch=best_epoch)
+        assert expected in to_markdown(report.comparison, "")
+        assert ("epoch that was best" in report.caption("Bold")) == best_epoch
+    with pytest.raises(InputError, match="without each epoch's validation_brier"):
+        SweepReport(runs, choose_by="brier", best_epoch=True)
+    with pytest.raises(InputError, match="held out no rows, so no epoch"):
+        SweepReport([run(1e-3, [None], [0.5])], best_epoch=True)
+
+
 def test_another_figure_can_choose_the_rate_if_every_run_has_it():
     runs = [
         record(0.5, learning_rate=1e-3, validation_loss=1.3, validation_brier=0.9),
