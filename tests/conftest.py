@@ -103,3 +103,20 @@ def blobs():
     y = np.arange(800) % 4
     x = (3 * np.eye(4, 8)[y] + 0.5 * rng.normal(size=(800, 8))).astype(np.float32)
     return {"x_train": x[:600], "y_train": y[:600], "x_test": x[600:], "y_test": y[600:]}
+
+
+@pytest.fixture
+def picture_encoder(monkeypatch):
+    """The default encoder of pictures. Where a mirror of the Hub lacks it, another takes over."""
+    from huggingface_hub import snapshot_download
+
+    from cll_jax.inputs.encoders.pretrained import DEFAULTS
+
+    try:
+        snapshot_download(DEFAULTS["image"], allow_patterns="config.json")
+    except OSError as error:
+        response = getattr(error.__cause__ or error, "response", None)
+        if getattr(response, "status_code", None) not in (403, 404):
+            raise
+        monkeypatch.setitem(DEFAULTS, "image", "microsoft/resnet-50")
+    return DEFAULTS["image"]

@@ -46,8 +46,11 @@ def prose(page):
 @pytest.mark.parametrize(
     "page", [pytest.param(p, marks=MARKS.get(p, ())) for p in PAGES if blocks(p, "python")]
 )
-def test_the_python_blocks_run(page, beside_examples):
-    exec(compile("\n".join(blocks(page, "python")), f"blocks of {page}", "exec"), {})
+def test_the_python_blocks_run(page, beside_examples, request):
+    code = "\n".join(blocks(page, "python"))
+    if (name := "facebook/dinov2-small") in code:
+        code = code.replace(name, request.getfixturevalue("picture_encoder"))
+    exec(compile(code, f"blocks of {page}", "exec"), {})
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if command_lines(page)])

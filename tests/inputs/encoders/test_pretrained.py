@@ -68,9 +68,11 @@ def fit(x, **settings):
     return cll_jax.ComplementaryClassifier(**QUICK, **settings).fit(x, [1, 0] * (len(x) // 2))
 
 
-def test_pictures_get_the_pooled_output_of_the_models_own_pipeline(crops):
+def test_pictures_get_the_pooled_output_of_the_models_own_pipeline(crops, picture_encoder):
     import transformers
 
+    if "dinov2" not in picture_encoder:
+        pytest.skip("the Hub does not serve DINOv2 here")
     found, small = checkpoints.locate(DEFAULTS["image"]), array_pictures(crops[:2], 0, 255)
     large = array_pictures(np.zeros((1, 300, 400, 3), np.uint8), 0, 255)
     assert Pretrained.for_pictures(found, large).side == 224
@@ -93,6 +95,7 @@ def test_texts_get_the_normalised_mean_of_their_own_tokens_and_are_cut_to_length
     assert np.linalg.norm(ours[1]) == pytest.approx(1, abs=1e-5)
 
 
+@pytest.mark.usefixtures("picture_encoder")
 def test_the_commands_on_a_folder_of_pictures_with_text(cli, crops, embedded, monkeypatch):
     Path("data/photos").mkdir(parents=True)
     files = [f"photos/{n}.{('jpg', 'png', 'webp')[n % 3]}" for n in range(12)]
@@ -159,6 +162,7 @@ def test_a_folder_may_move_but_not_change(crops, tiny, tmp_path):
         cll_jax.load(path, encoder=moved)
 
 
+@pytest.mark.usefixtures("picture_encoder")
 def test_prediction_asks_the_hub_for_the_stored_revision_only(crops, tmp_path, monkeypatch):
     import huggingface_hub
 
@@ -203,6 +207,7 @@ def test_a_folders_own_code_and_pickles_are_never_loaded(tiny, tmp_path):
         checkpoints.locate(str(tiny))
 
 
+@pytest.mark.usefixtures("picture_encoder")
 def test_a_sweep_embeds_only_the_rows_it_uses_and_says_so(cli, crops, embedded):
     y = np.arange(12) % 2
     np.savez("data.npz", x_train=crops[:10], y_train=y[:10], x_test=crops[10:], y_test=y[10:])
