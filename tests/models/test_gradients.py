@@ -4,7 +4,6 @@ import flax.linen as nn
 import jax
 import numpy as np
 import pytest
-from jax.flatten_util import ravel_pytree
 from numpy.testing import assert_allclose
 
 from cll_jax.models.convolution import conv_general_dilated
@@ -82,7 +81,9 @@ def block_arguments(shape):
     x = RNG.normal(1, 2, size=shape).astype(np.float32)
     shapes = jax.eval_shape(lambda: PlainBlock().init(jax.random.key(0), x, False))
     drawn = jax.tree.map(lambda leaf: RNG.normal(size=leaf.shape).astype(np.float32), shapes)
-    return x, drawn["params"], {"batch_stats": jax.tree.map(np.exp, drawn["batch_stats"])}
+    # An update must not bring a statistic near 0, where a relative tolerance means nothing.
+    stats = jax.tree.map(lambda leaf: 4 + np.abs(leaf), drawn["batch_stats"])
+    return x, drawn["params"], {"batch_stats": stats}
 
 
 # With up to three channels, training takes the images in groups: here of two, and of all three.
@@ -93,14 +94,14 @@ def block_arguments(shape):
 def test_a_pooled_block_is_a_convolution_then_batch_norm_then_pooling(shape, train):
     x, params, stats = block_arguments(shape)
 
-    def flat(block):
-        def apply(params, x):
-            results = block.apply({"params": params, **stats}, x, train, mutable=["batch_stats"])
-            return ravel_pytree(results)[0]
+    def applied(block):
+        return lambda params, x: block.apply({"params": params, **stats}, x, train, mutable=True)
 
-        return apply
-
-    assert_same_values_and_gradients(flat(PooledBlock()), flat(PlainBlock()), params, x)
+    ours, theirs = applied(PooledBlock()), applied(PlainBlock())
+    assert_same_values_and_gradients(lambda *a: ours(*a)[0], lambda *a: theirs(*a)[0], params, x)
+    found, expected = (f(params, x)[1]["batch_stats"]["PooledBatchNorm_0"] for f in (ours, theirs))
+    for name, value in expected.items():
+        assert_allclose(found[name], value, rtol=1e-5)
 
 
 def test_a_pooled_block_has_the_second_derivatives_that_a_gradient_penalty_needs():
