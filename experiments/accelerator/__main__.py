@@ -4,7 +4,6 @@ import json
 import sys
 import time
 from collections.abc import Collection, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -49,16 +48,14 @@ def main(arguments: Sequence[str]) -> None:
 
 
 def _agreement(values: Values, out: Path, deadline: float) -> Outcome:
-    def measure(side: str, variables: dict[str, str]) -> dict[str, np.ndarray]:
+    measured = []
+    for side, variables in (("device", {}), ("cpu", _ONE_CPU_DEVICE)):
         path = out / f"agreement-{side}.npz"
         arguments = ["experiments.accelerator.agreement", str(path), *values["cases"]]
         run_module(arguments, path.with_suffix(".log"), deadline, variables)
         with np.load(path) as arrays:
-            return dict(arrays)
-
-    # Nothing is timed here and most of the work is compiling, so the sides run at once.
-    with ThreadPoolExecutor() as pool:
-        found, expected = pool.map(measure, ("device", "cpu"), ({}, _ONE_CPU_DEVICE))
+            measured.append(dict(arrays))
+    found, expected = measured
     if found["backend"] == "cpu":
         console.note("warning: JAX found no accelerator, so this checks only the CPU's cores.")
     print(f"{found['devices']}, against one CPU device:")
