@@ -13,19 +13,20 @@ from cll_jax.models.adaptation import Adaptation, Wrapper, mode_arguments
 from cll_jax.models.convolution import conv_general_dilated
 from cll_jax.models.layers import Dense
 from cll_jax.models.pooled_block import PooledBatchNorm, PooledConv
-from cll_jax.models.products import bfloat16_dot_general
+from cll_jax.models.products import bfloat16_dot_general, device_has_bfloat16
 
 
 class Network:
     """A module with its calling convention worked out.
 
     Two networks are equal if their modules and precisions are, so that they share compiled
-    programs. The precision is that of the products in training. Predicting is in float32.
+    programs. The precision is that of the products in training, on a device that has it.
+    Predicting is in float32.
     """
 
     def __init__(self, module: nn.Module, precision: str | None = None) -> None:
         self.module = module
-        self._bfloat16 = precision == "bfloat16"
+        self._bfloat16 = precision == "bfloat16" and device_has_bfloat16()
 
     def __hash__(self) -> int:
         # The module's own hash would fail on a field that is a list.

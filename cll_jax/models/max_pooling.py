@@ -37,7 +37,8 @@ def _forward(
     """Returns each window's maximum, and its offset in the window, which the gradient needs."""
     views = window_views(images, (window, window), (stride, stride))
     largest = functools.reduce(jnp.maximum, views)
-    winner = jnp.full(largest.shape, len(views) - 1, jnp.int8)
+    # The offsets are floats, since XLA does not vectorise a short loop that compares integers.
+    winner = jnp.full(largest.shape, len(views) - 1, jnp.float32)
     for offset in reversed(range(len(views) - 1)):
         winner = jnp.where(views[offset] == largest, offset, winner)
     return largest, winner
@@ -50,19 +51,20 @@ def _backward(
     # tile takes its share from the windows that reach it, which is a shift and a reshape.
     count, height, width, channels = cotangent.shape
     down, across = (math.ceil(side / stride) for side in size)
-    shape = (count, down, stride, across, stride, channels)
-    rows, columns = (lax.broadcasted_iota(jnp.int8, shape, axis) for axis in (2, 4))
-    gradient = jnp.zeros(shape, cotangent.dtype)
-    for i, j in itertools.product(range(math.ceil(window / stride)), repeat=2):
-        edges = ((0, 0), (i, down - height - i), (j, across - width - j), (0, 0))
-        shifted = [winner, cotangent]
-        if np.any(edges):
-            # Fused into the loop below, padding would stop it from being vectorised.
-            shifted = lax.optimization_barrier([jnp.pad(array, edges) for array in shifted])
-        tile_winner, tile_cotangent = (array[:, :, None, :, None] for array in shifted)
+    reach = math.ceil(window / stride)
+    edges = ((0, 0), (reach - 1, down - height), (reach - 1, across - width), (0, 0))
+    # Fused into the loop below, padding would stop it from being vectorised.
+    padded = lax.optimization_barrier([jnp.pad(array, edges) for array in (winner, cotangent)])
+    rows, columns = np.indices((1, 1, stride, 1, stride, 1))[[2, 4]]
+    gradient = jnp.zeros((), cotangent.dtype)
+    for i, j in itertools.product(range(reach), repeat=2):
         row, column = rows + i * stride, columns + j * stride
-        is_winner = (column < window) & (tile_winner == row * window + column)
-        gradient += jnp.where(is_winner, tile_cotangent, 0)
+        offsets = np.where(column < window, row * window + column, -1)
+        top, left = reach - 1 - i, reach - 1 - j
+        tile_winner, tile_cotangent = (
+            array[:, top : top + down, None, left : left + across, None] for array in padded
+        )
+        gradient += jnp.where(tile_winner == offsets, tile_cotangent, 0)
     return (gradient.reshape(count, down * stride, -1, channels)[:, : size[0], : size[1]],)
 
 

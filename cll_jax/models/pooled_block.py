@@ -20,12 +20,14 @@ from cll_jax.models.max_pooling import max_pool
 Pooled = tuple[jax.Array, jax.Array]
 
 _STRIDES, _PADDING = (1, 1), ((1, 1), (1, 1))
+# The first layer's outputs for so many pixels stay in the cache.
+_PIXELS_PER_GROUP = 4096
 
 
 def pooled_block(x: jax.Array, features: int, train: bool, number: int) -> jax.Array:
     """Applies a new block inside a compact module, whose convolution `number` it holds."""
     layer = PooledConv(features, name=f"Conv_{number}")
-    return PooledBatchNorm(features)(lambda signs: layer(x, signs, train), train)
+    return PooledBatchNorm(features)(lambda signs: layer(x, signs), train)
 
 
 class PooledConv(nn.Module):
@@ -35,7 +37,7 @@ class PooledConv(nn.Module):
     bfloat16: bool = False
 
     @nn.compact
-    def __call__(self, x: jax.Array, signs: jax.Array, train: bool) -> Pooled:
+    def __call__(self, x: jax.Array, signs: jax.Array) -> Pooled:
         channels = x.shape[-1]
         kernel = self.param("kernel", uniform_init(9 * channels), (3, 3, channels, self.features))
         x, kernel = nn.dtypes.promote_dtype(x, kernel * signs[None, None, None])
@@ -47,19 +49,16 @@ class PooledConv(nn.Module):
             bfloat16=self.bfloat16,
             dimension_numbers=convolution.CHANNELS_LAST,
         )
-        if not (train and jax.default_backend() == "cpu" and convolution.has_small_patches(kernel)):
+        is_thin = convolution.has_small_patches(kernel) and x.shape[1] % 2 == x.shape[2] % 2 == 0
+        if jax.default_backend() != "cpu" or not is_thin:
             outputs = convolve(x)
-            return max_pool(outputs, 2, 2), _moments(outputs)
-
+            moments = [outputs.mean((0, 1, 2)), (outputs * outputs).mean((0, 1, 2))]
+            return max_pool(outputs, 2, 2), jnp.stack(moments)
         # A first layer's outputs are the network's largest array, and its time goes on moving them
         # to memory and back. So they are made and pooled a few images at a time, in the cache.
-        def pool_group(images: jax.Array) -> Pooled:
-            outputs = convolve(images)
-            return max_pool(outputs, 2, 2), _convolved_moments(outputs, images, kernel)
-
-        size = convolution.group_size(*x.shape[:3])
-        maxima, moments = lax.map(pool_group, x.reshape(-1, size, *x.shape[1:]))
-        return maxima.reshape(len(x), *maxima.shape[2:]), moments.mean(0)
+        groups = convolution.in_groups(x, _PIXELS_PER_GROUP)
+        maxima = lax.map(lambda images: max_pool(convolve(images), 2, 2), groups)
+        return maxima.reshape(len(x), *maxima.shape[2:]), _convolved_moments(groups, kernel)
 
 
 class PooledBatchNorm(nn.Module):
@@ -88,30 +87,19 @@ class PooledBatchNorm(nn.Module):
         return maxima * (signs * slope)[None, None, None] + (bias - mean * slope)[None, None, None]
 
 
-def _moments(outputs: jax.Array) -> jax.Array:
-    return jnp.stack([outputs.mean((0, 1, 2)), (outputs * outputs).mean((0, 1, 2))])
+def _convolved_moments(groups: jax.Array, kernel: jax.Array) -> jax.Array:
+    """The outputs' moments without the outputs, for groups of images whose sides are even.
 
+    With patches P and weights W the outputs are PW, so their sums of squares are diag(WᵀPᵀPW). A
+    4 × 4 patch serves all four outputs of a pooling window, which more than halves the copying.
+    """
 
-@jax.custom_jvp
-def _convolved_moments(outputs: jax.Array, images: jax.Array, kernel: jax.Array) -> jax.Array:
-    """`_moments` of the images' convolution, whose kernel's gradient does not keep the outputs."""
-    return _moments(outputs)
+    def sums(images: jax.Array) -> tuple[jax.Array, jax.Array]:
+        patches = convolution.patches_of(images, (4, 4), (2, 2), _PADDING)
+        return patches.sum(0), patches.T @ patches
 
-
-@_convolved_moments.defjvp
-def _convolved_moments_jvp(
-    primals: tuple[jax.Array, ...], tangents: tuple[jax.Array, ...]
-) -> tuple[jax.Array, jax.Array]:
-    # With patches P and weights W, the outputs are Y = PᵀW. So a change of W meets Y only in P·Y,
-    # which is as small as W. The outputs' own tangent is left out, since the other two make it up.
-    (outputs, images, kernel), (_, images_tangent, kernel_tangent) = primals, tangents
-    pixels = outputs.reshape(-1, outputs.shape[-1])
-
-    def change(images: jax.Array, kernel: jax.Array) -> jax.Array:
-        weights = kernel.reshape(-1, kernel.shape[-1])
-        patches = convolution.patches_first(images, kernel, _STRIDES, _PADDING)
-        patches = patches.reshape(len(weights), -1)
-        return jnp.stack([patches.sum(1) @ weights, 2 * (patches @ pixels * weights).sum(0)])
-
-    total = change(images, kernel_tangent) + change(images_tangent, kernel)
-    return _moments(outputs), total / len(pixels)
+    totals, products = (each.sum(0) for each in lax.map(sums, groups))
+    corners = [((i, 1 - i), (j, 1 - j), (0, 0), (0, 0)) for i in (0, 1) for j in (0, 1)]
+    weights = jnp.stack([jnp.pad(kernel, each).reshape(len(totals), -1) for each in corners])
+    moments = [totals @ weights, (products @ weights * weights).sum(1)]
+    return jnp.stack(moments).sum(1) / groups[..., 0].size

@@ -5,11 +5,25 @@ by row. Autodiff would transpose it for a kernel's gradient, so that gradient is
 """
 
 import functools
+from pathlib import Path
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 from jax import lax
+
+# On a CPU, a product with a shorter side than this saves less than rounding its operands costs.
+_SHORTEST_SIDE = 64
+
+
+def device_has_bfloat16() -> bool:
+    """Whether JAX's device has instructions for these products. Any other would be slower."""
+    device = jax.local_devices()[0]
+    if device.platform != "cpu":
+        # NVIDIA's have had them since compute capability 8.
+        return not getattr(device, "compute_capability", "").startswith(("5.", "6.", "7."))
+    described = Path("/proc/cpuinfo")
+    return described.exists() and "avx512_bf16" in described.read_text().split()
 
 
 def may_round(left: jax.Array, right: jax.Array, options: dict[str, Any]) -> bool:
@@ -22,7 +36,9 @@ def bfloat16_dot_general(
     x: jax.Array, kernel: jax.Array, dimensions: lax.DotDimensionNumbers, **options: Any
 ) -> jax.Array:
     """Stands in for `lax.dot_general` in a dense layer. It takes and gives float32."""
-    if not may_round(x, kernel, options):
+    sides = (x.size // x.shape[-1], *kernel.shape)
+    is_thin = jax.default_backend() == "cpu" and min(sides) < _SHORTEST_SIDE
+    if is_thin or not may_round(x, kernel, options):
         return lax.dot_general(x, kernel, dimensions, **options)
     (x_axes, kernel_axes), (batch_axes, _) = dimensions
     if kernel.ndim != 2 or tuple(x_axes) != (x.ndim - 1,) or batch_axes:
@@ -37,10 +53,8 @@ def rounded(*arrays: jax.Array) -> tuple[jax.Array, ...]:
     return tuple(array.astype(jnp.bfloat16) for array in arrays)
 
 
-def transposed_product(left: jax.Array, right: jax.Array) -> jax.Array:
-    """leftᵀ·right for two matrices. Those of bfloat16 give float32."""
-    if left.dtype != jnp.bfloat16:
-        return left.T @ right
+def _transposed_product(left: jax.Array, right: jax.Array) -> jax.Array:
+    """leftᵀ·right for two matrices."""
     if jax.default_backend() != "cpu":
         return _product(left.T, right, 0)
     # Only a flat array makes XLA really move the values, and not just relabel the axes.
@@ -73,7 +87,7 @@ def _backward(
     x, kernel = saved
     (cotangent,) = rounded(cotangent)
     left, right = (cotangent, x) if input_axis else (x, cotangent)
-    return _product(cotangent, kernel, 1 - input_axis), transposed_product(left, right)
+    return _product(cotangent, kernel, 1 - input_axis), _transposed_product(left, right)
 
 
 _dense.defvjp(_forward, _backward)

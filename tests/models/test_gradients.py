@@ -30,7 +30,14 @@ def assert_same_values_and_gradients(ours, theirs, *arguments):
     [
         ((6, 16, 16, 3), 8, {"kernel_size": (3, 3)}),
         ((6, 16, 16, 8), 8, {"kernel_size": (3, 3)}),
+        # Winograd's method takes these three: in two groups, with a part of a tile, and narrow.
+        ((6, 16, 16, 16), 24, {"kernel_size": (3, 3)}),
+        ((3, 7, 5, 20), 16, {"kernel_size": (3, 3)}),
+        ((1, 4, 1, 16), 16, {"kernel_size": (3, 3), "padding": 1}),
+        # Thin layers take their pixels in pairs, if the padded width is even.
         ((3, 9, 8, 3), 32, {"kernel_size": (3, 3)}),
+        ((2, 6, 7, 1), 16, {"kernel_size": (2, 5), "padding": ((0, 1), (2, 1))}),
+        ((2, 6, 7, 1), 16, {"kernel_size": (3, 3)}),
         ((2, 9, 8, 2), 12, {"kernel_size": (2, 3), "strides": (2, 3), "padding": ((2, 0), (1, 3))}),
         ((5, 7, 9, 4), 6, {"kernel_size": (2, 5)}),
         ((1, 7, 9, 4), 4, {"kernel_size": (3, 2), "padding": "VALID"}),
@@ -86,10 +93,17 @@ def block_arguments(shape):
     return x, drawn["params"], {"batch_stats": stats}
 
 
-# With up to three channels, training takes the images in groups: here of two, and of all three.
+# With up to three channels and even sides, the images go in groups: of two, and of all three.
 @pytest.mark.parametrize(
     ("shape", "train"),
-    [((4, 19, 18, 3), True), ((3, 8, 9, 1), True), ((4, 7, 6, 4), True), ((4, 7, 6, 3), False)],
+    [
+        ((4, 38, 36, 3), True),
+        ((3, 8, 10, 1), True),
+        ((4, 19, 18, 3), True),
+        ((4, 7, 6, 4), True),
+        ((4, 6, 7, 16), True),
+        ((4, 8, 6, 3), False),
+    ],
 )
 def test_a_pooled_block_is_a_convolution_then_batch_norm_then_pooling(shape, train):
     x, params, stats = block_arguments(shape)
@@ -104,8 +118,9 @@ def test_a_pooled_block_is_a_convolution_then_batch_norm_then_pooling(shape, tra
         assert_allclose(found[name], value, rtol=1e-5)
 
 
-def test_a_pooled_block_has_the_second_derivatives_that_a_gradient_penalty_needs():
-    x, params, stats = block_arguments((2, 4, 4, 3))
+@pytest.mark.parametrize("channels", [3, 16])
+def test_a_pooled_block_has_the_second_derivatives_that_a_gradient_penalty_needs(channels):
+    x, params, stats = block_arguments((2, 4, 4, channels))
 
     def input_gradient(block):
         def total(params, x):
