@@ -8,6 +8,7 @@ from pathlib import Path
 import jax
 
 from cll_jax._base.version import __version__
+from cll_jax.models.products import device_has_bfloat16
 from cll_jax.training.devices import available_cores
 
 
@@ -24,6 +25,7 @@ def describe_environment() -> dict[str, str | int]:
         "processes": jax.process_count(),
         "processor": _processor(),
         "cores": available_cores(),
+        "bfloat16": device_has_bfloat16(),
     }
 
 

@@ -8,7 +8,6 @@ import os
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-import chex
 import jax
 import numpy as np
 import psutil
@@ -71,12 +70,15 @@ class Layout:
         devices: The devices of every process, in the order of the processes.
         split_batch: Every device holds every run and takes a part of each batch. Otherwise the
             runs are dealt out, with copies of the last filling any gap.
-        vectorised: A device's runs go through vmap. Otherwise the program takes them in turn.
+        vectorised: A device's groups go through vmap. Otherwise the program takes them in turn.
+        group_size: So many neighbouring runs form a group, which shares its batches. They go
+            through vmap, so the inputs are gathered once and the first layer is one wide product.
     """
 
     devices: tuple[jax.Device, ...]
     split_batch: bool = False
     vectorised: bool = False
+    group_size: int = 1
 
     @property
     def batch_axis(self) -> str | None:
@@ -86,20 +88,33 @@ class Layout:
     def local_devices(self) -> list[jax.Device]:
         return [device for device in self.devices if device.process_index == jax.process_index()]
 
-    def parallel(self, function: Callable[[Tree, Any, Any], Tree]) -> Callable[..., Tree]:
-        """Compiles `function(carry, per_run, shared)`, written for one run, for the whole stack.
+    def parallel(self, function: Callable[[Any, Any, Any, Any], Tree]) -> Callable[..., Tree]:
+        """Compiles one run's `function(carry, per_run, per_group, shared)` for the whole stack.
 
-        `carry` and `per_run` come from `place_runs`, and `shared` from `place_shared`. The buffers
-        of `carry` are donated to the result.
+        `shared` comes from `place_shared` and the others from `place_runs`, where `per_group` has a
+        leading axis of groups. The buffers of `carry` are donated to the result.
         """
+        size = self.group_size
 
-        def on_device(carry: Tree, per_run: chex.ArrayTree, shared: chex.ArrayTree) -> Tree:
-            def one_run(run: tuple[Tree, chex.ArrayTree]) -> Tree:
-                return function(*run, shared)
+        def on_device(carry: Any, per_run: Any, per_group: Any, shared: Any) -> Tree:
+            def one_group(group: tuple[Any, Any]) -> Tree:
+                runs, common = group
+                if size == 1:
+                    return function(*runs, common, shared)
+                return jax.vmap(lambda run: function(*run, common, shared))(runs)
 
-            if self.vectorised:
-                return jax.vmap(one_run)((carry, per_run))
-            return jax.lax.map(one_run, (carry, per_run))
+            runs = carry, per_run
+            if size > 1:
+                runs = jax.tree.map(
+                    lambda leaf: leaf.reshape(len(leaf) // size, size, *leaf.shape[1:]), runs
+                )
+            groups = runs, per_group
+            done = (
+                jax.vmap(one_group)(groups) if self.vectorised else jax.lax.map(one_group, groups)
+            )
+            return (
+                jax.tree.map(lambda leaf: jax.lax.collapse(leaf, 0, 2), done) if size > 1 else done
+            )
 
         return jax.pmap(on_device, AXIS, devices=self.devices, donate_argnums=0)
 
@@ -126,9 +141,9 @@ class Layout:
 
     def fetch_runs(self, tree: Tree, count: int) -> Tree:
         """The inverse of `place_runs` for `count` runs. Every process gets them all."""
-        tree = jax.tree.map(np.array, tree)
+        tree = jax.device_get(tree)
         if self.split_batch:
-            return jax.tree.map(lambda leaf: leaf[0], tree)
+            return jax.tree.map(lambda leaf: leaf[0].copy(), tree)
         if jax.process_count() > 1:
             tree = multihost_utils.process_allgather(tree, tiled=True)
         return jax.tree.map(lambda leaf: np.concatenate(leaf)[:count], tree)

@@ -2,8 +2,9 @@
 
 import dataclasses
 import functools
+import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 import flax.errors
@@ -24,17 +25,25 @@ _CPU_VMAP_FLOPS = 2e6
 _CPU_RUNS_IN_TURN = 8
 _MAX_RUNS_PER_DEVICE = 256
 _MIN_ROWS_PER_DEVICE = 16
+# Unless weights are used this often, their gradient costs as much to exchange as to compute.
+_USES_WORTH_A_SPLIT = 4
 # A CPU call is cut to a few seconds' work, so that progress moves and Ctrl-C answers.
 _CPU_FLOPS_PER_CALL = 4e11
 
 
 @dataclasses.dataclass(frozen=True)
 class Footprint:
-    """The size of one run's training step, read from its shapes."""
+    """The size of one run's training step, read from its shapes.
+
+    Attributes:
+        uses_per_weight: How often a weight is multiplied for one example, on average. It is 1 in a
+            dense network.
+    """
 
     flops: float
     run_bytes: int
     convolutional: bool
+    uses_per_weight: float
 
 
 @dataclasses.dataclass(frozen=True)
@@ -80,14 +89,16 @@ def footprint(program: "Program", example_shape: tuple[int, ...], num_classes: i
         )
     equations = list(_equations(traced.jaxpr))
     views = max(1, len(program.method.views))
-    activations = sum(_size(out) for equation in equations for out in equation.outvars)
+    activations = sum(_size(out) for equation, _ in equations for out in equation.outvars)
     parameters = sum(leaf.size for leaf in jax.tree.leaves(variables))
+    forward = sum(times * _flops(equation) for equation, times in equations)
     return Footprint(
         # The backward pass costs twice as much as the forward one.
-        flops=3 * views * sum(map(_flops, equations)),
+        flops=3 * views * forward,
         # A run holds its parameters, their gradients and two moments, with room for a copy of each.
         run_bytes=4 * (8 * parameters + views * activations),
-        convolutional=any(eq.primitive.name == "conv_general_dilated" for eq in equations),
+        convolutional=any(eq.primitive.name == "conv_general_dilated" for eq, _ in equations),
+        uses_per_weight=forward / (2 * program.batch_size * max(1, parameters)),
     )
 
 
@@ -101,18 +112,29 @@ def chunk_size(size: Footprint, task_bytes: int, execution: Execution) -> int:
     return devices * max(1, min(fitting, most))
 
 
-def choose_layout(size: Footprint, runs: int, batch_size: int, execution: Execution) -> Layout:
-    """Spreads the runs over the devices, or splits the batch of one that is worth it."""
+def choose_layout(
+    size: Footprint, orders: Sequence[int], batch_size: int, execution: Execution
+) -> Layout:
+    """Spreads the runs over the devices, or splits the batch of one that is worth it.
+
+    `orders` has a number for each run, which is equal for runs that take the same batches.
+    """
     devices = tuple(sorted(jax.devices(), key=lambda device: (device.process_index, device.id)))
-    vectorised = _vectorises(size)
+    runs = len(orders)
     parts = _batch_parts(size, runs, batch_size, execution)
     if parts > 1:
-        return Layout(devices[:parts], split_batch=True, vectorised=vectorised and runs > 1)
-    if execution.split_batch and len(devices) > 1:
+        devices = devices[:parts]
+    elif execution.split_batch and len(devices) > 1:
         raise InputError(f"A batch of {batch_size} cannot be split over {len(devices)} devices.")
-    if jax.process_count() == 1:
+    elif jax.process_count() == 1:
         devices = devices[:runs]
-    return Layout(devices, vectorised=vectorised and runs > len(devices))
+    per_device = runs if parts > 1 else math.ceil(runs / len(devices))
+    # All groups have one size, and none may straddle two orders or two devices.
+    group = math.gcd(per_device, *(len(list(alike)) for _, alike in itertools.groupby(orders)))
+    # On a CPU, vmap slows a convolution down, and a tiny step gains less than compiling anew costs.
+    if _on_cpu() and (size.convolutional or _vectorises(size)):
+        group = 1
+    return Layout(devices, parts > 1, _vectorises(size) and per_device > group, group)
 
 
 def steps_per_call(size: Footprint, runs: int) -> int:
@@ -125,8 +147,7 @@ def steps_per_call(size: Footprint, runs: int) -> int:
 
 def _batch_parts(size: Footprint, runs: int, batch_size: int, execution: Execution) -> int:
     """Over how many devices a batch is split."""
-    # A dense network's gradient costs as much to exchange as to compute.
-    worthwhile = runs == 1 and size.convolutional
+    worthwhile = runs == 1 and size.uses_per_weight >= _USES_WORTH_A_SPLIT
     wanted = worthwhile if execution.split_batch is None else execution.split_batch
     if not wanted:
         return 1
@@ -145,15 +166,17 @@ def _vectorises(size: Footprint) -> bool:
     return not _on_cpu() or (not size.convolutional and size.flops < _CPU_VMAP_FLOPS)
 
 
-def _equations(jaxpr: Jaxpr) -> Iterator[JaxprEqn]:
-    """The primitive operations of a program, with those of its inner calls and loops."""
+def _equations(jaxpr: Jaxpr, times: int = 1) -> Iterator[tuple[JaxprEqn, int]]:
+    """The operations of a program and of its inner calls and loops, and how often each is run."""
     for equation in jaxpr.eqns:
         inner = [getattr(value, "jaxpr", value) for value in equation.params.values()]
         inner = [value for value in inner if hasattr(value, "eqns")]
-        if not inner:
-            yield equation
+        is_loop = equation.primitive.name == "scan"
+        # A loop's results are arrays of their own, while a call's are those of its operations.
+        if is_loop or not inner:
+            yield equation, times
         for value in inner:
-            yield from _equations(value)
+            yield from _equations(value, times * (equation.params["length"] if is_loop else 1))
 
 
 def _flops(equation: JaxprEqn) -> float:

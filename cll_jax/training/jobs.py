@@ -6,6 +6,7 @@ without a stored random state.
 
 import dataclasses
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -29,7 +30,7 @@ class Job:
     def epoch(self, index: int, batch_size: int) -> Epoch:
         """The batches of one pass over the training rows."""
         order = _shuffled(self.train_rows, self.seed, index)
-        return _epoch(in_batches(order, batch_size), self.learning_rates[index], index)
+        return Epoch(in_batches(order, batch_size), index)
 
     def steps_in(self, index: int, batch_size: int) -> int:
         """How many steps an epoch takes."""
@@ -64,7 +65,7 @@ class StepsJob:
         passes = range(first_pass, first_pass + math.ceil((start + length) / len(rows)))
         order = np.concatenate([_shuffled(rows, self.seed, number) for number in passes])
         batches = order[start : start + length].reshape(self.round_steps, batch_size)
-        return _epoch(batches, self.learning_rates[index], first_pass)
+        return Epoch(batches, first_pass)
 
     def steps_in(self, index: int, batch_size: int) -> int:
         """How many steps a round takes."""
@@ -76,8 +77,11 @@ def in_batches(rows: np.ndarray, batch_size: int) -> np.ndarray:
     return np.resize(rows, (math.ceil(len(rows) / batch_size), batch_size))
 
 
-def _epoch(batches: np.ndarray, rates: np.ndarray, number: int) -> Epoch:
-    return Epoch(batches, np.broadcast_to(rates, len(batches)), number)
+def first_with_same_batches(jobs: Sequence[Job | StepsJob]) -> list[int]:
+    """For each job of a stack, the place of the first job that takes the same batches."""
+    firsts: dict[tuple[int, bytes], int] = {}
+    keys = ((job.seed, job.train_rows.tobytes()) for job in jobs)
+    return [firsts.setdefault(key, place) for place, key in enumerate(keys)]
 
 
 def _shuffled(rows: np.ndarray, seed: int, pass_number: int) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""One run as pure functions: its start, its training steps and its logits.
+"""One run as pure functions: its start, its training steps and its scores.
 
 `Program` holds what changes the compiled code. Everything else is an array, so that runs stack.
 """
@@ -77,23 +77,39 @@ class State(NamedTuple):
         }
 
 
+class Scores(NamedTuple):
+    """How well a run predicts.
+
+    Attributes:
+        test_hits: [K], how many test rows of each class it gets right.
+        finite: Whether all the test rows' logits are.
+        validation: The method's own loss over all the held-out rows, their hit rate and their
+            Brier score. It is empty if no rows are held out.
+    """
+
+    test_hits: Array
+    finite: Array
+    validation: tuple[Array, ...]
+
+
 class Totals(NamedTuple):
     """What the steps of an epoch add up to.
 
     Attributes:
         logits: [steps, batch, K], those that each step trained on, if they are to be kept.
+        scores: Those after the last step, if they were asked for.
     """
 
     loss: Array
     ascents: Array
     logits: Array | None = None
+    scores: Scores | None = None
 
 
 class Epoch(NamedTuple):
-    """One run's [steps, batch] rows for an epoch, its [steps] rates, and its number from 0."""
+    """An epoch's [steps, batch] rows, and its number from 0. Runs with one seed share it."""
 
     rows: Array
-    learning_rates: Array
     number: int | Array
 
 
@@ -145,6 +161,7 @@ def train_step(
     epoch: Epoch,
     index: jax.Array,
     x: jax.Array,
+    rate: jax.Array,
     axis_name: str | None = None,
 ) -> tuple[State, Totals]:
     """One update on the epoch's batch `index`, whose scaled inputs are `x`.
@@ -194,7 +211,7 @@ def train_step(
         return minimised(params, objective(shared)[0])
 
     extra = {"class_risks": terms, "value": minimised(state.params, value), "value_fn": value_fn}
-    updates, optimizer = _optimizer(program, task, epoch.learning_rates[index]).update(
+    updates, optimizer = _optimizer(program, task, rate).update(
         grads, state.optimizer, state.params, **extra
     )
     return (
@@ -207,16 +224,17 @@ def train_span(
     program: Program,
     axis_name: str | None,
     carry: tuple[State, Totals],
-    per_run: tuple[Task, Epoch, jax.Array | None],
+    per_run: tuple[Task, jax.Array],
+    per_group: tuple[Epoch, jax.Array | None],
     shared: tuple[Inputs, Span],
 ) -> tuple[State, Totals]:
-    """The steps of a span of an epoch, as one compiled loop."""
-    (task, epoch, streamed), (inputs, span) = per_run, shared
+    """The steps of a span of an epoch, as one compiled loop. Each step has its own rate."""
+    (task, rates), (epoch, streamed), (inputs, span) = per_run, per_group, shared
 
     def body(index: jax.Array, carry: tuple[State, Totals]) -> tuple[State, Totals]:
         state, totals = carry
         x = _scaled_batch(inputs, epoch.rows, streamed, span, index, axis_name)
-        state, added = train_step(program, state, task, epoch, index, x, axis_name)
+        state, added = train_step(program, state, task, epoch, index, x, rates[index], axis_name)
         kept = totals.logits
         if kept is not None:
             kept = jnp.asarray(kept).at[index].set(added.logits)
@@ -229,11 +247,12 @@ def predict_span(
     program: Program,
     axis_name: str | None,
     logits: jax.Array,
-    per_run: tuple[State, jax.Array, jax.Array | None],
+    state: State,
+    per_group: tuple[jax.Array, jax.Array | None],
     shared: tuple[Inputs, Span],
 ) -> jax.Array:
     """Fills a span of the [batches, batch, K] `logits`, in evaluation mode."""
-    (state, rows, streamed), (inputs, span) = per_run, shared
+    (rows, streamed), (inputs, span) = per_group, shared
 
     def body(index: jax.Array, logits: jax.Array) -> jax.Array:
         x = _scaled_batch(inputs, rows, streamed, span, index, axis_name)
@@ -243,14 +262,35 @@ def predict_span(
     return span.loop(body, logits)
 
 
-def decode(
-    program: Program, assumptions: Assumptions, params: chex.ArrayTree, logits: jax.Array
-) -> jax.Array:
-    """The [n] predicted classes. `params` are the method's parameters."""
-    return jnp.argmax(program.method.decode(logits, Context(assumptions, None, params)), -1)
+def score(
+    program: Program,
+    axis_name: str | None,
+    carry: None,
+    per_run: tuple[chex.ArrayTree, Task, jax.Array, jax.Array | None],
+    held_out: jax.Array,
+    test_classes: jax.Array,
+) -> Scores:
+    """Scores what `predict_span` gave for the test rows and for the [n] `held_out` ones.
+
+    `per_run` starts with the method's parameters.
+    """
+    params, task, test_logits, held_out_logits = per_run
+    size = test_logits.shape[-1]
+    logits = test_logits.reshape(-1, size)[: len(test_classes)]
+    decoded = program.method.decode(logits, Context(task.assumptions, None, params))
+    correct = (jnp.argmax(decoded, -1) == test_classes).astype(jnp.int32)
+    scores = Scores(
+        jnp.bincount(test_classes, correct, length=size), jnp.isfinite(logits).all(), ()
+    )
+    if held_out_logits is None:
+        return scores
+    logits = held_out_logits.reshape(-1, size)[: len(held_out)]
+    labels, weights = jax.tree.map(lambda leaf: leaf[held_out], (task.labels, task.weights))
+    validation = _validate(program, task.assumptions, params, logits, labels, weights)
+    return scores._replace(validation=validation)
 
 
-def validate(
+def _validate(
     program: Program,
     assumptions: Assumptions,
     params: chex.ArrayTree,
@@ -258,7 +298,6 @@ def validate(
     labels: jax.Array,
     weights: jax.Array,
 ) -> tuple[jax.Array, jax.Array, jax.Array]:
-    """The method's own loss over all the held-out rows, their hit rate and their Brier score."""
     context = Context(assumptions, program.loss, params)
     loss = jnp.sum(program.method.objective(logits, labels, weights, context))
     scores = program.method.decode(logits, Context(assumptions, None, params))

@@ -1,22 +1,26 @@
-"""The training loop for a stack of runs that share a program. A single run is a stack of one."""
+"""The training loop for a stack of runs that share a program. A single run is a stack of one.
 
+The calling thread only starts work and fetches a few numbers, so that a fast device is kept busy.
+"""
+
+import dataclasses
 import functools
 import time
 from collections.abc import Callable, Iterator, Sequence
-from typing import Generic, TypeVar
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Generic, NamedTuple, TypeVar
 
 import chex
 import jax
 import numpy as np
 
 from cll_jax._base.progress import Progress, quietly
-from cll_jax.maths.types import Array
 from cll_jax.methods import Assumptions
 from cll_jax.training import cluster, hardware, optimizers, step
-from cll_jax.training.devices import Layout, Tree, as_device_type, stack, unstack
+from cll_jax.training.devices import Layout, Tree, as_device_type, available_cores, stack, unstack
 from cll_jax.training.hardware import Execution
-from cll_jax.training.jobs import Job, StepsJob, in_batches
-from cll_jax.training.step import Inputs, Program, Span, State, Task, Totals
+from cll_jax.training.jobs import Job, StepsJob, first_with_same_batches, in_batches
+from cll_jax.training.step import Epoch, Inputs, Program, Scores, Span, State, Task, Totals
 
 AnyJob = TypeVar("AnyJob", bound=Job | StepsJob)
 # A run's time is estimated from steps that take about this long together.
@@ -42,6 +46,42 @@ class Feed:
         return self._placed[layout.devices]
 
 
+@dataclasses.dataclass(frozen=True, eq=False)
+class ScoredRows:
+    """The test rows, and their [n] true classes. Those reach only `step.score`."""
+
+    feed: Feed
+    classes: np.ndarray
+
+
+class _Draw(NamedTuple):
+    """What an epoch starts from. The [groups, steps, batch] rows are on the host too."""
+
+    rows: np.ndarray
+    epochs: Epoch
+    rates: jax.Array
+    zeros: Totals
+
+
+@dataclasses.dataclass
+class _Prediction:
+    """Rows that are predicted again and again, each time into the same buffer on the devices."""
+
+    feed: Feed
+    rows: np.ndarray
+    placed_rows: jax.Array
+    logits: jax.Array
+
+
+class _Scoring(NamedTuple):
+    """What scoring needs on the devices, placed once for all epochs."""
+
+    test: _Prediction
+    validation: _Prediction | None
+    held_out: jax.Array
+    test_classes: jax.Array
+
+
 class Trainer(Generic[AnyJob]):
     """Trains jobs together, an epoch at a time, and keeps their state on the devices.
 
@@ -62,12 +102,18 @@ class Trainer(Generic[AnyJob]):
         self._num_classes = self._tasks.assumptions.t_hat.shape[-1]
         example_shape = feed.inputs.x.shape[1:]
         size = hardware.footprint(program, example_shape, self._num_classes)
-        self.layout = hardware.choose_layout(size, len(jobs), program.batch_size, self._execution)
+        orders = first_with_same_batches(jobs)
+        self.layout = hardware.choose_layout(size, orders, program.batch_size, self._execution)
+        self._group_orders = orders[:: self.layout.group_size]
         self._steps_per_call = hardware.steps_per_call(size, len(jobs))
         self._placed_tasks = self.layout.place_runs(self._tasks)
         if state is None:
             state = stack([initial_state(program, job.task, example_shape) for job in jobs])
         self._state = self.layout.place_runs(state)
+        self._drawer = ThreadPoolExecutor(1)
+        self._drawn: dict[int, Future[_Draw]] = {}
+        self._scoring: dict[ScoredRows, _Scoring] = {}
+        self._place_span = functools.cache(self.layout.place_shared)
 
     def state(self) -> State:
         """A host copy of the state, with a leading axis of runs."""
@@ -96,57 +142,28 @@ class Trainer(Generic[AnyJob]):
         on_progress: Progress = quietly,
         steps: int | None = None,
         keep_logits: bool = False,
+        test: ScoredRows | None = None,
     ) -> Totals:
-        """Trains for an epoch, or its first `steps`, and returns each run's means over them."""
-        batch_size, runs = self.program.batch_size, len(self.jobs)
-        steps = steps or self.jobs[0].steps_in(index, batch_size)
-        epochs = stack([job.epoch(index, batch_size) for job in self.jobs])
-        placed_epochs = self.layout.place_runs(epochs)
-        zeros = Totals(np.zeros(runs, np.float32), np.zeros(runs, np.int32))
+        """Trains for an epoch, or its first `steps`, and returns each run's means over them.
+
+        With `test`, it then scores those rows and each `Job`'s held-out ones.
+        """
+        steps = steps or self.jobs[0].steps_in(index, self.program.batch_size)
+        rows, epochs, rates, totals = self._draw_ahead(index)
         if keep_logits:
-            shape = (*epochs.rows.shape, self._num_classes)
-            zeros = zeros._replace(logits=np.zeros(shape, np.float32))
-        totals = self.layout.place_runs(zeros)
+            totals = totals._replace(logits=self._blank_logits(rows))
         train = _compiled(step.train_span, self.program, self.layout)
-        for start, streamed, shared in self._spans(self.feed, epochs.rows, steps):
-            # Waiting here, not after the call, lets the next span's gathering overlap this one.
-            jax.block_until_ready(totals)
+        for start, streamed, shared in self._spans(self.feed, rows, steps):
             if start:
+                # Waiting here, not after the call, lets this span's gathering overlap the last one.
+                jax.block_until_ready(totals)
                 on_progress(start / steps, "training")
-            per_run = (self._placed_tasks, placed_epochs, streamed)
-            self._state, totals = train((self._state, totals), per_run, shared)
-        loss, ascents, logits = self._fetch(totals)
-        return Totals(loss / steps, ascents / steps, logits)
-
-    def logits(self, feed: Feed, rows: np.ndarray | None = None) -> np.ndarray:
-        """[runs, n, K] logits for each run's [runs, n] rows of a feed, or for all of its rows."""
-        if rows is None:
-            rows = np.tile(np.arange(len(feed.inputs.x)), (len(self.jobs), 1))
-        batches = stack([in_batches(run_rows, self.program.batch_size) for run_rows in rows])
-        placed = self.layout.place_runs(batches)
-        logits = self.layout.place_runs(np.zeros((*batches.shape, self._num_classes), np.float32))
-        predict = _compiled(step.predict_span, self.program, self.layout)
-        model = self._state._replace(optimizer=None)
-        for _, streamed, shared in self._spans(feed, batches, batches.shape[1]):
-            logits = predict(jax.block_until_ready(logits), (model, placed, streamed), shared)
-        return self._fetch(logits).reshape(len(rows), -1, self._num_classes)[:, : rows.shape[1]]
-
-    def decode(self, logits: np.ndarray) -> np.ndarray:
-        """[runs, n] predicted classes from [runs, n, K] logits."""
-        decode = _over_runs(step.decode, self.program)
-        return np.asarray(decode(self._tasks.assumptions, self._method_params(), logits))
-
-    def validate(self, rows: np.ndarray) -> tuple[np.ndarray, ...]:
-        """Each run's loss, hit rate and Brier score on its [runs, n] held-out rows."""
-        held_out = (np.arange(len(rows))[:, None], rows)
-        figures = _over_runs(step.validate, self.program)(
-            self._tasks.assumptions,
-            self._method_params(),
-            self.logits(self.feed, rows),
-            self._tasks.labels[held_out],
-            self._tasks.weights[held_out],
-        )
-        return tuple(map(np.asarray, figures))
+            carry, per_run = (self._state, totals), (self._placed_tasks, rates)
+            self._state, totals = train(carry, per_run, (epochs, streamed), shared)
+        if test is not None:
+            totals = totals._replace(scores=self._score(test))
+        totals = self._fetch(totals)
+        return totals._replace(loss=totals.loss / steps, ascents=totals.ascents / steps)
 
     def probe(self) -> float:
         """Compiles, then measures the seconds of one step. It trains, so discard this trainer."""
@@ -169,16 +186,64 @@ class Trainer(Generic[AnyJob]):
             return (many_steps - one_step) / (steps - 1)
         return many_steps / steps
 
-    def _method_params(self) -> chex.ArrayTree:
-        return self._fetch(self._state.params["method"])
+    def _draw_ahead(self, index: int) -> _Draw:
+        """An epoch's draw. The next one is made in another thread while this one trains."""
+        wanted = range(index, min(index + 2, len(self.jobs[0].learning_rates)))
+        self._drawn = {i: self._drawn.get(i) or self._drawer.submit(self._draw, i) for i in wanted}
+        return self._drawn.pop(index).result()
+
+    def _draw(self, index: int) -> _Draw:
+        runs, batch_size = len(self.jobs), self.program.batch_size
+        distinct = set(self._group_orders)
+        with ThreadPoolExecutor(_cores()) as pool:
+            drawn = {run: pool.submit(self.jobs[run].epoch, index, batch_size) for run in distinct}
+        epochs = stack([drawn[run].result() for run in self._group_orders])
+        steps = epochs.rows.shape[1]
+        rates = stack([np.broadcast_to(job.learning_rates[index], steps) for job in self.jobs])
+        zeros = Totals(np.zeros(runs, np.float32), np.zeros(runs, np.int32))
+        return _Draw(np.asarray(epochs.rows), *self.layout.place_runs((epochs, rates, zeros)))
+
+    def _score(self, test: ScoredRows) -> Scores:
+        """Starts the scoring. Its results stay on the devices."""
+        if test not in self._scoring:
+            held_out = stack([self.jobs[run].validation_rows for run in self._group_orders])
+            everything = np.tile(np.arange(len(test.classes)), (len(held_out), 1))
+            self._scoring[test] = _Scoring(
+                self._prediction(test.feed, everything),
+                self._prediction(self.feed, held_out) if held_out.size else None,
+                self.layout.place_runs(held_out),
+                self.layout.place_shared(test.classes),
+            )
+        tested, validated, held_out, classes = self._scoring[test]
+        logits = self._predict(tested), validated and self._predict(validated)
+        per_run = (self._state.params["method"], self._placed_tasks, *logits)
+        return _compiled(step.score, self.program, self.layout)(None, per_run, held_out, classes)
+
+    def _prediction(self, feed: Feed, rows: np.ndarray) -> _Prediction:
+        batches = stack([in_batches(each, self.program.batch_size) for each in rows])
+        placed = self.layout.place_runs(batches)
+        return _Prediction(feed, batches, placed, self._blank_logits(batches))
+
+    def _predict(self, wanted: _Prediction) -> jax.Array:
+        predict = _compiled(step.predict_span, self.program, self.layout)
+        model = self._state._replace(optimizer=None)
+        for start, streamed, shared in self._spans(wanted.feed, wanted.rows, wanted.rows.shape[1]):
+            if start:
+                jax.block_until_ready(wanted.logits)
+            wanted.logits = predict(wanted.logits, model, (wanted.placed_rows, streamed), shared)
+        return wanted.logits
+
+    def _blank_logits(self, rows: np.ndarray) -> jax.Array:
+        shape = (len(self.jobs), *rows.shape[1:], self._num_classes)
+        return self.layout.place_runs(np.zeros(shape, np.float32))
 
     def _fetch(self, tree: Tree) -> Tree:
         return self.layout.fetch_runs(tree, len(self.jobs))
 
     def _spans(
-        self, feed: Feed, rows: Array, steps: int
+        self, feed: Feed, rows: np.ndarray, steps: int
     ) -> Iterator[tuple[int, np.ndarray | None, tuple[Inputs, Span]]]:
-        """Cuts [runs, steps, batch] rows into calls.
+        """Cuts [groups, steps, batch] rows into calls.
 
         Yields a call's first step, its inputs if they are streamed, and what all runs share.
         """
@@ -196,7 +261,7 @@ class Trainer(Generic[AnyJob]):
                 streamed = self.layout.place_runs(as_device_type(x[wanted]))
             stop = min(start + length, steps)
             span = Span(start, stop, None if jax.default_backend() == "cpu" else stop - start)
-            yield start, streamed, (feed.on(self.layout), self.layout.place_shared(span))
+            yield start, streamed, (feed.on(self.layout), self._place_span(span))
 
 
 def seed_key(seed: int, purpose: int) -> np.ndarray:
@@ -222,13 +287,9 @@ def optimizer_fingerprint(
 
 
 _init_state = jax.jit(step.init_state, static_argnums=0)
+_cores = functools.cache(available_cores)
 
 
 @functools.lru_cache(maxsize=256)
 def _compiled(function: Callable, program: Program, layout: Layout) -> Callable:
     return layout.parallel(functools.partial(function, program, layout.batch_axis))
-
-
-@functools.lru_cache(maxsize=256)
-def _over_runs(function: Callable, program: Program) -> Callable:
-    return jax.jit(jax.vmap(functools.partial(function, program)))

@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 
 from cll_jax.sweeps.plan import Plan
 from cll_jax.training.devices import Layout
-from cll_jax.training.hardware import Execution
+from cll_jax.training.hardware import Execution, footprint
 
 
 class WithDropout(nn.Module):
@@ -47,9 +47,10 @@ def test_a_split_batch_takes_the_steps_of_one_device(settings):
         trainer = plan.epoch_runs.trainer(plan.settings(plan.chunks()[0]))
         assert len(trainer.layout.devices) == (4 if split else 1)
         start = trainer.state()
-        means = trainer.train_epoch(99, steps=4)  # late, so that POCR's views count
+        # The epoch is late, so that POCR's views count.
+        means = trainer.train_epoch(99, steps=4, test=plan.epoch_runs.test_rows)
         moved = jax.tree.map(np.subtract, trainer.state(), start)
-        ends.append((means, moved, trainer.logits(plan.epoch_runs.test_feed)))
+        ends.append((means, moved, trainer._scoring[plan.epoch_runs.test_rows].test.logits[0]))
     if settings["method"] == "backward_ga":
         assert 0 < means.ascents[0] < 1
     for one, four in zip(*map(jax.tree.leaves, ends), strict=True):
@@ -57,11 +58,15 @@ def test_a_split_batch_takes_the_steps_of_one_device(settings):
         assert_allclose(four, one, atol=2e-3 * np.abs(one).max() + 2e-6)
 
 
-def test_runs_survive_a_count_that_does_not_divide():
-    layout, runs = Layout(tuple(jax.devices())), np.arange(7.0)
-    double = layout.parallel(lambda carry, per_run, shared: carry * shared + per_run)
-    result = double(layout.place_runs(runs), layout.place_runs(runs), layout.place_shared(2.0))
-    assert_allclose(layout.fetch_runs(result, 7), 3 * runs)
+@pytest.mark.parametrize("vectorised", [False, True])
+@pytest.mark.parametrize(("count", "group_size"), [(7, 1), (6, 2), (21, 3)])
+def test_runs_survive_a_count_that_does_not_divide(count, group_size, vectorised):
+    layout = Layout(tuple(jax.devices()), vectorised=vectorised, group_size=group_size)
+    runs = np.arange(float(count))
+    function = layout.parallel(lambda carry, own, group, shared: carry * shared + own + group)
+    placed = layout.place_runs((runs, runs, 100 * runs[::group_size]))
+    result = function(*placed, layout.place_shared(2.0))
+    assert_allclose(layout.fetch_runs(result, count), 3 * runs + 100 * (runs - runs % group_size))
 
 
 def test_cpu_devices_share_one_copy_of_the_inputs():
@@ -77,3 +82,17 @@ def test_the_layout_suits_the_model():
     assert layout(model="cnn").split_batch
     assert not layout(model="cnn", seed=range(8)).vectorised
     assert layout(model="linear", seed=range(8)).vectorised
+    # Nearly all of this network's weights are in dense layers.
+    assert not layout(model="exclusion_net").split_batch
+    assert layout(model="mlp", seed=range(4), noise_rate=[0, 0.1, 0.2]).group_size == 3
+    assert layout(model="mlp", seed=range(2), noise_rate=[0, 0.1, 0.2]).group_size == 1
+    assert layout(model="cnn", seed=range(4), noise_rate=[0, 0.1]).group_size == 1
+
+
+def test_the_footprint_counts_every_pass_of_a_loop():
+    plan = Plan([{"model": "cnn"}])
+    program = plan.epoch_runs.trainer(plan.settings(plan.chunks()[0])).program
+    # The later convolutions take half of their 9 · 32 multiplications for each output.
+    products = 32 * 32 * 27 * 32 + (16 * 16 + 8 * 8 + 4 * 4) * 144 * 32 + 32 * 10
+    assert footprint(program, (32, 32, 3), 10).flops >= 3 * 2 * 256 * products
+    assert footprint(program, (32, 32, 3), 10).flops < 3 * 2 * 256 * products * 1.3

@@ -8,6 +8,7 @@ from cll_jax._base import checks
 from cll_jax._base.notices import counted
 from cll_jax.cli.shared import console
 from cll_jax.cli.shared.flags import Values
+from cll_jax.models.products import device_has_bfloat16
 from cll_jax.sweeps.report.comparison_formats import as_grid
 from cll_jax.sweeps.report.grouping import describe, varies
 from cll_jax.sweeps.report.sweep_report import SweepReport
@@ -44,6 +45,8 @@ def announce(sweep: Sweep) -> None:
     common = describe(runs[0], [name for name in _ANNOUNCED if not varies(runs, name)])
     devices = counted(jax.device_count(), f"{jax.default_backend().upper()} device")
     say(f"{counted(len(runs), 'run')} on {devices}: {common}.")
+    if any(run["precision"] == "bfloat16" for run in runs) and not device_has_bfloat16():
+        say("This device has no bfloat16 instructions, so it multiplies in float32.")
     finished = len(runs) - sum(len(chunk.ids) for chunk in sweep.pending)
     stopped = [
         f"{len(chunk.ids)} stopped after epoch {chunk.epochs_done}"

@@ -30,7 +30,14 @@ from cll_jax.training.predictor import Predictor
 from cll_jax.training.protocols import learning_rates
 from cll_jax.training.states import restored, state_arrays
 from cll_jax.training.step import Inputs, Program, State, Task, Totals
-from cll_jax.training.trainer import Feed, Trainer, initial_state, optimizer_fingerprint, seed_key
+from cll_jax.training.trainer import (
+    Feed,
+    ScoredRows,
+    Trainer,
+    initial_state,
+    optimizer_fingerprint,
+    seed_key,
+)
 
 _log = logging.getLogger("cll_jax")
 # A forward pass costs about this share of a training step.
@@ -83,8 +90,8 @@ class EpochRuns(RunKind):
         return self._feed(self.dataset.x_train)
 
     @functools.cached_property
-    def test_feed(self) -> Feed:
-        return self._feed(self.dataset.x_test)
+    def test_rows(self) -> ScoredRows:
+        return ScoredRows(self._feed(self.dataset.x_test), self.dataset.y_test)
 
     @staticmethod
     def check_method(method: registry.MethodLike, grid: Grid) -> None:
@@ -142,7 +149,8 @@ class EpochRuns(RunKind):
     def chunks(self, runs: Mapping[str, Settings]) -> list[Chunk]:
         """Groups the runs by the shape of their work, and cuts the groups to fit the memory."""
         groups: dict[tuple[Program, int | None, float | None], list[str]] = {}
-        for identity, settings in runs.items():
+        # Runs with one seed stay together, since they share their batches.
+        for identity, settings in sorted(runs.items(), key=lambda run: run[1].seed):
             shape = (self._program(settings), settings.epochs, settings.validation_share)
             groups.setdefault(shape, []).append(identity)
         # A run's labels, weights and batch orders lie both on the host and on the device.
@@ -247,12 +255,13 @@ class EpochRuns(RunKind):
     ) -> Totals:
         """Trains and scores an epoch, which counts from 1, and records it in the chunk."""
         started, text = time.monotonic(), f"epoch {epoch}/{epochs}"
-        means = trainer.train_epoch(epoch - 1, lambda share, _: on_progress(share, text))
+        scored = epoch % self.execution.evaluate_every == 0 or figures.in_last_tenth(epoch, epochs)
+        test = self.test_rows if scored else None
+        means = trainer.train_epoch(epoch - 1, lambda share, _: on_progress(share, text), test=test)
         figures.record_training(chunk.outcomes, epoch, means)
-        if epoch % self.execution.evaluate_every == 0 or figures.in_last_tenth(epoch, epochs):
-            figures.record_scores(
-                chunk.outcomes, epoch, means, trainer, self.test_feed, self.dataset
-            )
+        if scored:
+            ascends = trainer.program.method.ascends
+            figures.record_scores(chunk.outcomes, epoch, means, ascends, self.dataset)
         on_progress(1.0, text)
         all_diverged = all(outcome["diverged_at_epoch"] for outcome in chunk.outcomes)
         chunk.epochs_done, chunk.finished = epoch, epoch == epochs or all_diverged

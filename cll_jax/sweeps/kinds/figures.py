@@ -1,6 +1,6 @@
 """What is recorded about a run as it trains, and the figures that follow from it.
 
-An outcome is the running record that a checkpoint holds. Only this module uses the test labels.
+An outcome is the running record that a checkpoint holds. The test labels reach nothing else.
 """
 
 import math
@@ -10,12 +10,10 @@ import numpy as np
 
 from cll_jax.datasets import Dataset
 from cll_jax.maths.metrics import brier_score
-from cll_jax.maths.types import Scalar
+from cll_jax.maths.types import Array, Scalar
 from cll_jax.sweeps.records import FIGURES, Record
-from cll_jax.training.jobs import Job
 from cll_jax.training.protocols import selection_criterion
 from cll_jax.training.step import Totals
-from cll_jax.training.trainer import Feed, Trainer
 
 _SERIES = (
     "epoch",
@@ -51,34 +49,28 @@ def record_training(outcomes: Sequence[Record], epoch: int, means: Totals) -> No
 
 
 def record_scores(
-    outcomes: Sequence[Record],
-    epoch: int,
-    means: Totals,
-    trainer: Trainer[Job],
-    test_feed: Feed,
-    dataset: Dataset,
+    outcomes: Sequence[Record], epoch: int, means: Totals, ascends: bool, dataset: Dataset
 ) -> None:
-    """Scores the epoch just trained, on the test rows and the held-out ones."""
-    logits = trainer.logits(test_feed)
-    correct = trainer.decode(logits) == dataset.y_test
-    series = {"train_loss": means.loss, "test_accuracy": correct.mean(1)}
-    if trainer.program.method.ascends:
+    """Notes an epoch's scores on the test rows and the held-out ones."""
+    assert means.scores is not None
+    hits, finite, validation = means.scores
+    sizes = _class_sizes(dataset)
+    series = {"train_loss": means.loss, "test_accuracy": hits.sum(1) / sizes.sum()}
+    if ascends:
         series["ascent_share"] = means.ascents
-    held_out = np.stack([job.validation_rows for job in trainer.jobs])
-    if held_out.size:
-        names = ("validation_loss", "validation_hit_rate", "validation_brier")
-        series.update(zip(names, trainer.validate(held_out), strict=True))
+    names = ("validation_loss", "validation_hit_rate", "validation_brier")
+    series.update(zip(names, validation, strict=False))
     for run, outcome in _not_diverged(outcomes):
         scores = {name: _rounded(values[run]) for name, values in series.items()}
         # A method may decode to infinite scores, which give no probabilities, without diverging.
         brier = scores.pop("validation_brier", math.nan)
         outcome["validation_brier"] = brier if math.isfinite(brier) else None
-        if not (np.isfinite(logits[run]).all() and all(map(math.isfinite, scores.values()))):
+        if not (finite[run] and all(map(math.isfinite, scores.values()))):
             outcome["diverged_at_epoch"] = epoch
             continue
         for name, score in (scores | {"epoch": epoch}).items():
             outcome["history"][name].append(score)
-        outcome["per_class_accuracy"] = _per_class_accuracy(correct[run], dataset)
+        outcome["per_class_accuracy"] = _per_class_accuracy(hits[run], sizes)
 
 
 def of_epoch(
@@ -142,13 +134,14 @@ def cross_fitted(
     chances = np.maximum(np.exp(log_p) @ t_hat, np.finfo(np.float32).tiny)
     loss = np.average(-np.log(chances[labelled]), weights=counts[labelled])
     hits = counts[np.arange(len(counts)), log_p.argmax(1)]
+    test_hits = np.bincount(dataset.y_test, correct, dataset.num_classes)
     return _no_figures() | {
         "test_accuracy": _rounded(correct.mean()),
         "test_accuracy_last_tenth": _rounded(correct.mean()),
         "validation_loss": _rounded(loss),
         "validation_hit_rate": _rounded(hits.sum() / counts.sum()),
         "validation_brier": _rounded(brier_score(chances, counts)),
-        "per_class_accuracy": _per_class_accuracy(correct, dataset),
+        "per_class_accuracy": _per_class_accuracy(test_hits, _class_sizes(dataset)),
     }
 
 
@@ -156,12 +149,13 @@ def _no_figures() -> Record:
     return dict.fromkeys(FIGURES) | {"diverged": False, "history": new_outcome()["history"]}
 
 
-def _per_class_accuracy(correct: np.ndarray, dataset: Dataset) -> list[float | None]:
-    sizes = np.bincount(dataset.y_test, minlength=dataset.num_classes)
-    hits = np.bincount(dataset.y_test, correct, dataset.num_classes)
-    return [
-        round(float(hit / size), 6) if size else None for hit, size in zip(hits, sizes, strict=True)
-    ]
+def _class_sizes(dataset: Dataset) -> np.ndarray:
+    return np.bincount(dataset.y_test, minlength=dataset.num_classes)
+
+
+def _per_class_accuracy(hits: Array, sizes: np.ndarray) -> list[float | None]:
+    pairs = zip(hits.tolist(), sizes.tolist(), strict=True)
+    return [round(hit / size, 6) if size else None for hit, size in pairs]
 
 
 def _not_diverged(outcomes: Sequence[Record]) -> list[tuple[int, Record]]:
