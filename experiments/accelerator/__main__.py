@@ -79,7 +79,7 @@ def _benchmark(values: Values, out: Path, deadline: float) -> Outcome:
     path, log = out / "benchmark.json", out / "benchmark.log"
     path.unlink(missing_ok=True)
     # PyTorch's compiler alone would take most of the time that the whole check has.
-    briefly = ["--rounds=3", "--noscaling", "--rivals=vmap", "--turn_seconds=0.4"]
+    briefly = ["--rounds=3", "--noscaling", "--rivals=vmap,graph,graph+vmap", "--turn_seconds=0.4"]
     run_module(["experiments.benchmark", f"--out={path}", *briefly], log, deadline)
     print(log.read_text("utf-8", "replace"), end="")
     return {"status": "done", "speedup": json.loads(path.read_text())["speedup"]}

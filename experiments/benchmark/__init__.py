@@ -1,1 +1,1 @@
-"""The speed of this library beside Algorithm 1 in eager PyTorch."""
+"""The speed of this library beside Algorithm 1 in PyTorch."""

@@ -15,11 +15,13 @@ from cll_jax._base.files import write_text
 from cll_jax.cli.main import guarded
 from cll_jax.cli.shared import console
 from cll_jax.cli.shared.flags import Flags
-from cll_jax.inputs.encoders.precision import has_bfloat16
+from cll_jax.models.products import device_has_bfloat16
 from cll_jax.sweeps.environment import describe_environment
 from cll_jax.training.devices import available_cores
-from experiments.benchmark.scaling import scaling
+from experiments.benchmark.allocator import keep_freed_memory
+from experiments.benchmark.scaling import host_time, scaling
 from experiments.benchmark.workloads import Workload
+from experiments.processes import in_new_process
 
 _RACES = {
     "mlp": Workload("mlp", 1, 211),
@@ -35,7 +37,8 @@ _GPU_RACES = {
     "cnn_bf16": Workload("cnn", 1, 176, "bfloat16"),
     "sweep_64": Workload("mlp", 64, 211),
 }
-_RIVALS = ("eager", "compile", "vmap", "processes", "compile+processes")
+_RIVALS: tuple[str, ...] = ("eager", "compile", "vmap", "processes", "compile+processes")
+_RIVALS += ("graph", "graph+compile", "graph+vmap", "graph+vmap+compile")
 # Each round takes the steps of another of the protocol's epochs.
 _MOST_ROUNDS = 300
 
@@ -48,7 +51,7 @@ def main(arguments: Sequence[str]) -> None:
     flags.add("out", "The JSON file to write.", "runs/benchmark.json")
     flags.add("rounds", "Timed turns for each side.", 7, int)
     flags.add("turn_seconds", "Cut our turns to about this long, for rougher figures.", None, float)
-    flags.add("scaling", "Also measure ten times the rows and ten times the runs.", True, bool)
+    flags.add("scaling", "Also measure growth with rows and runs, and the host's time.", True, bool)
     flags.add_list("rivals", f"The ways to try beside eager, of {', '.join(_RIVALS[1:])}.")
     values = flags.parse(arguments)
     ways = [checks.choice(_RIVALS)("rival", way) for way in values["rivals"] or _RIVALS]
@@ -61,7 +64,7 @@ def main(arguments: Sequence[str]) -> None:
     results: dict[str, Any] = {"format": 1}
     if values["scaling"]:
         console.note("Measuring growth with the rows and the runs.")
-        results["scaling"] = scaling()
+        results |= {"scaling": scaling(), "host": in_new_process(host_time)}
     ways = list(dict.fromkeys(["eager", *ways]))
     results |= _races(values["rounds"], ways, values["turn_seconds"])
     write_text(values["out"], json.dumps(results, indent=1) + "\n")
@@ -84,6 +87,7 @@ def _races(rounds: int, ways: Sequence[str], turn_seconds: float | None) -> dict
             "unfair. Install a PyTorch build for it, or set JAX_PLATFORMS=cpu."
         )
     device = "cuda" if backend == "gpu" else "cpu"
+    allocator = keep_freed_memory()
     pytorch.configure(available_cores(), device)
     console.note("Checking that both sides compute the same steps.")
     agreed = {model: agreement(model, device) for model in ("mlp", "cnn")}
@@ -91,13 +95,14 @@ def _races(rounds: int, ways: Sequence[str], turn_seconds: float | None) -> dict
     for name, workload in (_RACES | (_GPU_RACES if backend == "gpu" else {})).items():
         console.note(f"Timing {name}.")
         # Emulated products are so slow in PyTorch that whole turns would take an hour.
-        emulated = workload.precision == "bfloat16" and not has_bfloat16()
+        emulated = workload.precision == "bfloat16" and not device_has_bfloat16()
         work = workload._replace(steps=1) if emulated else workload
         races[name] = race(work, ways, rounds, device, turn_seconds) | {"emulated": emulated}
     return {
         "speedup": {name: result["speedup"] for name, result in races.items()},
         "races": races,
         "agreement": agreed,
+        "allocator": allocator,
         "environment": describe_environment() | {"torch": torch.__version__},
     }
 
@@ -113,11 +118,16 @@ def _show(results: dict[str, Any]) -> None:
     columns = ["cll_jax ms", "PyTorch ms", "our floor", "its floor", "speed-up", "compile s"]
     console.print_table(["work", "rival", *columns], rows, 2)
     if emulated := [name for name, result in results["races"].items() if result["emulated"]]:
-        print(f"This machine only emulates bfloat16, so disregard {' and '.join(emulated)}.")
+        print(f"This machine has no bfloat16 instructions, so disregard {' and '.join(emulated)}.")
     for size in results.get("scaling", {}).values():
         print(
             "{rows:,} rows, {runs} runs: {epoch_seconds:.2f} s an epoch, "
             "{peak_host_mb:.0f} MB at most.".format(**size)
+        )
+    if "host" in results:
+        print(
+            "In a sweep of {runs} runs, the calling thread spends {ms_per_epoch_of_a_run:.2f} ms "
+            "on an epoch of a run. One shuffle takes {shuffle_ms:.2f} ms.".format(**results["host"])
         )
 
 

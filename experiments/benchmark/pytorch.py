@@ -4,6 +4,7 @@ The inputs are resident and already scaled, the risks are vectorised, the branch
 the host, Adam is fused and the convolutions are channels-last.
 """
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -13,6 +14,8 @@ from torch import Tensor
 from torch.nn import functional
 
 _NORM_EPSILON = 1e-5
+# PyTorch asks for a few steps before a graph is captured, so that nothing is made lazily in it.
+_WARM_UP_STEPS = 3
 
 
 class Start(NamedTuple):
@@ -83,7 +86,8 @@ def objective(
 ) -> tuple[Tensor, Tensor]:
     """What a step on these rows minimises, and whether that step ascends."""
     labels = labels.index_select(0, rows)
-    with torch.autocast(x.device.type, torch.bfloat16, enabled=x.dtype == torch.bfloat16):
+    # A CUDA graph cannot be captured with autocast's cache, and no weight is used twice anyway.
+    with torch.autocast(x.device.type, torch.bfloat16, x.dtype == torch.bfloat16, False):
         outputs = logits(params, x.index_select(0, rows))
     means = (labels / labels.sum(0).clamp(min=1)).T @ (2 - 2 * outputs.float().softmax(-1))
     risks = (mixing * means).sum(0)
@@ -91,42 +95,80 @@ def objective(
     return torch.where(ascend, -risks.clamp(max=0).sum(), risks.sum()), ascend
 
 
-class InTurn:
-    """Takes the runs one after another, each on all of the process's threads."""
+class Runs:
+    """Takes the runs one after another, each on all of the process's threads.
 
-    def __init__(self, work: Work, compiled: bool = False) -> None:
-        self._device = work.device
+    Args:
+        compiled: The objective goes through `torch.compile`.
+        stacked: The runs go at once instead, through `torch.func.vmap`.
+        graphed: A whole step, with the optimiser's, is replayed as one CUDA graph. That reads the
+            images and the weights in place, so only the batch's row numbers are copied.
+    """
+
+    def __init__(
+        self, work: Work, compiled: bool = False, stacked: bool = False, graphed: bool = False
+    ) -> None:
+        self._device, self._stacked, self._graphed = work.device, stacked, graphed
         kind = torch.bfloat16 if work.bfloat16 else torch.float32
         self._x = torch.tensor(work.images, device=work.device).float().div_(255).to(kind)
         self._objective: Callable[..., tuple[Tensor, Tensor]] = objective
+        starts = work.starts
+        if stacked:
+            params, labels, mixing = zip(*starts, strict=True)
+            joined = [np.stack(arrays) for arrays in zip(*params, strict=True)]
+            starts = [Start(joined, np.stack(labels), np.stack(mixing))]
+            self._objective = torch.func.vmap(objective, in_dims=(0, 0, 0, 0, None))
         if compiled:
-            # On a GPU, this mode replays each step as a CUDA graph.
-            mode = "default" if work.device == "cpu" else "reduce-overhead"
-            self._objective = torch.compile(objective, dynamic=False, fullgraph=True, mode=mode)
-        self._params = [[*map(self._parameter, start.params)] for start in work.starts]
-        self._tasks = [(self._tensor(run.labels), self._tensor(run.mixing)) for run in work.starts]
-        optimizer = {"adam": torch.optim.Adam, "sgd": torch.optim.SGD}[work.optimizer]
+            self._objective = torch.compile(self._objective, dynamic=False, fullgraph=True)
+        self._params = [[*map(self._parameter, start.params)] for start in starts]
+        self._tasks = [(self._tensor(run.labels), self._tensor(run.mixing)) for run in starts]
+        adam = functools.partial(torch.optim.Adam, capturable=graphed and work.device == "cuda")
+        optimizer: Callable = {"adam": adam, "sgd": torch.optim.SGD}[work.optimizer]
         self._optimizers = [optimizer(p, work.learning_rate, fused=True) for p in self._params]
+        self._ascents = torch.zeros((), device=work.device)
+        self._graphs: dict[int, tuple[Tensor, Callable[[], None]]] = {}
 
     def train(self, batches: np.ndarray) -> int:
         """Takes the steps of [runs, steps, batch] rows, and gives the number that ascended."""
-        ascents = torch.zeros((), device=self._device)
-        runs = zip(self._params, self._tasks, self._optimizers, batches, strict=True)
-        for params, task, optimizer, steps in runs:
-            for rows in self._tensor(steps):
-                optimizer.zero_grad()
-                value, ascended = self._objective(params, *task, rows, self._x)
-                ascents += ascended.sum()
-                value.sum().backward()
-                optimizer.step()
-        return int(ascents)
+        self._ascents.zero_()
+        step = self._replay if self._graphed else self._step
+        on_device = self._tensor(batches.swapaxes(0, 1)[None] if self._stacked else batches)
+        for run, steps in enumerate(on_device):
+            for rows in steps:
+                step(run, rows)
+        return int(self._ascents)
 
     def parameters(self) -> np.ndarray:
         """[runs, size], each run's parameters in one row."""
-        return np.stack([self._joined(params, 0) for params in self._params])
+        axis = int(self._stacked)
+        rows = [torch.cat([p.detach().flatten(axis) for p in run], axis) for run in self._params]
+        return torch.vstack(rows).cpu().numpy()
 
-    def _joined(self, params: Sequence[Tensor], axis: int) -> np.ndarray:
-        return torch.cat([each.detach().flatten(axis) for each in params], axis).cpu().numpy()
+    def _step(self, run: int, rows: Tensor) -> None:
+        self._optimizers[run].zero_grad()
+        value, ascended = self._objective(self._params[run], *self._tasks[run], rows, self._x)
+        self._ascents += ascended.sum()
+        value.sum().backward()
+        self._optimizers[run].step()
+
+    def _replay(self, run: int, rows: Tensor) -> None:
+        if run not in self._graphs:
+            self._graphs[run] = self._capture(run, rows.clone())
+        fixed_rows, replay = self._graphs[run]
+        fixed_rows.copy_(rows)
+        replay()
+
+    def _capture(self, run: int, rows: Tensor) -> tuple[Tensor, Callable[[], None]]:
+        """Records a run's first step, and undoes what the steps of warming up did."""
+        changing = [self._ascents, *(each.detach() for each in self._params[run])]
+        before = [each.clone() for each in changing]
+        replay = cuda_graph(functools.partial(self._step, run, rows))
+        for tensor, value in zip(changing, before, strict=True):
+            tensor.copy_(value)
+        for state in self._optimizers[run].state.values():
+            for tensor in state.values():
+                tensor.zero_()
+        return rows, replay
 
     def _tensor(self, array: np.ndarray) -> Tensor:
         return torch.tensor(array, device=self._device)
@@ -136,23 +178,20 @@ class InTurn:
         return self._tensor(array).contiguous(memory_format=layout).requires_grad_()
 
 
-class Stacked(InTurn):
-    """Takes all the runs at once, through `torch.func.vmap`."""
-
-    def __init__(self, work: Work) -> None:
-        params, labels, mixing = zip(*work.starts, strict=True)
-        stacked = [np.stack(arrays) for arrays in zip(*params, strict=True)]
-        super().__init__(work._replace(starts=[Start(stacked, np.stack(labels), np.stack(mixing))]))
-        self._objective = torch.func.vmap(objective, in_dims=(0, 0, 0, 0, None))
-
-    def train(self, batches: np.ndarray) -> int:
-        return super().train(batches.swapaxes(0, 1)[None])
-
-    def parameters(self) -> np.ndarray:
-        return self._joined(self._params[0], 1)
+def cuda_graph(step: Callable[[], None]) -> Callable[[], None]:
+    """Runs a step a few times, then records it, and gives the function that replays it."""
+    side, graph = torch.cuda.Stream(), torch.cuda.CUDAGraph()
+    side.wait_stream(torch.cuda.current_stream())
+    with torch.cuda.stream(side):
+        for _ in range(_WARM_UP_STEPS):
+            step()
+    torch.cuda.current_stream().wait_stream(side)
+    with torch.cuda.graph(graph):
+        step()
+    return graph.replay
 
 
-class Products(InTurn):
+class Products(Runs):
     """The floor: the five matrix products of the MLP's step, and nothing else."""
 
     @torch.no_grad()

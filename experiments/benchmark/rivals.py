@@ -10,7 +10,8 @@ from typing import Any, Protocol
 import numpy as np
 
 from cll_jax.training.devices import available_cores
-from experiments.benchmark.pytorch import InTurn, Products, Stacked, Work, configure
+from experiments.benchmark.allocator import keep_freed_memory
+from experiments.benchmark.pytorch import Products, Runs, Work, configure
 
 
 class Rival(Protocol):
@@ -21,27 +22,23 @@ class Rival(Protocol):
         """[runs, size], each run's parameters in one row."""
 
 
-_compiled = functools.partial(InTurn, compiled=True)
-# Each way has what takes the steps, and whether each core has a process of its own for that.
-_WAYS: dict[str, tuple[Callable[[Work], Rival], bool]] = {
-    "eager": (InTurn, False),
-    "compile": (_compiled, False),
-    "vmap": (Stacked, False),
-    "processes": (InTurn, True),
-    "compile+processes": (_compiled, True),
-}
-
-
 def applies(way: str, work: Work) -> bool:
     """A lone run has nothing to stack or to deal out, and a GPU is best left to one process."""
-    make, in_processes = _WAYS[way]
-    if in_processes:
-        return _can_deal_out(work)
-    return make is not Stacked or len(work.starts) > 1
+    possible = {
+        "vmap": len(work.starts) > 1,
+        "processes": _can_deal_out(work),
+        "graph": work.device == "cuda",
+    }
+    return all(possible.get(part, True) for part in way.split("+"))
 
 
 def rival(way: str, work: Work) -> contextlib.AbstractContextManager[Rival]:
-    return _started(*_WAYS[way], work)
+    """Starts a way, whose name joins any of compile, vmap, graph and processes with plus signs."""
+    parts = way.split("+")
+    make = functools.partial(
+        Runs, compiled="compile" in parts, stacked="vmap" in parts, graphed="graph" in parts
+    )
+    return _started(make, "processes" in parts, work)
 
 
 def floor(work: Work) -> contextlib.AbstractContextManager[Rival]:
@@ -89,6 +86,7 @@ _workers_rival: Rival
 
 def _start_worker(make: Callable[[Work], Rival], work: Work) -> None:
     global _workers_rival
+    keep_freed_memory()
     configure(1, work.device)
     _workers_rival = make(work)
 

@@ -1,5 +1,7 @@
 import json
+import platform
 
+import numpy as np
 import pytest
 
 from cll_jax._base.errors import InputError
@@ -28,6 +30,8 @@ def test_the_file_has_every_race_against_its_fastest_rival(tmp_path, monkeypatch
     assert guarded(benchmark.main, flags) == 0
     results = json.loads(out.read_text())
     assert set(results["speedup"]) == {"mlp", "sweep", "cnn", "sweep_bf16", "cnn_bf16"}
+    glibc = {"MALLOC_MMAP_MAX_": 0, "MALLOC_TRIM_THRESHOLD_": -1}
+    assert results["allocator"] == (glibc if platform.libc_ver()[0] == "glibc" else {})
     for checked in results["agreement"].values():
         assert 0 < checked["ascents"] < checked["steps"]
     sweep = results["races"]["sweep"]
@@ -41,7 +45,7 @@ def test_the_file_has_every_race_against_its_fastest_rival(tmp_path, monkeypatch
 @pytest.mark.parametrize("has_bfloat16", [True, False])
 def test_emulated_bfloat16_is_raced_briefly_and_marked(has_bfloat16, monkeypatch):
     pytest.importorskip("torch")
-    monkeypatch.setattr(benchmark, "has_bfloat16", lambda: has_bfloat16)
+    monkeypatch.setattr(benchmark, "device_has_bfloat16", lambda: has_bfloat16)
     monkeypatch.setattr("experiments.benchmark.agreement.agreement", lambda *_: {})
     monkeypatch.setattr("experiments.benchmark.race.race", lambda work, *_: {"speedup": work.steps})
     races = benchmark._races(1, ["eager"], None)["races"]
@@ -56,6 +60,23 @@ def test_emulated_bfloat16_is_raced_briefly_and_marked(has_bfloat16, monkeypatch
 def test_each_way_of_running_a_sweep_takes_our_steps(agreement, way, precision):
     checked = agreement("mlp", "cpu", way, runs=3, precision=precision)
     assert 0 < checked["ascents"] < checked["steps"]
+
+
+@pytest.mark.parametrize("way", ["graph", "graph+vmap"])
+def test_capturing_a_graph_leaves_no_trace_in_the_weights_or_in_adam(way, monkeypatch):
+    rivals = pytest.importorskip("experiments.benchmark.rivals")
+    from experiments.benchmark import handover, workloads
+
+    # This stands in for CUDA. It warms up, and its replays read the rows that it was first given.
+    monkeypatch.setattr("experiments.benchmark.pytorch.cuda_graph", lambda step: step() or step)
+    data = workloads.images("mlp", 128)
+    ours = workloads.trainers("mlp", data, 2, batch_size=32)
+    work, ends = handover.work(ours, data["x_train"], "float32", "cpu"), []
+    assert not rivals.applies(way, work) and rivals.applies(way, work._replace(device="cuda"))
+    for each in (way, way.replace("graph", "eager")):
+        with rivals.rival(each, work) as rival:
+            ends.append((rival.train(handover.batches(ours, 0, 4)), rival.parameters()))
+    np.testing.assert_equal(*ends)
 
 
 def test_the_network_that_is_compiled_takes_our_steps(agreement, monkeypatch):
