@@ -99,9 +99,11 @@ class Layout:
         def on_device(carry: Any, per_run: Any, per_group: Any, shared: Any) -> Tree:
             def one_group(group: tuple[Any, Any]) -> Tree:
                 runs, common = group
-                if size == 1:
-                    return function(*runs, common, shared)
-                return jax.vmap(lambda run: function(*run, common, shared))(runs)
+
+                def one_run(run: tuple[Any, Any]) -> Tree:
+                    return function(*run, common, shared)
+
+                return one_run(runs) if size == 1 else jax.vmap(one_run)(runs)
 
             runs = carry, per_run
             if size > 1:

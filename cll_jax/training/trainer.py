@@ -8,7 +8,7 @@ import functools
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Generic, NamedTuple, TypeVar
+from typing import Generic, NamedTuple, TypeVar, cast
 
 import chex
 import jax
@@ -59,7 +59,7 @@ class _Draw(NamedTuple):
 
     rows: np.ndarray
     epochs: Epoch
-    rates: jax.Array
+    rates: chex.Array
     zeros: Totals
 
 
@@ -69,8 +69,8 @@ class _Prediction:
 
     feed: Feed
     rows: np.ndarray
-    placed_rows: jax.Array
-    logits: jax.Array
+    placed_rows: chex.Array
+    logits: chex.Array
 
 
 class _Scoring(NamedTuple):
@@ -78,8 +78,8 @@ class _Scoring(NamedTuple):
 
     test: _Prediction
     validation: _Prediction | None
-    held_out: jax.Array
-    test_classes: jax.Array
+    held_out: chex.Array
+    test_classes: chex.Array
 
 
 class Trainer(Generic[AnyJob]):
@@ -201,12 +201,15 @@ class Trainer(Generic[AnyJob]):
         steps = epochs.rows.shape[1]
         rates = stack([np.broadcast_to(job.learning_rates[index], steps) for job in self.jobs])
         zeros = Totals(np.zeros(runs, np.float32), np.zeros(runs, np.int32))
-        return _Draw(np.asarray(epochs.rows), *self.layout.place_runs((epochs, rates, zeros)))
+        rows = np.asarray(epochs.rows)
+        epochs, rates, zeros = self.layout.place_runs((epochs, rates, zeros))
+        return _Draw(rows, epochs, rates, zeros)
 
     def _score(self, test: ScoredRows) -> Scores:
         """Starts the scoring. Its results stay on the devices."""
         if test not in self._scoring:
-            held_out = stack([self.jobs[run].validation_rows for run in self._group_orders])
+            jobs = cast(Sequence[Job], self.jobs)
+            held_out = stack([jobs[run].validation_rows for run in self._group_orders])
             everything = np.tile(np.arange(len(test.classes)), (len(held_out), 1))
             self._scoring[test] = _Scoring(
                 self._prediction(test.feed, everything),
@@ -224,7 +227,7 @@ class Trainer(Generic[AnyJob]):
         placed = self.layout.place_runs(batches)
         return _Prediction(feed, batches, placed, self._blank_logits(batches))
 
-    def _predict(self, wanted: _Prediction) -> jax.Array:
+    def _predict(self, wanted: _Prediction) -> chex.Array:
         predict = _compiled(step.predict_span, self.program, self.layout)
         model = self._state._replace(optimizer=None)
         for start, streamed, shared in self._spans(wanted.feed, wanted.rows, wanted.rows.shape[1]):
@@ -233,7 +236,7 @@ class Trainer(Generic[AnyJob]):
             wanted.logits = predict(wanted.logits, model, (wanted.placed_rows, streamed), shared)
         return wanted.logits
 
-    def _blank_logits(self, rows: np.ndarray) -> jax.Array:
+    def _blank_logits(self, rows: np.ndarray) -> chex.Array:
         shape = (len(self.jobs), *rows.shape[1:], self._num_classes)
         return self.layout.place_runs(np.zeros(shape, np.float32))
 
