@@ -4,6 +4,7 @@ import importlib.util
 import json
 import sys
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import jax
@@ -53,6 +54,7 @@ def main(arguments: Sequence[str]) -> None:
     flags.add("turn_seconds", "Cut our turns to about this long, for rougher figures.", None, float)
     flags.add("scaling", "Also measure growth with rows and runs, and the host's time.", True, bool)
     flags.add_list("rivals", f"The ways to try beside eager, of {', '.join(_RIVALS[1:])}.")
+    flags.add_list("races", "Run only these races again, and keep the rest of --out.")
     values = flags.parse(arguments)
     ways = [checks.choice(_RIVALS)("rival", way) for way in values["rivals"] or _RIVALS]
     if not 1 <= values["rounds"] <= _MOST_ROUNDS:
@@ -62,17 +64,25 @@ def main(arguments: Sequence[str]) -> None:
     if importlib.util.find_spec("torch") is None:
         raise InputError("The benchmark needs PyTorch: pip install '.[torch]' in the checkout.")
     results: dict[str, Any] = {"format": 1}
-    if values["scaling"]:
+    names = [checks.choice([*_RACES, *_GPU_RACES])("race", name) for name in values["races"] or ()]
+    if names and Path(values["out"]).exists():
+        results = json.loads(Path(values["out"]).read_bytes())
+    if values["scaling"] and not names:
         console.note("Measuring growth with the rows and the runs.")
         results |= {"scaling": scaling(), "host": in_new_process(host_time)}
     ways = list(dict.fromkeys(["eager", *ways]))
-    results |= _races(values["rounds"], ways, values["turn_seconds"])
+    measured = _races(values["rounds"], ways, values["turn_seconds"], names)
+    if results.get("environment") == measured["environment"]:
+        measured |= {part: results[part] | measured[part] for part in ("speedup", "races")}
+    results |= measured
     write_text(values["out"], json.dumps(results, indent=1) + "\n")
     _show(results)
     print(f"Wrote {values['out']}.")
 
 
-def _races(rounds: int, ways: Sequence[str], turn_seconds: float | None) -> dict[str, Any]:
+def _races(
+    rounds: int, ways: Sequence[str], turn_seconds: float | None, names: Sequence[str]
+) -> dict[str, Any]:
     import torch
 
     from experiments.benchmark import pytorch
@@ -93,6 +103,8 @@ def _races(rounds: int, ways: Sequence[str], turn_seconds: float | None) -> dict
     agreed = {model: agreement(model, device) for model in ("mlp", "cnn")}
     races = {}
     for name, workload in (_RACES | (_GPU_RACES if backend == "gpu" else {})).items():
+        if names and name not in names:
+            continue
         console.note(f"Timing {name}.")
         # Emulated products are so slow in PyTorch that whole turns would take an hour.
         emulated = workload.precision == "bfloat16" and not device_has_bfloat16()
