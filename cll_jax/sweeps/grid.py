@@ -49,7 +49,6 @@ def expand(
     (protocol,) = grid.get("protocol", [None])
     # No paper's protocol was made for an encoder's features.
     known_as = "" if "encoder" in grid else dataset.name
-    defaults = training_defaults(protocol, known_as, dataset.x_train.shape)
     names = [name for name in OPTIONS if name in grid]
     specs: dict[str, RunSpec] = {}
     skipped = []
@@ -57,6 +56,7 @@ def expand(
         given = dict(zip(names, values, strict=True))
         # The effort only chooses the kind of run, so no other kind's id depends on it.
         kind = kinds[kind_of(given.get("method"), given.pop("effort", None))]
+        defaults = training_defaults(protocol, known_as, dataset.x_train.shape, given.get("model"))
         settings = Settings(**kind.defaults(defaults) | given)
         if reason := kind.reason_to_skip(settings):
             skipped.append(reason)

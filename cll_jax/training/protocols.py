@@ -13,6 +13,8 @@ from cll_jax._base.errors import unknown_name
 
 PAPER_DATASETS = ("mnist", "fashion_mnist", "kmnist", "cifar10")
 _PAPER_ROWS = 60_000
+# Ishiguro chooses among five rates. On CIFAR-10, validation prefers this one to the MLP's.
+_CNN_RATE = 1e-3
 
 HIGH_EFFORT = "high"
 EFFORTS = ("normal", HIGH_EFFORT)
@@ -74,7 +76,9 @@ def named_or_own(names: Collection[str]) -> checks.Parser:
     return parse
 
 
-def training_defaults(protocol: str | None, dataset: str, shape: tuple[int, ...]) -> dict[str, Any]:
+def training_defaults(
+    protocol: str | None, dataset: str, shape: tuple[int, ...], model: object = None
+) -> dict[str, Any]:
     """The defaults for training inputs of `shape`. They never depend on the method.
 
     Without a protocol, other data gets Ishiguro's with rate × steps kept near the paper's: a
@@ -84,14 +88,14 @@ def training_defaults(protocol: str | None, dataset: str, shape: tuple[int, ...]
     name = dataset.removeprefix("tfds:")
     # The convolutional network halves each side three times.
     colour_images = len(example) == 3 and example[2] > 1 and min(example[:2]) >= 8
-    defaults = {
-        "model": "cnn" if colour_images else "mlp",
-        "sl_alpha": 0.1 if name == "cifar10" else 0.01,
-    }
-    if protocol is not None or name in PAPER_DATASETS:
-        protocol = protocol or "ishiguro"
+    usual = "cnn" if colour_images else "mlp"
+    defaults = {"model": usual, "sl_alpha": 0.1 if name == "cifar10" else 0.01}
+    if protocol is not None and protocol != "ishiguro":
         return defaults | PROTOCOLS[protocol] | {"protocol": protocol}
-    exact_rate = np.clip(1e-4 * _PAPER_ROWS / rows, 1e-4, 3e-3)
+    least_rate = _CNN_RATE if (model or usual) == "cnn" else 1e-4
+    if protocol is not None or name in PAPER_DATASETS:
+        return defaults | _ISHIGURO | {"protocol": "ishiguro", "learning_rate": least_rate}
+    exact_rate = np.clip(1e-4 * _PAPER_ROWS / rows, least_rate, 3e-3)
     rate = float(f"{exact_rate:.0e}")  # One significant digit is kept.
     epochs = int(np.clip(300 * _PAPER_ROWS // rows, 10, 300))
     return defaults | _ISHIGURO | {"learning_rate": rate, "epochs": epochs}

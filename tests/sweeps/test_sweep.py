@@ -228,7 +228,9 @@ def test_every_named_optimizer_can_be_built():
 def test_the_papers_presets():
     cifar = training_defaults(None, "cifar10", (50_000, 32, 32, 3))
     names = ("model", "optimizer", "learning_rate", "epochs", "batch_size", "sl_alpha")
-    assert [cifar[name] for name in names] == ["cnn", "adam", 1e-4, 300, 256, 0.1]
+    assert [cifar[name] for name in names] == ["cnn", "adam", 1e-3, 300, 256, 0.1]
+    assert training_defaults(None, "cifar10", (50_000, 32, 32, 3), "mlp")["learning_rate"] == 1e-4
+    assert training_defaults(None, "own", (90_000, 28, 28, 1), "cnn")["learning_rate"] == 1e-3
     assert training_defaults(None, "digits", (1437, 8, 8, 1))["learning_rate"] == 3e-3
     exclusion, pocr = (
         training_defaults(name, "mnist", (9, 28, 28, 1)) for name in ("exclusion", "pocr")
