@@ -1,12 +1,16 @@
 """Where files go, and how they are written so that a crash never leaves half of one."""
 
 import contextlib
+import errno
 import os
+import shutil
 import tempfile
+import time
 import uuid
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
+import filelock
 import platformdirs
 
 from cll_jax._base import cleanup
@@ -14,6 +18,9 @@ from cll_jax._base.errors import InputError
 
 # A partial file keeps this much of the end of its name, so that it is never too long to create.
 _NAME_CHARACTERS = 50
+# On Windows, a virus scanner or an indexer holds a file for a moment. These are seconds.
+_PAUSES = (0.05, 0.2, 0.5)
+IF_OPEN = "If it is open in another program, close it."
 
 
 def cache_dir() -> Path:
@@ -34,9 +41,46 @@ def atomic_path(path: str | os.PathLike[str]) -> Iterator[Path]:
             yield partial
             with open(partial, "rb+") as file:
                 os.fsync(file.fileno())
-            os.replace(partial, target)
+            with contextlib.suppress(OSError):  # The target is new, or its disk has no modes.
+                shutil.copymode(target, partial)
+            _replace(partial, target)
     except OSError as error:
-        raise InputError(f"Cannot write {target}: {error.strerror or error}.") from error
+        advice = f" {IF_OPEN}" if isinstance(error, PermissionError) and target.exists() else ""
+        raise InputError(f"Cannot write {target}: {error.strerror or error}.{advice}") from error
+
+
+def _replace(source: Path, target: Path) -> None:
+    for pause in _PAUSES:
+        with contextlib.suppress(PermissionError):
+            return os.replace(source, target)
+        time.sleep(pause)
+    return os.replace(source, target)
+
+
+def take_lock(path: Path, if_taken: str) -> filelock.BaseFileLock:
+    """Takes the lock at `path`, or refuses with the message `if_taken`. The caller releases it."""
+
+    def take(kind: type[filelock.BaseFileLock]) -> filelock.BaseFileLock:
+        lock = kind(path, thread_local=False)
+        lock.acquire(blocking=False)
+        return lock
+
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        is_new = not path.exists()
+        try:
+            return take(filelock.FileLock)
+        except OSError as error:
+            if error.errno not in (errno.ENOLCK, errno.EOPNOTSUPP):
+                raise
+            # The disk has no locks, so a marker file stands in, and not the one just made.
+            if is_new:
+                path.unlink(missing_ok=True)
+            return take(filelock.SoftFileLock)
+    except filelock.Timeout:
+        raise InputError(f"{if_taken} If it is no longer running, delete {path}.") from None
+    except OSError as error:
+        raise InputError(f"Cannot use {path.parent} as a folder: {error.strerror}.") from error
 
 
 @contextlib.contextmanager

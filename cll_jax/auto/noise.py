@@ -1,21 +1,25 @@
 """The fitted noise as plain numbers, which a model keeps in order to weigh later labels."""
 
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
 import numpy as np
-from scipy.special import expit, softmax
+from scipy.special import expit, logsumexp, softmax
 
 from cll_jax._base.arrays import Arrays
-from cll_jax.auto.label_models import BY_SOURCE, BySource
+from cll_jax.auto.label_models import BY_SOURCE, Answers, BySource
 from cll_jax.auto.label_models.by_class import ByClass, log_evidence_under
+from cll_jax.auto.label_models.by_source import Params
 from cll_jax.auto.label_models.contract import SourceRates
 from cll_jax.auto.label_models.joint import LabelFit
+from cll_jax.auto.optimise import minimise
 from cll_jax.auto.tuning import TUNING
 from cll_jax.labels.statements import Labels, Origin, of_origin
+from cll_jax.tables.names import fold
 
 _MATRIX = "noise/matrix"
+_WORST_RATE = 0.49
 
 
 @dataclasses.dataclass(frozen=True)
@@ -49,6 +53,42 @@ class LabelNoise:
                 matrix = model.matrix(params)
         return cls(tuple(sources), matrix)
 
+    def with_answers_fitted(self, log_p: np.ndarray, labels: Labels) -> Self:
+        """The noise with each annotator's rates fitted to [n, K] held-out log-probabilities."""
+        is_answer = Answers.covers(labels.statements)
+        if not is_answer.any():
+            return self
+        others = dataclasses.replace(labels, statements=labels.statements.where(~is_answer))
+        before, model = log_p + self.log_evidence(others), Answers.of(labels, TUNING)
+        said = model.observe(labels)
+
+        def cost(params: Params) -> tuple[float, Params]:
+            joint = before + model.log_evidence(params, said, len(labels))
+            prior, by_prior = model.log_prior(params)
+            by_labels = model.evidence_gradient(params, said, softmax(joint, axis=1))
+            slopes = (-a - b for a, b in zip(by_labels, by_prior, strict=True))
+            return -logsumexp(joint, axis=1).sum() - prior, Params(*slopes)
+
+        start = model.init(said, labels.weights, log_p.argmax(1))
+        fitted = model.describe(minimise(cost, start.params, start.step_sizes), labels)
+        # Before a model can judge, a run of "yes" must not make each of them speak against its
+        # class.
+        fitted = [
+            each._replace(rates={name: min(rate, _WORST_RATE) for name, rate in each.rates.items()})
+            for each in fitted
+        ]
+        kept = (source for source in self.sources if source.kind != model.kind)
+        return dataclasses.replace(self, sources=(*kept, *fitted))
+
+    def met(self, kind: str, sources: Sequence[str]) -> dict[str, np.ndarray]:
+        """Each rate of this kind for these sources, or nothing if the fit met none of the kind."""
+        met = {fold(source.name): source.rates for source in self.sources if source.kind == kind}
+        rates = {}
+        for name in next(iter(met.values()), ()):
+            usual = {name: np.median([each[name] for each in met.values()])}
+            rates[name] = np.array([met.get(fold(source), usual)[name] for source in sources])
+        return rates
+
     def log_evidence(self, labels: Labels) -> np.ndarray:
         """[n, K] log P(all that was said about a row | class), up to a constant for each row."""
         floor = TUNING.noise_floor
@@ -77,10 +117,6 @@ class LabelNoise:
 
     def _rates(self, model: BySource, labels: Labels) -> dict[str, Any]:
         """Each of the model's rates, for every source of these labels."""
-        met = {source.name: source for source in self.sources if source.kind == model.kind}
-        rates = {}
-        for name, prior in model.priors().items():
-            own = {source.name: source.rates[name] for source in met.values()}
-            usual = np.median(list(own.values())) if own else expit(prior.logit)
-            rates[name] = np.array([own.get(source, usual) for source in labels.sources])
-        return rates
+        priors = model.priors().items()
+        assumed = {name: np.full(len(labels.sources), expit(prior.logit)) for name, prior in priors}
+        return assumed | self.met(model.kind, labels.sources)

@@ -58,6 +58,12 @@ class Projected(HostModel):
             logits = activations @ layer["kernel"].T + layer["bias"]
         return logits + weights["params"]["trees"].logits(z) if self.rounds else logits
 
+    def check(self, weights: Variables) -> None:
+        """Refuses trees that look at features which there are not."""
+        width = weights["params"]["head"]["Dense_0"]["kernel"].shape[1]
+        if self.rounds and not np.isin(weights["params"]["trees"].columns, range(width)).all():
+            raise ValueError("its trees do not fit its features")
+
     def template(self, example_shape: tuple[int, ...]) -> Variables:
         def floats(*shape: int) -> jax.ShapeDtypeStruct:
             return jax.ShapeDtypeStruct(shape, np.float32)

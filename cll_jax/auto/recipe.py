@@ -23,7 +23,7 @@ from cll_jax.training.choices import Choices
 from cll_jax.training.crossfit import CrossFit
 
 # Raise this whenever a change gives other results, so that stored runs can be told from new ones.
-VERSION = 3
+VERSION = 4
 
 # The most values that one proposal's scores may hold, and the most rows of a graph. Further rows
 # reach only the networks.

@@ -88,6 +88,8 @@ def rebuild_predictor(
         if network["name"] == CUSTOM:
             raise InputError(f"The model given does not fit the weights of {network['class']}.")
         raise ValueError("its weights do not fit its network")
+    if isinstance(module, Projected):
+        module.check(weights)
     inverse_temperature = float(description.get(_INVERSE_TEMPERATURE, 1))
     return Predictor(module, decoder, assumptions, weights, arrays["offsets"], inverse_temperature)
 

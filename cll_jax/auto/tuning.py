@@ -128,6 +128,8 @@ class Tuning:
 
     # Trees start at about the weight of all the walks on a graph, as the one other kind of model.
     tree_weight: float = 6.0
+    # Where rules label most rows, trees copy them so exactly that no prior holds their weight down.
+    most_tree_overstatement: float = 2.0
     # They take this share of "not" labels to be random, which bounds what a wrong one costs. The
     # first blend's own estimate would also count its errors as noise.
     tree_noise: float = 0.15

@@ -1,15 +1,17 @@
 """How far to trust a classifier, computed from labels that it was not trained on."""
 
+import functools
 import math
 
 import numpy as np
 
 from cll_jax.auto.noise import LabelNoise
 from cll_jax.classifier import intervals
+from cll_jax.classifier.audits import all_audits, audit_interval, latest_quick_model
 from cll_jax.classifier.figures import RISK, ClassScore, Estimate, Source, Suspect, Threshold
 from cll_jax.classifier.randomness import Seen
 from cll_jax.classifier.report import Report, plain_tally, why_not_measured
-from cll_jax.classifier.yardsticks import Survey, Yardstick, survey
+from cll_jax.classifier.yardsticks import Survey, Yardstick, of_audit, survey
 from cll_jax.inputs.rows import Rows
 from cll_jax.labels.statements import OUTRIGHT, Labels, Origin, Statements, of_origin
 from cll_jax.maths.evidence import chance_test, count_table
@@ -41,6 +43,7 @@ def assess(
     inputs: Rows | None = None,
     noise: LabelNoise | None = None,
     rows: np.ndarray | None = None,
+    mark: str = "",
 ) -> Report:
     """Judges predictions by labels that played no part in making them.
 
@@ -55,6 +58,7 @@ def assess(
         inputs: The inputs of the same m rows, to test that the labels do not depend on them.
         noise: The error rates that the model was fitted with, to allow for them in an audit.
         rows: A random part of the labelled rows, if only those were held out. By default all are.
+        mark: The model's, by which its own audits are known.
     """
     rows = labels.labelled_rows if rows is None else rows
     labelled, judged = labels.select(labels.labelled_rows), labels.select(rows)
@@ -64,8 +68,13 @@ def assess(
     if not labelled.has_not_labels:
         # Without "not" labels only random questions rule out classes, and they follow no matrix.
         t_hat = intervals.uniform(size)
-    found = survey(Seen(probabilities, inputs), judged, t_hat, all_rows, noise)
-    accuracy, yardstick, thresholds, conflict = _headline(found.yardsticks, probabilities, risk)
+    found = survey(Seen(probabilities, inputs), judged, t_hat, all_rows)
+    everywhere = np.full(len(labels), -1)
+    everywhere[rows] = predictions
+    audit = functools.partial(audit_interval, labels, mark, noise, predictions=everywhere)
+    yardsticks = [*found.yardsticks, *filter(None, [of_audit(audit, labels, rows)])]
+    accuracy, yardstick, thresholds, conflict = _headline(yardsticks, probabilities, risk)
+    of_quick = (quick := latest_quick_model(labels)) and audit_interval(labels, quick)
 
     denials, known = found.denials, found.known
     has_denials, known_accuracy = len(denials.statements.row) > 0, None
@@ -100,7 +109,12 @@ def assess(
         model=model,
         class_scores=_class_scores(predictions, known) if known_accuracy else (),
         accuracy=accuracy,
-        caveats=(*_of_part(judged, labelled), *_caveats(yardstick, accuracy is not None)),
+        caveats=(
+            *_of_part(judged, labelled),
+            *_of_other_models(labels, mark),
+            *_caveats(yardstick, accuracy is not None),
+        ),
+        accuracy_in_asking=of_quick.accuracy if of_quick else None,
         doubts=(*found.doubts, *conflict, *(() if accuracy else _only_rejections(labelled, found))),
         thresholds=thresholds,
         tally=_tally(labelled, yes_is_true=known_accuracy is not None),
@@ -147,7 +161,7 @@ def _count(said: Statements) -> int:
     """A set of classes counts once, and so does an answer that also names the right class."""
     speaker = said.row.astype(np.int64) * (said.source.max() + 1) + said.source
     is_part = np.isin(said.origin, (Origin.RULE, Origin.CANDIDATES, Origin.NAMED))
-    is_answered = np.isin(speaker, speaker[np.isin(said.origin, (Origin.ASKED, Origin.AUDIT))])
+    is_answered = np.isin(speaker, speaker[~is_part])
     return int(np.sum(~is_part)) + len(np.unique(speaker[is_part & ~is_answered]))
 
 
@@ -158,7 +172,7 @@ def _headline(
     if not yardsticks:
         return None, None, (), ()
     # The ends that can miss share the risk, so all the intervals hold at once.
-    ends = sum(1 if yardstick.allowance else 2 for yardstick in yardsticks)
+    ends = sum(1 + yardstick.has_upper_limit for yardstick in yardsticks)
     risk, predictions = risk * min(1, 2 / ends), probabilities.argmax(1)
     measured = [(each.measure(predictions, risk, each.rows), each) for each in yardsticks]
     accuracy, yardstick = min(measured, key=lambda pair: pair[0].high - pair[0].low)
@@ -193,6 +207,13 @@ def _of_part(judged: Labels, labelled: Labels) -> tuple[str, ...]:
         "training, and only those judge the model."
     )
     return (held_out,) if len(judged) < len(labelled) else ()
+
+
+def _of_other_models(labels: Labels, mark: str) -> tuple[str, ...]:
+    audits = all_audits(labels)
+    count = np.count_nonzero((audits.model != mark) & (audits.model != "") & ~audits.is_skipped)
+    others = f"Of the answers, {count:,} audit another model, so they do not measure this one."
+    return (others,) if count else ()
 
 
 def _caveats(yardstick: Yardstick | None, is_measured: bool) -> tuple[str, ...]:

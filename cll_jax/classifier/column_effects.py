@@ -12,6 +12,8 @@ from cll_jax.training.predictor import Predictor
 _ROWS = 512
 # Each column costs a pass over those rows, and in a wider table no single one matters much.
 _MOST_COLUMNS = 200
+# A column is decisive if shuffling it changes this much of what shuffling whole rows would.
+_DECISIVE = 0.8
 
 
 def column_effects(
@@ -36,6 +38,18 @@ def column_effects(
         shuffled[:, end - width : end] = np.roll(x[:, end - width : end], 1, axis=0)
         effects.append(ColumnEffect(name, float(np.mean(predict(shuffled) != before))))
     return tuple(sorted(effects, key=lambda effect: -effect.changed))
+
+
+def decisive_columns(
+    effects: tuple[ColumnEffect, ...], preprocessor: Preprocessor, predictions: tuple[int, ...]
+) -> tuple[str, ...]:
+    """The plain columns that alone nearly give the class, given the counts of the predictions."""
+    shares = np.divide(predictions, max(sum(predictions), 1))
+    plain = {c.name for c in preprocessor.columns if c.kind not in ("image", "text")}
+    least = max(_DECISIVE * (1 - shares @ shares), 1 / _ROWS)
+    # Where a second column matters too, the first does not decide alone.
+    is_alone = len(effects) > 1 and effects[1].changed < (1 - _DECISIVE) * effects[0].changed
+    return tuple(name for name, changed in effects[:is_alone] if name in plain and changed >= least)
 
 
 def _widths(preprocessor: Preprocessor) -> dict[str, int]:

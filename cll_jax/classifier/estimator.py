@@ -15,23 +15,30 @@ from sklearn.utils.validation import check_is_fitted
 
 from cll_jax._base.errors import InputError
 from cll_jax._base.limits import check_limit
-from cll_jax._base.notices import warn
+from cll_jax._base.notices import counted, warn
 from cll_jax._base.progress import Progress, quietly
+from cll_jax.auto.label_models.answers import without_idle_annotators
 from cll_jax.classifier import memory, pickling
 from cll_jax.classifier.assessment import assess, describe_sources
-from cll_jax.classifier.column_effects import column_effects
-from cll_jax.classifier.copies import with_copies_grouped
-from cll_jax.classifier.fitted import FittedModel
-from cll_jax.classifier.label_checks import read_training_labels, without_label_columns
+from cll_jax.classifier.audits import all_audits
+from cll_jax.classifier.column_effects import column_effects, decisive_columns
+from cll_jax.classifier.copies import Copies, Taught
+from cll_jax.classifier.fitted import Examination, FittedModel
+from cll_jax.classifier.label_checks import (
+    check_not_rejections,
+    read_training_labels,
+    without_label_columns,
+)
 from cll_jax.classifier.learner import learn
 from cll_jax.classifier.model_file import read_model, write_model
 from cll_jax.classifier.parameters import checked_choices, stored_settings
 from cll_jax.classifier.report import Report
 from cll_jax.classifier.scoring import complementary_scorer
 from cll_jax.classifier.types import FileName, Inputs, LabelsLike, ModelLike
+from cll_jax.inputs import arrays
 from cll_jax.inputs.column_kinds import ColumnKinds, Names
 from cll_jax.inputs.encoders.devices import leave_room_for_encoders
-from cll_jax.inputs.preprocessing import as_inputs, fit_preprocessor
+from cll_jax.inputs.preprocessing import as_inputs, fit_preprocessor, without_bad_pictures
 from cll_jax.labels.arrays import as_labels
 from cll_jax.labels.descriptions import DescriptionsLike, class_texts, read_descriptions
 from cll_jax.labels.statements import Labels, Origin
@@ -86,7 +93,8 @@ class ComplementaryClassifier(ClassifierMixin, BaseEstimator):
             its fold. One more model is trained on all the rows, and kept.
         random_state: Decides the folds, the initial weights and the batches.
         image_column: A column, or a list of columns, that holds the names of pictures' files.
-        text_column: A column, or a list of columns, that holds free text.
+        text_column: A column, or a list of columns, that holds free text. The default is those
+            that look so.
         encoder: What embeds those: a Hugging Face model's name, its folder, or "tfidf". Give a list
             to choose one for pictures and one for text. The defaults are DINOv2-small and MiniLM.
             An array of images is embedded only if an encoder is given.
@@ -226,6 +234,9 @@ class ComplementaryClassifier(ClassifierMixin, BaseEstimator):
         )
         if isinstance(x, pd.DataFrame):
             x = without_label_columns(x, labels, kinds)
+        # A picture that has no label is not worth a refusal.
+        x, is_usable = without_bad_pictures(x, kinds, labels.labelled_rows, on_embedding or quietly)
+        labels = dataclasses.replace(labels, weights=labels.weights * is_usable)
         preprocessor, inputs = fit_preprocessor(
             x,
             kinds,
@@ -245,10 +256,17 @@ class ComplementaryClassifier(ClassifierMixin, BaseEstimator):
         if first_guess is None:
             _do_without_first_guess(labels, descriptions)
         kept = np.flatnonzero(labels.weights)
-        labels = with_copies_grouped(labels, inputs.select(kept), kept)
+        copies = Copies(inputs.select(kept))
+        labels = copies.grouped(labels, kept)
+        if not choices.transition_known:
+            check_not_rejections(labels.select(kept), copies.sketch)
         on_training = (lambda share, _: on_progress(share)) if on_progress else quietly
+        given = labels
+        labels, idle = without_idle_annotators(given) if self.method == AUTO else (given, [])
         with memory.advising(memory.IN_TRAINING):
             learned = learn(inputs, labels, choices, on_training, first_guess)
+        if noise := learned.noise:
+            noise = dataclasses.replace(noise, sources=(*noise.sources, *idle))
 
         description = learned.description
         if encoders := dict.fromkeys(map(str, preprocessor.encoders)):
@@ -260,17 +278,32 @@ class ComplementaryClassifier(ClassifierMixin, BaseEstimator):
             description,
             learned.candidates,
             inputs.select(learned.judged_rows(labels)),
-            learned.noise,
+            noise,
             learned.judged_rows(labels),
         )
+        effects = column_effects(preprocessor, learned.predictor, inputs.select(kept))
         report = dataclasses.replace(
             report,
-            sources=describe_sources(labels, learned.noise),
-            column_effects=column_effects(preprocessor, learned.predictor, inputs.select(kept)),
+            sources=describe_sources(given, noise),
+            column_effects=effects,
+            decisive_columns=decisive_columns(effects, preprocessor, report.prediction_counts),
+        )
+        rows = labels.labelled_rows
+        held_out = np.zeros((len(rows), len(labels.classes)), np.float32)
+        held_out[np.searchsorted(rows, learned.judged_rows(labels))] = np.exp(learned.log_p)
+        were_chosen = bool((labels.statements.origin == Origin.CHOSEN).any())
+        taught = Taught.of(
+            copies, np.searchsorted(kept, rows), held_out, were_chosen, learned.candidates
         )
         self._adopt(
             FittedModel(
-                labels.classes, preprocessor, learned.predictor, report, has_names, learned.noise
+                labels.classes,
+                preprocessor,
+                learned.predictor,
+                report,
+                has_names,
+                noise,
+                taught,
             )
         )
         self._descriptions = descriptions or None  # Their file may be gone by the time of `save`.
@@ -347,6 +380,7 @@ class ComplementaryClassifier(ClassifierMixin, BaseEstimator):
 
         Returns:
             1 − (K − 1)·h, where h is the share of the labels that equal their row's prediction.
+            With a `transition` T, it is the mean of T⁻¹[label, prediction].
 
         Examples:
             >>> import cll_jax
@@ -370,8 +404,9 @@ class ComplementaryClassifier(ClassifierMixin, BaseEstimator):
     ) -> Report:
         """Judges the classifier by new labels, as `cll-jax evaluate` does.
 
-        Labels that it was fitted on would flatter it. Unlike `fit`, this takes known classes to be
-        right.
+        Rows that taught it would flatter it, and so would their near-copies. They are left out, or
+        judged by what was predicted for them while they were held out. Unlike `fit`, this takes
+        known classes to be right.
 
         Args:
             X: The n rows, in the form that `fit` was given. Only those with a label are predicted.
@@ -395,16 +430,9 @@ class ComplementaryClassifier(ClassifierMixin, BaseEstimator):
         check_is_fitted(self)
         x = as_inputs(X)
         labels = as_labels(x.shape[0], not_labels, known, sample_weight, self.classes_)
-        rows = labels.labelled_rows
-        if not len(rows):
+        if not len(labels.labelled_rows):
             raise InputError("No row has a label, so there is nothing to judge the model by.")
-        labelled = x.iloc[rows] if isinstance(x, pd.DataFrame | pd.Series) else x[rows]
-        fitted = self._fitted
-        inputs = fitted.preprocessor.transform(labelled, on_embedding or quietly)
-        probabilities = np.exp(fitted.predictor.log_probabilities(inputs))
-        labels = with_copies_grouped(_with_known_trusted(labels), inputs, rows)
-        model = fitted.report.model
-        return assess(probabilities, labels, self.transition_, model, 1, inputs, fitted.noise)
+        return _evaluate(self._fitted, x, _with_known_trusted(labels), on_embedding or quietly)
 
     def save(self, path: FileName) -> None:
         """Writes the fitted classifier to one file, which `load` opens in every later release.
@@ -475,6 +503,10 @@ class ComplementaryClassifier(ClassifierMixin, BaseEstimator):
 _PARAMETER_NAMES = sorted(inspect.signature(ComplementaryClassifier).parameters)
 # An older pickle lacks these.
 _LATER_PARAMETERS = ("effort", "hyperparameters", "optimizer", "schedule", "precision")
+_ROWS_UNKNOWN = (
+    "This model is from a release that did not record its training rows, and they would flatter "
+    "it. Fit it again to have them left out."
+)
 _FIRST_GUESS = 'the method "auto", and texts or pictures whose encoder also reads text'
 
 
@@ -486,6 +518,53 @@ def _do_without_first_guess(labels: Labels, descriptions: Mapping[Hashable, str]
         )
     if any(descriptions.values()):
         warn(f"The descriptions of the classes are not used, since that takes {_FIRST_GUESS}.")
+
+
+def _evaluate(
+    fitted: FittedModel, x: arrays.Inputs, labels: Labels, on_embedding: Progress
+) -> Report:
+    audited, examination = all_audits(labels).row, Examination(fitted, x, on_embedding)
+    rows = np.union1d(labels.labelled_rows, audited[labels.weights[audited] > 0])
+    fair, labels = examination.predict(rows, labels)
+    taught, is_audited = fitted.taught, np.isin(rows, audited)
+    # To leave rows out of an audit, or to leave out the hard ones, would spoil the sample.
+    must_stay = is_audited | examination.is_coarse | bool(taught and taught.were_chosen)
+    stands_in = fair.is_taught & must_stay & fair.probabilities.any(1)
+    weights, is_left_out = labels.weights.copy(), fair.is_taught & ~stands_in
+    weights[rows[is_left_out]] = 0
+    labels = dataclasses.replace(labels, weights=weights)
+    judged = np.searchsorted(rows, labels.labelled_rows)
+    if not len(judged):
+        raise InputError(
+            f"All {counted(len(rows), 'labelled row')} taught the model, or are near-copies of "
+            "rows that did, so they would flatter it. Give new rows, or audit these with `cll-jax "
+            "ask --choose=audit`. The report of the fit has what their labels show."
+        )
+    candidates = taught.candidates if taught and (stands_in & ~is_audited).any() else 1
+    report = assess(
+        fair.probabilities[judged],
+        labels,
+        fitted.transition,
+        fitted.report.model,
+        candidates,
+        fair.inputs.select(judged),
+        fitted.noise,
+        mark=fitted.mark,
+    )
+    treatments = {
+        "are left out": is_left_out.sum(),
+        "are judged by what was predicted while they were held out": stands_in.sum(),
+    }
+    caveats = [
+        f"Of the rows, {count:,} taught the model or are near-copies of such, and {treatment}."
+        for treatment, count in treatments.items()
+        if count
+    ]
+    return dataclasses.replace(
+        report,
+        caveats=(*(caveats if taught else [_ROWS_UNKNOWN]), *report.caveats),
+        training_rows=int(fair.is_taught.sum()),
+    )
 
 
 def _with_known_trusted(labels: Labels) -> Labels:

@@ -43,6 +43,12 @@ class Estimate(NamedTuple):
         """The interval in words."""
         return f"{1 - RISK:.0%} interval {' to '.join(self.ends)}"
 
+    @property
+    def in_brief(self) -> str:
+        """The estimate and its interval in whole percent, rounded outwards."""
+        low, high = math.floor(100 * self.low), math.ceil(100 * self.high)
+        return f"{self.value:.0%} ({1 - RISK:.0%} interval {low}% to {high}%)"
+
     def __str__(self) -> str:
         return f"{self.value:.1%} ({self.interval})"
 

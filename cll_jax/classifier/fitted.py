@@ -1,21 +1,34 @@
 """A fitted model without the estimator around it, so that predicting needs no scikit-learn."""
 
+import functools
 from typing import NamedTuple
 
+import jax
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 
+from cll_jax._base.digests import digest
+from cll_jax._base.errors import InputError
 from cll_jax._base.progress import Progress, quietly
 from cll_jax.auto.noise import LabelNoise
 from cll_jax.auto.posterior import posterior
 from cll_jax.classifier import memory
+from cll_jax.classifier.copies import Copies, Taught
 from cll_jax.classifier.report import Report
 from cll_jax.classifier.types import Inputs, LabelsLike
+from cll_jax.inputs import arrays
+from cll_jax.inputs.column_kinds import header_of
 from cll_jax.inputs.columns import Column
 from cll_jax.inputs.preprocessing import Preprocessor, as_inputs
+from cll_jax.inputs.rows import Rows
 from cll_jax.labels.arrays import as_labels
 from cll_jax.labels.groups import with_answers_shared
+from cll_jax.labels.statements import Labels
 from cll_jax.training.predictor import Predictor
+
+# So many rows without a decisive column, if they are most of the rows, are no mere gaps.
+_MANY_GAPS = 10
 
 
 class FittedModel(NamedTuple):
@@ -28,6 +41,7 @@ class FittedModel(NamedTuple):
         report: What held-out labels said about it.
         has_feature_names: Whether it was fitted on a table whose columns all had text as names.
         noise: How the labels were found to err. Without it, later labels are taken as right.
+        taught: The rows that it learned from. Model files before format 5 do not say.
     """
 
     classes: np.ndarray
@@ -36,6 +50,13 @@ class FittedModel(NamedTuple):
     report: Report
     has_feature_names: bool
     noise: LabelNoise | None = None
+    taught: Taught | None = None
+
+    @property
+    def mark(self) -> str:
+        """What binds an audit to this model: a digest of its weights."""
+        weights = [self.predictor.offsets, *jax.tree.leaves(self.predictor.weights)]
+        return "m" + digest([np.asarray(leaf, np.float32) for leaf in weights])[:10]
 
     @property
     def columns(self) -> tuple[Column, ...]:
@@ -57,11 +78,79 @@ class FittedModel(NamedTuple):
         on_embedding: Progress | None = None,
     ) -> np.ndarray:
         """`[n, K]` probabilities, as `ComplementaryClassifier.predict_proba` describes them."""
-        inputs = self.preprocessor.transform(as_inputs(X), on_embedding or quietly)
-        log_p = self.predictor.log_probabilities(inputs)
+        x = as_inputs(X)
+        log_p = self.log_probabilities(x, self.preprocessor.transform(x, on_embedding or quietly))
         if not_labels is None and known is None:
             return np.exp(log_p)
         labels = with_answers_shared(as_labels(len(log_p), not_labels, known, classes=self.classes))
         if self.noise:
             return self.noise.posterior(log_p, labels)
         return posterior(log_p, labels, self.transition)
+
+    def log_probabilities(self, x: arrays.Inputs, inputs: Rows) -> np.ndarray:
+        """`[n, K]`. A row gets the classes' shares if it lacks a decisive column."""
+        log_p = self.predictor.log_probabilities(inputs)
+        for column in self.columns:
+            if column.name in self.report.decisive_columns and isinstance(x, pd.DataFrame):
+                is_empty = column.new_gaps(x[header_of(x).require([column.name])[0]])
+                if is_empty.sum() >= max(_MANY_GAPS, len(x) / 2):
+                    raise InputError(
+                        f"Column {column.name!r} is empty in {is_empty.sum():,} of {len(x):,} "
+                        "rows, but the model goes by it alone. If it is filled in only once the "
+                        "class is known, fit again without it (ignore=, or --ignore)."
+                    )
+                counts = np.add(self.report.prediction_counts, 1)
+                log_p[is_empty] = np.log(counts / counts.sum())
+        return log_p
+
+
+class FairPredictions(NamedTuple):
+    """Predictions for m rows, none of which owes anything to its row's labels.
+
+    Attributes:
+        probabilities: `[m, K]`. A row that taught the model has those from when it was held out,
+            or 0 if it never was.
+        is_taught: `[m]`, whether the row or a near-copy of it taught the model.
+        inputs: The rows as the model reads them.
+    """
+
+    probabilities: np.ndarray
+    is_taught: np.ndarray
+    inputs: Rows
+
+
+class Examination:
+    """Sets a model to some rows of a table, in which it may know rows that taught it."""
+
+    def __init__(self, fitted: FittedModel, x: arrays.Inputs, on_embedding: Progress) -> None:
+        self._fitted, self._x, self._on_embedding = fitted, x, on_embedding
+        # Without a grid, rows are known by their turn among their equals, which takes all of them.
+        self.is_coarse = fitted.taught is not None and not fitted.taught.width
+
+    def predict(self, rows: np.ndarray, labels: Labels) -> tuple[FairPredictions, Labels]:
+        """The predictions for these rows, and the table's labels with their copies grouped."""
+        taught, x = self._fitted.taught, self._x
+        some = x.iloc[rows] if isinstance(x, pd.DataFrame | pd.Series) else x[rows]
+        if self.is_coarse:
+            inputs, copies = self._whole
+            inputs, keys = inputs.select(rows), copies.keys[rows]
+            labels = copies.grouped(labels, np.arange(len(labels)))
+        else:
+            inputs = self._fitted.preprocessor.transform(some, self._on_embedding)
+            copies = Copies(inputs, taught and taught.width)
+            keys, labels = copies.keys, copies.grouped(labels, rows)
+        probabilities = np.exp(self._fitted.log_probabilities(some, inputs))
+        found = taught.find(keys) if taught else np.full(len(rows), -1)
+        if taught and (places := found[found >= 0]).size:
+            size, sure = probabilities.shape[1], taught.confidence[places, None]
+            is_predicted = taught.predictions[places, None] == np.arange(size)
+            # The rest is made a little smaller, so that an even guess keeps its class.
+            probabilities[found >= 0] = np.where(
+                is_predicted, sure, 0.999 * (1 - sure) / (size - 1) * (sure > 0)
+            )
+        return FairPredictions(probabilities, found >= 0, inputs), labels
+
+    @functools.cached_property
+    def _whole(self) -> tuple[Rows, Copies]:
+        inputs = self._fitted.preprocessor.transform(self._x, self._on_embedding)
+        return inputs, Copies(inputs, 0.0)

@@ -8,42 +8,14 @@ of rows counts once.
 import numpy as np
 
 from cll_jax.classifier.figures import RISK, Estimate
-from cll_jax.labels.statements import Labels, Origin, of_origin
+from cll_jax.labels.statements import Labels
 from cll_jax.maths import metrics
-from cll_jax.maths.counts import NO_LABEL
-
-
-def share(values: np.ndarray, risk: float = RISK) -> Estimate:
-    """The mean of `[m]` independent values from 0 to 1, such as whether each answer was "yes"."""
-    return Estimate(*metrics.share_interval(values, np.ones(len(values)), risk))
 
 
 def by_classes(predictions: np.ndarray, labels: Labels, risk: float = RISK) -> Estimate:
     """The share of predictions that agree with their row's "yes" statements."""
     said = labels.statements.where(labels.statements.yes)
-    return _share_of_rows(said.label == predictions[said.row], said.row, labels, risk)
-
-
-def by_audit(predictions: np.ndarray, labels: Labels, risk: float = RISK) -> Estimate:
-    """The share of predictions that the audit's answers confirm.
-
-    An audit may have asked about an earlier model's prediction. A "no" to another class than this
-    prediction leaves it open, unless the right class was named. An open row counts as wrong for the
-    estimate and the low end, and as right for the high end.
-    """
-    said = of_origin(labels, Origin.AUDIT).statements
-    is_right, is_open = audit_outcomes(predictions, labels)
-    surely = _share_of_rows(is_right, said.row, labels, risk)
-    return surely._replace(high=_share_of_rows(is_right | is_open, said.row, labels, risk).high)
-
-
-def audit_outcomes(predictions: np.ndarray, labels: Labels) -> tuple[np.ndarray, np.ndarray]:
-    """For each answer of an audit, whether it shows the prediction right, or leaves that open."""
-    said = of_origin(labels, Origin.AUDIT).statements
-    predicted, named = predictions[said.row], of_origin(labels, Origin.NAMED).known[said.row]
-    passed_by = ~said.yes & (said.label != predicted)
-    is_right = (said.yes & (said.label == predicted)) | (passed_by & (named == predicted))
-    return is_right, passed_by & (named == NO_LABEL)
+    return share_of_rows(said.label == predictions[said.row], said.row, labels, risk)
 
 
 def by_denials(predictions: np.ndarray, labels: Labels, risk: float, t_hat: np.ndarray) -> Estimate:
@@ -78,7 +50,7 @@ def hit_rate(predictions: np.ndarray, labels: Labels, risk: float) -> Estimate:
     """
     sizes = np.count_nonzero(labels.counts, axis=1)
     rows = np.flatnonzero(sizes)
-    hit_rows = _share_of_rows(labels.counts[rows, predictions[rows]] > 0, rows, labels, risk)
+    hit_rows = share_of_rows(labels.counts[rows, predictions[rows]] > 0, rows, labels, risk)
     size, weights = _by_group(sizes[rows], rows, labels)
     return Estimate(*(np.array(hit_rows) / np.average(size, weights=weights)).tolist())
 
@@ -90,17 +62,6 @@ def with_random_mistakes(estimate: Estimate, classes: int) -> Estimate:
     stands only if it is above 1/K.
     """
     return Estimate(estimate.value, estimate.low if estimate.low > 1 / classes else 0.0, 1.0)
-
-
-def with_wrong_answers(estimate: Estimate, miss: float, false_yes: float) -> Estimate:
-    """Widens a result of `by_audit` for these rates of a wrong "no" and a wrong "yes".
-
-    At an accuracy of a, the share of "yes" lies between a·(1 − miss) and a + (1 − a)·false_yes.
-    A fit tells missed answers from its own mistakes only roughly, so twice as many are allowed for.
-    """
-    low = (estimate.low - false_yes) / (1 - false_yes)
-    high = estimate.high / (1 - 2 * miss) if miss < 0.5 else 1
-    return Estimate(estimate.value, low, high).clipped()
 
 
 def one_of_each_group(rows: np.ndarray, labels: Labels) -> np.ndarray:
@@ -121,7 +82,7 @@ def is_uniform(t_hat: np.ndarray) -> bool:
     return bool(np.allclose(t_hat, uniform(len(t_hat)), atol=1e-4))
 
 
-def _share_of_rows(values: np.ndarray, rows: np.ndarray, labels: Labels, risk: float) -> Estimate:
+def share_of_rows(values: np.ndarray, rows: np.ndarray, labels: Labels, risk: float) -> Estimate:
     """The mean of `[m]` values from 0 to 1, each of which is about the row at its position."""
     return Estimate(*metrics.share_interval(*_by_group(values, rows, labels), risk))
 

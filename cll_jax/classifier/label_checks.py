@@ -1,6 +1,8 @@
 """Reading the labels of `fit`, with the checks that only training needs."""
 
 import dataclasses
+import sys
+import traceback
 from collections.abc import Hashable, Iterable
 
 import numpy as np
@@ -9,17 +11,22 @@ from numpy.typing import ArrayLike
 
 from cll_jax._base.errors import InputError
 from cll_jax._base.notices import counted, listed, warn
+from cll_jax.classifier.copies import nearest
+from cll_jax.classifier.intervals import one_of_each_group
 from cll_jax.classifier.types import LabelsLike
 from cll_jax.inputs.column_kinds import IGNORED, ColumnKinds
 from cll_jax.labels.arrays import as_labels
 from cll_jax.labels.statements import OUTRIGHT, Labels, Origin, of_origin
-from cll_jax.tables.names import as_text
+from cll_jax.tables.names import as_text, fold
 
 # scikit-learn replaces y by the numbers 0, 1, … in some functions, and does not tell the estimator.
 _IF_NUMBERED = (
     "If scikit-learn has replaced the labels by numbers, as cross_val_predict does for "
     "probabilities, give them as an [n, K] boolean mask."
 )
+# Similar rows are half of a class, within these numbers. Their labels are taken for
+# rejections if they name under this share of the classes that random labels would.
+_SIMILAR_ROWS, _VARIETY = (10, 256), 0.55
 
 
 def read_training_labels(
@@ -37,6 +44,11 @@ def read_training_labels(
         # scikit-learn's checks look for these words.
         raise InputError("fit requires y to be passed, but the target y is None: no labels.")
     codes = _integer_codes(not_labels)
+    if codes and classes is None and _has_numbering_misled(known is not None):
+        raise InputError(
+            "The labels have been replaced by numbers, as cross_val_predict does for "
+            "probabilities, and so have lost their meaning. Give them as an [n, K] boolean mask."
+        )
     try:
         labels = as_labels(rows, not_labels, known, weights, classes)
     except InputError as error:
@@ -54,6 +66,30 @@ def read_training_labels(
     if isinstance(not_labels, Labels) and len(labels.statements.row):
         _warn_of_silent_sources(labels)
     return _without_lone_rejections(labels)
+
+
+def check_not_rejections(labels: Labels, sketch: np.ndarray) -> None:
+    """Refuses "not" labels that always name the same few classes among similar rows.
+
+    Rejected suggestions do. They leave several classes open, and those that they name are the
+    nearest, so a model learns the opposite of the truth. `sketch` holds the `[n, d]` rows.
+    """
+    said, others = labels.statements, len(labels.classes) - 1
+    rows = one_of_each_group(labels.labelled_rows, labels)
+    if said.yes.any() or (said.origin != Origin.GIVEN).any() or len(rows) < 5 * _SIMILAR_ROWS[0]:
+        return
+    _, similar = nearest(sketch[rows], int(np.clip(len(rows) / (2 * others + 2), *_SIMILAR_ROWS)))
+    named = np.array([np.count_nonzero(labels.counts[rows[each]], axis=0) for each in similar])
+    seen = np.count_nonzero(named, axis=1)
+    by_chance = others * (1 - (1 - 1 / others) ** named.sum(1))
+    if np.median(seen / by_chance) < _VARIETY:
+        raise InputError(
+            f'The "not" labels depend on the row: similar rows rule out {np.median(seen):.0f} of '
+            f"the classes, where random labels would {np.median(by_chance):.0f}. If they are "
+            "rejected suggestions, they teach the opposite of the truth: give the whole log as "
+            "--suggestions, with those that were accepted or got no reaction. Otherwise give their "
+            "--transition matrix, or add answers to the questions of `cll-jax ask`."
+        )
 
 
 def without_label_columns(table: pd.DataFrame, labels: Labels, kinds: ColumnKinds) -> pd.DataFrame:
@@ -113,6 +149,26 @@ def _integer_codes(not_labels: object) -> set[str]:
     if isinstance(not_labels, np.ndarray) and not_labels.ndim == 1 and not_labels.dtype.kind == "i":
         return set(map(str, np.unique(not_labels))) if (not_labels >= 0).all() else set()
     return set()
+
+
+def _has_numbering_misled(has_known: bool) -> bool:
+    """Whether `cross_val_predict` has numbered "no label" too, or has left `known` behind.
+
+    Only the stack can tell. In a worker process it does not show the labels as they were.
+    """
+    frames = (frame for frame, _ in traceback.walk_stack(sys._getframe()))
+    calls = {frame.f_code.co_name: frame for frame in frames}
+    if (
+        "_fit_and_predict" not in calls
+        or calls["_fit_and_predict"].f_locals.get("method") == "predict"
+    ):
+        return False
+    if "cross_val_predict" not in calls:
+        return True
+    names = list(map(fold, calls["cross_val_predict"].f_locals["le"].classes_))
+    return not {"", "-1"}.isdisjoint(names) or (
+        has_known and names != list(map(str, range(len(names))))
+    )
 
 
 def _refuse_names_beside_codes(labels: Labels) -> None:

@@ -4,6 +4,8 @@ import dataclasses
 import math
 
 import numpy as np
+from scipy.optimize import minimize_scalar
+from scipy.special import log_softmax, logsumexp
 
 from cll_jax import auto
 from cll_jax._base.errors import InputError
@@ -11,10 +13,12 @@ from cll_jax._base.notices import counted, warn
 from cll_jax._base.progress import Progress
 from cll_jax.auto.deep import recipe as deep
 from cll_jax.auto.learned import Learned
+from cll_jax.auto.noise import LabelNoise
 from cll_jax.inputs.rows import Rows
 from cll_jax.labels.statements import Labels, Origin
 from cll_jax.maths.types import Array
 from cll_jax.methods import Method, registry
+from cll_jax.methods.contract import logits_as_scores
 from cll_jax.models import build_model
 from cll_jax.models.adapter import Network
 from cll_jax.training.choices import Choices
@@ -24,6 +28,9 @@ from cll_jax.training.predictor import Predictor
 from cll_jax.training.protocols import HIGH_EFFORT, training_defaults
 from cll_jax.training.step import Program, Task
 from cll_jax.training.trainer import optimizer_fingerprint, seed_key
+
+# This is the prior deviation of the logarithm of a decoder's inverse temperature.
+_FACTOR_DEVIATION = 2.0
 
 
 def learn(
@@ -72,7 +79,7 @@ def _train_method(inputs: Rows, labels: Labels, choices: Choices, on_progress: P
     are_images = len(inputs.shape) == 4
     method, loss = registry.method_and_loss(choices.method, choices.loss, assumptions, are_images)
     given = {name: value for name, value in vars(choices).items() if value is not None}
-    settings = training_defaults(None, "", inputs.shape) | given
+    settings = training_defaults(None, "", inputs.shape, choices.model) | given
     network = Network(build_model(settings["model"], size), choices.precision)
     program = Program(network, method, loss, settings["optimizer"], settings["batch_size"])
     if not isinstance(program.optimizer, str):
@@ -96,7 +103,25 @@ def _train_method(inputs: Rows, labels: Labels, choices: Choices, on_progress: P
     predictors = [Predictor.of(program, assumptions, weights) for weights in trained]
     name = method.name if loss is None else f"{method.name} with {loss.name}"
     description = f"{name}, {registry.name_of(settings['model'])} model"
-    return Learned(predictors[-1], crossfit.held_out(predictors), description)
+    held_out = crossfit.held_out(predictors)
+    if method.decode is logits_as_scores:
+        return Learned(predictors[-1], held_out, description)
+    factor = _inverse_temperature(held_out, labels, assumptions.t_hat)
+    predictor = dataclasses.replace(predictors[-1], inverse_temperature=factor)
+    return Learned(predictor, log_softmax(factor * held_out, axis=1), description)
+
+
+def _inverse_temperature(scores: np.ndarray, labels: Labels, t_hat: Array) -> float:
+    """The factor under which held-out labels are likeliest, since decoded scores have no scale."""
+    evidence = LabelNoise.assumed(np.asarray(t_hat)).log_evidence(labels)
+
+    def cost(log_factor: float) -> float:
+        log_p = log_softmax(math.exp(log_factor) * scores, axis=1)
+        return (log_factor / _FACTOR_DEVIATION) ** 2 / 2 - labels.weights @ logsumexp(
+            log_p + evidence, 1
+        )
+
+    return math.exp(minimize_scalar(cost, bounds=(-3 * _FACTOR_DEVIATION, 3 * _FACTOR_DEVIATION)).x)
 
 
 def _warn_of_unused(labels: Labels) -> None:

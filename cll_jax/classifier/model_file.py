@@ -22,6 +22,7 @@ from cll_jax._base.version import __version__
 from cll_jax.auto.noise import LabelNoise
 from cll_jax.auto.stored import CUSTOM, describe_predictor, rebuild_predictor
 from cll_jax.classifier import own_decoder
+from cll_jax.classifier.copies import GRIDS, Taught
 from cll_jax.classifier.fitted import FittedModel
 from cll_jax.classifier.stored_report import rebuild_report
 from cll_jax.classifier.types import FileName, ModelLike
@@ -32,8 +33,9 @@ from cll_jax.methods import registry
 from cll_jax.models import MODELS
 from cll_jax.training.protocols import OPTIMIZERS, SCHEDULES
 
-FORMAT = 4
+FORMAT = 5
 _DESCRIPTION = "model.json"
+_TAUGHT_ARRAYS = ("keys", "predictions", "confidence")
 _BUILT_IN = {
     "method": (registry.AUTO, *registry.METHODS),
     "loss": registry.LOSSES,
@@ -72,7 +74,9 @@ def to_bytes(fitted: FittedModel, settings: Mapping[str, object]) -> bytes:
     predictor, decoder, decoder_arrays = own_decoder.detach(fitted.predictor)
     network, network_arrays = describe_predictor(predictor)
     noise, noise_arrays = fitted.noise.describe() if fitted.noise else (None, {})
+    taught = fitted.taught._asdict() if fitted.taught else {}
     arrays = network_arrays | decoder_arrays | input_arrays | noise_arrays
+    arrays |= {f"taught/{name}": taught.pop(name) for name in _TAUGHT_ARRAYS if fitted.taught}
     description = {
         "format": FORMAT,
         "written_by": f"cll_jax {__version__}",
@@ -83,6 +87,7 @@ def to_bytes(fitted: FittedModel, settings: Mapping[str, object]) -> bytes:
         **network,
         **decoder,
         "noise": noise,
+        "taught": taught or None,
         "report": dataclasses.asdict(fitted.report),
     }
     if part := _part_that_is_not_finite(description, arrays):
@@ -159,7 +164,20 @@ def _rebuild(
         # In formats 1 and 2, every table had feature names.
         description.get("has_feature_names", bool(preprocessor.columns)),
         LabelNoise.rebuild(noise, arrays) if (noise := description.get("noise")) else None,
+        _rebuild_taught(description.get("taught"), arrays, len(classes)),
     )
+
+
+def _rebuild_taught(fields: Json | None, arrays: Arrays, classes: int) -> Taught | None:
+    if fields is None:
+        return None
+    parts: Json = fields | {name: arrays[f"taught/{name}"] for name in _TAUGHT_ARRAYS}
+    taught = Taught(**parts)
+    shape = len(taught.predictions), GRIDS if taught.width else 1
+    fits = taught.keys.shape == shape and taught.confidence.shape == shape[:1]
+    if not (fits and np.isin(taught.predictions, range(-1, classes)).all()):
+        raise ValueError("its digests of the training rows do not fit each other")
+    return taught
 
 
 def _part_that_is_not_finite(description: Json, arrays: Arrays) -> str | None:

@@ -10,13 +10,17 @@ import pandas as pd
 
 from cll_jax._base.errors import InputError
 from cll_jax._base.files import write_text
-from cll_jax.classifier.report import AUDIT_COMMANDS, Report
+from cll_jax.classifier.report import Report
 from cll_jax.inputs.columns import Column
 from cll_jax.labels.statements import Place, row_number
-from cll_jax.tables.names import as_text
+from cll_jax.tables.names import as_text, fold
 
 _MOST_HEAT_MAP_CLASSES = 40
 MOST_CELLS_OF_A_ROW = 12
+_AUDIT_IN_PYTHON = (
+    'sheet = cll_jax.Questioner(X, classifier=clf).ask(200, choose="audit")',
+    "print(clf.evaluate(X, cll_jax.read_labels(X, answers=sheet, classes=clf.classes_)))",
+)
 
 _TEMPLATES = jinja2.Environment(
     loader=jinja2.PackageLoader(__package__, "."),
@@ -36,6 +40,7 @@ def write_report(
     title: str = "Report",
     columns: Sequence[Column] = (),
     place: Place = row_number,
+    commands: Sequence[str] = _AUDIT_IN_PYTHON,
 ) -> None:
     """Writes a report as one self-contained HTML page, as the flag `--report` does.
 
@@ -49,8 +54,10 @@ def write_report(
         data: The rows that the report is on. The page then shows the first twelve cells of each row
             whose label is suspect.
         title: The page's heading.
-        columns: A classifier's `columns_`, to show how each column was read.
+        columns: A classifier's `columns_`, to show how each column was read. The cells of those
+            that it leaves out are then not shown, unless they are the ids.
         place: Names a row, given its position. By default the rows are counted from 0.
+        commands: What the page tells a reader to run if the accuracy is not measured.
 
     Examples:
         >>> import cll_jax, pathlib
@@ -64,6 +71,8 @@ def write_report(
     cells = pd.DataFrame(index=range(report.rows)) if data is None else pd.DataFrame(data)
     if len(cells) != report.rows:
         raise InputError(f"data has {len(cells):,} rows, but the report is on {report.rows:,}.")
+    unread = {column.name for column in columns if column.kind == "left out"}
+    cells = cells[[name for name in cells if as_text(name) not in unread or fold(name) == "id"]]
     # As objects, whole numbers stay whole in a row that also holds fractions.
     rows = [suspect.row for suspect in report.suspects]
     cells = cells.iloc[rows, :MOST_CELLS_OF_A_ROW].astype(object)
@@ -71,7 +80,7 @@ def write_report(
     page = _TEMPLATES.get_template("page.html.jinja").render(
         title=title,
         report=report,
-        audit_commands=AUDIT_COMMANDS,
+        audit_commands=commands,
         columns=columns,
         heat_map_classes=sorted(most_named.tolist()),
         cell_names=cells.columns,

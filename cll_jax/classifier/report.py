@@ -45,6 +45,11 @@ class Report:
             support a figure. If any number of the labels may be wrong, `value` errs low and `high`
             is 1.
         caveats: Sentences that say what `accuracy` was measured by, and what it assumes.
+        accuracy_in_asking: That of the quick model which chose the questions, by its latest audits,
+            as the page and `ask` give it. It does not measure this model.
+        training_rows: How many of the rows given to `evaluate` had taught the model, or were
+            near-copies of such.
+        decisive_columns: The columns that alone nearly decide the predictions.
         sources: The `name` and `reliability` of each annotator, rule, log and column of labels. It
             is empty unless the method "auto" was fitted to them.
         thresholds: The coverage and the accuracy at several values of `--min_confidence`.
@@ -112,6 +117,9 @@ class Report:
     thresholds: tuple[Threshold, ...] = ()
     tally: tuple[tuple[str, int], ...] = ()
     column_effects: tuple[ColumnEffect, ...] = ()
+    accuracy_in_asking: Estimate | None = None
+    training_rows: int = 0
+    decisive_columns: tuple[str, ...] = ()
 
     @property
     def assumption(self) -> str:
@@ -174,6 +182,11 @@ class Report:
             ("Model", self.model),
             ("Accuracy", figure),
         ]
+        if asking := self.accuracy_in_asking:
+            findings.append(("Audits", f"{asking.in_brief} for the model that chose the questions"))
+        if names := self.decisive_columns:
+            alone = "alone nearly gives the class; ignore it if new rows will not have it"
+            findings.append(("Relies on", f"{listed(names)}, which {alone}"))
         # The bound is on plain labels alone. Where reliabilities are shown, they say it better.
         wrong = self.wrong_label_bound if all(kind in _PLAIN for kind, _ in self.tally) else None
         if wrong and accuracy and not (self.bias or self.doubts or self._compares_sources):
@@ -227,7 +240,4 @@ def why_not_measured(has_yardstick: bool) -> tuple[str, ...]:
         if has_yardstick
         else "Only random labels, random questions or an audit can measure accuracy."
     )
-    return reason, (
-        "To measure it, have these questions answered, and evaluate. Ask about new rows if you "
-        "can, since those that it was fitted on flatter a model:"
-    )
+    return reason, "To measure it, have these questions answered, and evaluate:"

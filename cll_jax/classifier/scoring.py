@@ -5,6 +5,7 @@ from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator
 
 from cll_jax._base.errors import InputError
+from cll_jax.classifier import intervals
 from cll_jax.classifier.types import Inputs, LabelsLike
 from cll_jax.labels.arrays import as_labels
 from cll_jax.labels.statements import Origin, of_origin
@@ -20,7 +21,9 @@ def complementary_scorer(
 
     The score is 1 − (K − 1)·h, where h is the share of the labels that equal their row's
     prediction. For uniform labels it estimates the accuracy. Symmetric noise makes it a lower
-    bound that still ranks models rightly. On few rows it can be negative.
+    bound that still ranks models rightly. If the classifier has a `transition` T, the score is
+    the mean of T⁻¹[label, prediction], of which the first is a special case. On few rows it can be
+    negative.
 
     Args:
         estimator: Anything with `predict` and `classes_`, such as a pipeline.
@@ -31,7 +34,7 @@ def complementary_scorer(
         sample_weight: `[n]`, how much each row counts.
 
     Returns:
-        The score, which is at most 1. Higher is better.
+        The score. Higher is better.
 
     Examples:
         One of four labels names the predicted class, and there are three classes:
@@ -45,9 +48,28 @@ def complementary_scorer(
     """
     predictions = np.asarray(estimator.predict(X))
     labels = as_labels(len(predictions), not_labels, None, sample_weight, estimator.classes_)
-    uniform = of_origin(labels, Origin.GIVEN, Origin.ASKED)
-    label_weights = (uniform.counts > 0) * labels.weights[:, None]
-    if not label_weights.any():
+    is_predicted = predictions[:, None] == labels.classes
+    uniform = intervals.uniform(len(labels.classes))
+    # Random questions follow no matrix.
+    matrices = {Origin.GIVEN: _transition_of(estimator, uniform), Origin.ASKED: uniform}
+    total = weight = 0.0
+    for origin, matrix in matrices.items():
+        label_weights = (of_origin(labels, origin).counts > 0) * labels.weights[:, None]
+        is_uniform = intervals.is_uniform(matrix)
+        inverse = (
+            1 - (len(matrix) - 1) * np.eye(len(matrix)) if is_uniform else np.linalg.inv(matrix)
+        )
+        total += np.sum(label_weights * (is_predicted @ inverse.T))
+        weight += label_weights.sum()
+    if not weight:
         raise InputError("None of the rows to score has a complementary label that is random.")
-    hit_rate = label_weights[predictions[:, None] == labels.classes].sum() / label_weights.sum()
-    return float(1 - (len(labels.classes) - 1) * hit_rate)
+    return float(total / weight)
+
+
+def _transition_of(estimator: BaseEstimator, uniform: np.ndarray) -> np.ndarray:
+    """The matrix of the classifier, which a search or a pipeline may hold."""
+    inner = getattr(estimator, "best_estimator_", None)
+    inner = estimator.steps[-1][1] if hasattr(estimator, "steps") else inner
+    if inner is not None:
+        return _transition_of(inner, uniform)
+    return np.asarray(getattr(estimator, "transition_", uniform), float)

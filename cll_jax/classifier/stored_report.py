@@ -15,7 +15,13 @@ from cll_jax.classifier.figures import (
 from cll_jax.classifier.intervals import with_random_mistakes
 from cll_jax.classifier.report import Report, plain_tally, why_not_measured
 
-_ESTIMATES = ("accuracy", "accuracy_bound", "wrong_label_bound", "known_accuracy")
+_ESTIMATES = (
+    "accuracy",
+    "accuracy_bound",
+    "wrong_label_bound",
+    "known_accuracy",
+    "accuracy_in_asking",
+)
 _RECORDS: dict[str, Callable[..., object]] = {
     "suspects": Suspect,
     "class_scores": ClassScore,

@@ -12,25 +12,16 @@ from typing import NamedTuple
 import numpy as np
 
 from cll_jax._base.notices import counted
-from cll_jax.auto.noise import LabelNoise
 from cll_jax.classifier import intervals
+from cll_jax.classifier.audits import TAKEN_AS_RIGHT, Audited
 from cll_jax.classifier.figures import Estimate
 from cll_jax.classifier.randomness import Seen, doubt_denials, doubt_questions, doubt_sample
 from cll_jax.labels.statements import Labels, Origin, of_origin
-
-# Answers are taken as right while their two error rates seem to sum to less than this.
-_FEW_SLIPS = 0.1
 
 _TESTED = "Tests found no sign against that, but cannot prove it."
 _UNTESTED = "Rejected suggestions would void that, and with two classes no test can tell."
 _RANDOM_QUESTIONS = f"It assumes that the questions were picked at random. {_TESTED}"
 _LOWERED = "Random mistakes in the labels only lower the estimate, so the accuracy may be higher."
-_DISAGREEING = "Answers to the same question differ, so the interval allows for wrong ones."
-_UNCONFIRMED = (
-    "The interval allows for wrong ones, since answers in the training often clashed with the "
-    "model. That may have been the model's fault."
-)
-_TAKEN_AS_RIGHT = "It takes them as right: each wrong one in a hundred can move it by a point."
 
 
 class Yardstick(NamedTuple):
@@ -40,22 +31,17 @@ class Yardstick(NamedTuple):
         what: The labels in words, with their number.
         labels: All the rows, with only the statements that it uses.
         rows: The positions of the rows that it measures.
-        interval: One of the functions of `intervals`, which takes the labels as right.
+        measure: Gives the accuracy of all the rows' predictions, at a risk, on some of its rows.
         caveats: What the measurement assumes, in sentences.
-        allowance: Widens that interval for mistakes in the labels, or is None if there are none.
+        has_upper_limit: False if any number of the labels may be wrong.
     """
 
     what: str
     labels: Labels
     rows: np.ndarray
-    interval: Callable[[np.ndarray, Labels, float], Estimate]
+    measure: Callable[[np.ndarray, float, np.ndarray], Estimate]
     caveats: tuple[str, ...]
-    allowance: Callable[[Estimate], Estimate] | None
-
-    def measure(self, predictions: np.ndarray, risk: float, rows: np.ndarray) -> Estimate:
-        """The accuracy on some of its rows."""
-        estimate = self.interval(predictions[rows], self.labels.select(rows), risk)
-        return self.allowance(estimate) if self.allowance else estimate
+    has_upper_limit: bool
 
 
 @dataclasses.dataclass(frozen=True)
@@ -77,9 +63,7 @@ class Survey:
     doubts: list[str]
 
 
-def survey(
-    seen: Seen, labels: Labels, t_hat: np.ndarray, all_rows: int, noise: LabelNoise | None
-) -> Survey:
+def survey(seen: Seen, labels: Labels, t_hat: np.ndarray, all_rows: int) -> Survey:
     """Tests the labels of the labelled rows, which are some of `all_rows`."""
     said = labels.statements
     given_no, asked = (said.origin == Origin.GIVEN) & ~said.yes, said.origin == Origin.ASKED
@@ -104,8 +88,6 @@ def survey(
         yardsticks.append(_of_yeses(_only(labels, asked & said.yes)))
     if known.any():
         yardsticks.append(_of_known(_only(labels, known), all_rows))
-    if (said.origin == Origin.AUDIT).any():
-        yardsticks.append(_of_audit(seen, of_origin(labels, Origin.AUDIT, Origin.NAMED), noise))
     shown = _only(labels, given_no if bias else denials)
     classes = _only(labels, known if known.any() else asked & said.yes)
     return Survey(yardsticks, shown, classes, bias, doubts)
@@ -171,63 +153,51 @@ def _of_denials(labels: Labels, t_hat: np.ndarray, all_rows: int) -> Yardstick:
         tested = _TESTED if len(t_hat) > 2 else _UNTESTED
         assumption = f"It assumes that each was {drawn}{typical}. {tested}"
     interval = functools.partial(intervals.by_denials, t_hat=t_hat)
-    return Yardstick(what, labels, rows, interval, (assumption, _LOWERED), _fallible(labels))
+    return _yardstick(what, labels, interval, (assumption, _LOWERED))
 
 
 def _of_yeses(labels: Labels) -> Yardstick:
-    what, rows = counted(len(labels.statements.row), '"yes" answer'), labels.labelled_rows
-    caveats = _RANDOM_QUESTIONS, _LOWERED
-    return Yardstick(what, labels, rows, intervals.by_classes, caveats, _fallible(labels))
+    what = counted(len(labels.statements.row), '"yes" answer')
+    return _yardstick(what, labels, intervals.by_classes, (_RANDOM_QUESTIONS, _LOWERED))
 
 
 def _of_known(labels: Labels, all_rows: int) -> Yardstick:
     rows, are_certain = labels.labelled_rows, (labels.statements.origin == Origin.CERTAIN).all()
-    caveats = [_TAKEN_AS_RIGHT if are_certain else _LOWERED]
+    caveats = [TAKEN_AS_RIGHT if are_certain else _LOWERED]
     if len(rows) < all_rows:
         caveats.insert(0, "It assumes that those rows were picked at random.")
     what = f"the known classes of {counted(len(rows), 'row')}"
-    allowance = None if are_certain else _fallible(labels)
-    return Yardstick(what, labels, rows, intervals.by_classes, tuple(caveats), allowance)
+    return _yardstick(what, labels, intervals.by_classes, tuple(caveats), bool(are_certain))
 
 
-def _of_audit(seen: Seen, labels: Labels, noise: LabelNoise | None) -> Yardstick:
-    audit = of_origin(labels, Origin.AUDIT)
-    seen_errors = _errors_by_disagreement(audit)
-    miss, false_yes = np.maximum(_fitted_errors(audit, noise), seen_errors)
-    are_right = miss + false_yes < _FEW_SLIPS
-    why_widened = _UNCONFIRMED if 2 * seen_errors < _FEW_SLIPS else _DISAGREEING
-    caveats = [_TAKEN_AS_RIGHT if are_right else why_widened]
-    if left_open := intervals.audit_outcomes(seen.probabilities.argmax(1), labels)[1].sum():
-        caveats.append(
-            f"Of the answers, {left_open:,} only rule out another model's prediction, and the "
-            "estimate counts those rows as wrong. A new audit would settle them."
-        )
-    what = counted(len(audit.statements.row), "audit answer")
-    widen = functools.partial(intervals.with_wrong_answers, miss=miss, false_yes=false_yes)
-    rows, allowance = audit.labelled_rows, None if are_right else widen
-    return Yardstick(what, labels, rows, intervals.by_audit, tuple(caveats), allowance)
+def of_audit(
+    audit: Callable[..., Audited | None], labels: Labels, rows: np.ndarray
+) -> Yardstick | None:
+    """The yardstick of the judged `rows`, from `audit_interval` with all but its risk and rows."""
+    whole = audit()
+    if whole is None or not (own := np.flatnonzero(np.isin(rows, whole.rows))).size:
+        return None
+
+    def measure(_: np.ndarray, risk: float, some: np.ndarray) -> Estimate:
+        # A row that was only skipped has no confidence here, and so counts at every threshold.
+        among = ~np.isin(np.arange(len(labels)), np.delete(rows, some))
+        found = audit(risk=risk, among=among)
+        return found.accuracy if found else Estimate(0, 0, 1)
+
+    what = counted(whole.answers, "audit answer")
+    return Yardstick(what, labels.select(rows), own, measure, whole.caveats, has_upper_limit=True)
 
 
-def _fallible(labels: Labels) -> Callable[[Estimate], Estimate]:
-    return functools.partial(intervals.with_random_mistakes, classes=len(labels.classes))
+def _yardstick(
+    what: str,
+    labels: Labels,
+    interval: Callable[[np.ndarray, Labels, float], Estimate],
+    caveats: tuple[str, ...],
+    are_right: bool = False,
+) -> Yardstick:
+    def measure(predictions: np.ndarray, risk: float, rows: np.ndarray) -> Estimate:
+        estimate = interval(predictions[rows], labels.select(rows), risk)
+        size = len(labels.classes)
+        return estimate if are_right else intervals.with_random_mistakes(estimate, size)
 
-
-def _fitted_errors(audit: Labels, noise: LabelNoise | None) -> np.ndarray:
-    """The mean chances of a wrong "no" and a wrong "yes", as a fit found them for these people.
-
-    A stranger is taken to be like those whom it met.
-    """
-    sources = [source for source in (noise.sources if noise else ()) if source.kind == "answers"]
-    met = {source.name: (source.rates["miss"], source.rates["false_yes"]) for source in sources}
-    usual = np.median(list(met.values()), axis=0) if met else (0, 0)
-    rates = np.array([met.get(name, usual) for name in audit.sources])
-    return rates[audit.statements.source].mean(0)
-
-
-def _errors_by_disagreement(audit: Labels) -> float:
-    """The chance ρ of a wrong answer, if two answers to one question differ with 2ρ(1 − ρ)."""
-    said = audit.statements
-    _, question = np.unique(np.stack([said.row, said.label]), return_inverse=True, axis=1)
-    answers, yeses = np.bincount(question), np.bincount(question, said.yes)
-    differing = 2 * yeses @ (answers - yeses) / max(answers @ (answers - 1), 1)
-    return float(1 - np.sqrt(max(1 - 2 * differing, 0))) / 2
+    return Yardstick(what, labels, labels.labelled_rows, measure, caveats, are_right)

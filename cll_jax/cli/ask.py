@@ -1,5 +1,8 @@
 """`cll-jax ask`: writes a sheet of yes/no questions, and prints the commands that come next."""
 
+import contextlib
+import re
+import warnings
 from pathlib import Path
 
 import pandas as pd
@@ -20,32 +23,57 @@ from cll_jax.tables import Table, table_format, write_table
 
 def main(values: Values) -> None:
     is_first = not (own_data.has_labels(values) or values["model_file"])
-    choose = values["choose"] or (RANDOM if is_first else INFORMATIVE)
+    is_shaped = values["rows"] is not None or values["per_row"] != 1
+    table_format(values["out"])
+    out = tables.check_output(values["out"], *own_data.input_files(values))
+    choose = values["choose"] or (
+        RANDOM if is_first and (is_shaped or not _has_first_guess(values)) else INFORMATIVE
+    )
     checks.choice(CHOICES)("--choose", choose)
     if choose == AUDIT and is_first:
         raise InputError("An audit asks about predictions, so give --model_file or --answers.")
     is_by_row = choose == RANDOM and is_first and values["questions"] is None
-    if not is_by_row and (values["rows"] is not None or values["per_row"] != 1):
+    if is_shaped and not is_by_row:
         raise InputError("--rows and --per_row shape a first random sheet. Give only --questions.")
-    table_format(values["out"])
-    out = tables.check_output(values["out"], *own_data.input_files(values))
-
-    table = _ask_by_row(values, out) if is_by_row else _ask_a_round(values, choose, out)
-    if find_id_column(table.header, values["id_column"] or None) is None:
-        print(f"The ids are row numbers, so do not sort {table.path} or remove rows until then.")
+    if is_by_row:
+        _ask_by_row(values, out)
+    else:
+        _ask_a_round(values, choose, out)
 
 
-def _ask_by_row(values: Values, out: Path) -> Table:
+def _has_first_guess(values: Values) -> bool:
+    """Whether the classes are called by different words, which an encoder can compare with rows."""
+    classes = own_data.declared_classes(values) or tables.required(values, "classes", "a,b,c")
+    words = {tuple(re.findall(r"[^\W\d_]{3,}|[^\x00-\u2fff]", str(name))) for name in classes}
+    if len(words) < 2 and not values["class_descriptions"]:
+        return False
+    # Whatever is amiss is for the sheet's own making to say.
+    with (
+        contextlib.suppress(InputError),
+        console.progress() as update,
+        warnings.catch_warnings(action="ignore"),
+    ):
+        _, questioner, found = questions.open_job(values, update)
+        can_compare = found["text_column"] or (found["image_column"] and found["encoder"])
+        return bool(can_compare) and questioner._pool.first_guess is not None
+    return False
+
+
+def _ask_by_row(values: Values, out: Path) -> None:
     """Asks so many rows about so many random classes each, which takes no model."""
     classes = own_data.declared_classes(values) or tables.required(values, "classes", "a,b,c")
     table = tables.open_table(values, [values["id_column"], *(values["show"] or ())])
     id_column, frame = find_id_column(table.header, values["id_column"] or None), table.read()
     named = [*(values["image_column"] or ()), *(values["text_column"] or ())]
+    shown = table.header.require(values["show"] or named)
+    unread = [
+        c for c in table.header.require(values["ignore"] or ()) if c not in (*shown, id_column)
+    ]
     sheet = make_questions(
-        frame,
+        frame.drop(columns=unread),
         classes,
         id_column=id_column,
-        show=values["show"] or named,
+        show=shown,
         rows=values["rows"],
         per_row=values["per_row"],
         seed=values["seed"],
@@ -54,10 +82,9 @@ def _ask_by_row(values: Values, out: Path) -> Table:
     values = values | questions.embedding_flags(values, table, inputs)
     _write(sheet, out, table)
     _print_command(questions.fit_command(_without_plain_classes(values, sheet), [out]))
-    return table
 
 
-def _ask_a_round(values: Values, choose: str, out: Path) -> Table:
+def _ask_a_round(values: Values, choose: str, out: Path) -> None:
     count = DEFAULT_QUESTIONS if values["questions"] is None else values["questions"]
     count = checks.COUNT("--questions", count)
     with console.progress() as update:
@@ -73,7 +100,7 @@ def _ask_a_round(values: Values, choose: str, out: Path) -> Table:
 
     if choose == AUDIT and values["model_file"]:
         _print_command(questions.evaluate_command(values, out))
-        return table
+        return
     flags = questions.fit_flags(found, [out])
     _print_command(command_line("fit", values["data"], flags))
     flags |= {name: values[name] for name in ("show", "model_file", "model", "method", "questions")}
@@ -82,12 +109,10 @@ def _ask_a_round(values: Values, choose: str, out: Path) -> Table:
     _print_command(command_line("ask", values["data"], flags))
     if values["model_file"]:
         print(f"`fit` starts afresh, so give it the labels that {values['model_file']} had too.")
-    return table
 
 
 def _write(sheet: pd.DataFrame, out: Path, table: Table) -> None:
-    own = (*sheets.COLUMNS, sheets.CHOSEN)
-    write_table(out, list(sheet.columns), [sheet], like=table, own=own)
+    write_table(out, list(sheet.columns), [sheet], like=table, own=sheets.FIELDS)
     print(
         f"Wrote {counted(len(sheet), 'question')} to {out}. Fill in `answer` with yes or no, then:"
     )

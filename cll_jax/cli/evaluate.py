@@ -27,7 +27,6 @@ def main(values: Values) -> None:
         report = classifier.evaluate(frame, labels, on_embedding=update)
 
     print(report_page.as_printed(report, values, values["model_file"]))
-    print("Rows that the model was fitted on would flatter it.")
     if report.class_scores:
         print()
         known, accuracy = report.known_accuracy, report.accuracy
@@ -35,7 +34,9 @@ def main(values: Values) -> None:
             print("These figures come from the rows with a known class, and the accuracy does not:")
         _print_class_scores(report.class_scores)
     if page:
-        report_page.write(page, report, table, frame)
+        inputs = [column.name for column in classifier.columns_ if column.kind != "left out"]
+        cells = report_page.shown_cells(frame, values, inputs)
+        report_page.write(values, values["model_file"], report, table, cells)
 
 
 def _print_class_scores(scores: Sequence[ClassScore]) -> None:

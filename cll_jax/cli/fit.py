@@ -4,10 +4,11 @@ import warnings
 from collections.abc import Sequence
 from pathlib import Path
 
+import pandas as pd
+
 from cll_jax._base.errors import InputError
 from cll_jax._base.notices import counted, listed
 from cll_jax.classifier.estimator import ComplementaryClassifier
-from cll_jax.classifier.page import MOST_CELLS_OF_A_ROW
 from cll_jax.cli.shared import console, own_data, report_page, runtime, tables
 from cll_jax.cli.shared.flags import Values
 from cll_jax.inputs.column_kinds import LeftOutWarning
@@ -38,7 +39,9 @@ def main(values: Values) -> None:
 
     # Only `fit` is to hold the whole table, so that it can free it before it trains.
     handed_over = [labels.inputs(frame)]
-    frame = frame.iloc[:, : MOST_CELLS_OF_A_ROW if page else 0].copy()
+    ignored = table.header.require(values["ignore"] or ())
+    inputs = [name for name in handed_over[0] if name not in ignored]
+    frame = report_page.shown_cells(frame, values, inputs) if page else pd.DataFrame()
     runtime.start_jax()
     # The table of columns below says which were left out.
     with (
@@ -58,7 +61,7 @@ def main(values: Values) -> None:
     print(f"\n{report_page.as_printed(classifier.report_, values, out)}\n")
     if page:
         try:
-            report_page.write(page, classifier.report_, table, frame, classifier.columns_)
+            report_page.write(values, out, classifier.report_, table, frame, classifier.columns_)
         except InputError as error:
             raise InputError(f"{error} The model is saved in {out}.") from error
     print(f"The model is in {out}" + (f", and the report in {page}." if page else "."))

@@ -10,7 +10,6 @@ from cll_jax._base.notices import counted
 from cll_jax.cli.shared import console, own_data, questions, signals, tables
 from cll_jax.cli.shared.flags import Values
 from cll_jax.cli.usage.label import DEFAULT_SHEET
-from cll_jax.labels.ids import find_id_column
 from cll_jax.questions.page.server import LabellingPage
 from cll_jax.questions.page.sheet import check_sheet_name
 from cll_jax.questions.rounds import AUDIT, CHOICES
@@ -45,8 +44,6 @@ def main(values: Values) -> None:
 
         rows, answers = len(questioner.ids), questioner.progress.answers
         print(f"Read {counted(rows, 'row')} from {table.path}, and {counted(answers, 'answer')}.")
-        if find_id_column(table.header, values["id_column"] or None) is None:
-            print(f"The ids are row numbers, so do not sort {table.path} or remove rows.")
         _announce(page, values["browser"])
         page.wait()
         print(next_step)

@@ -4,7 +4,7 @@ It holds one chunk of rows at a time. It uses the fitted model without the estim
 since importing scikit-learn would take longer than most predictions do.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 import pandas as pd
@@ -35,11 +35,14 @@ def main(values: Values) -> None:
     model, _ = read_model(
         values["model_file"], values["model"], values["encoder"], values["method"]
     )
-    table = own_data.open_table_for_model(values, model.columns)
+    table = own_data.open_table_for_model(values, model.columns, keeps_empty_rows=True)
     reader = None
     if own_data.has_labels(values):
         arguments = own_data.label_arguments(values)
-        reader = LabelReader(table.columns, table.style, classes=model.classes, **arguments)
+        reader = LabelReader(
+            table.columns, table.style, _filled(table), classes=model.classes, **arguments
+        )
+        reader.count_lost(may_be_all=True)
 
     classes = np.array([as_text(name) for name in model.classes.tolist()], object)
     added = _added_columns(table, classes, has_confidence=threshold is not None)
@@ -48,7 +51,10 @@ def main(values: Values) -> None:
     counts, predictions = np.zeros(len(classes) + 1, int), np.array([*classes, None])
 
     def predicted_chunks(update: Progress) -> Iterator[pd.DataFrame]:
-        for chunk in table.chunks():
+        for whole in table.chunks():
+            if not len(chunk := _without_empty_rows(whole)):
+                yield whole.reindex(columns=[*whole, *added])
+                continue
             labels = None if reader is None else reader.read_chunk(chunk)
             probabilities = model.predict_proba(chunk, labels, on_embedding=update)
             likeliest, rounded = probabilities.argmax(1), probabilities.round(_DECIMALS)
@@ -58,7 +64,7 @@ def main(values: Values) -> None:
                 likeliest[rounded.max(1) < threshold] = len(classes)
             np.add.at(counts, likeliest, 1)
             result.insert(0, prediction_column, predictions[likeliest])
-            yield pd.concat([chunk, result], axis=1)
+            yield pd.concat([whole, result.reindex(whole.index)], axis=1)
 
     with console.progress() as update:
         _check_pictures(model.columns, table, update)
@@ -68,12 +74,24 @@ def main(values: Values) -> None:
             f"{table.path} has a column 'prediction' already, so the new one is "
             f"{prediction_column!r}."
         )
-    if reader is not None:
-        reader.warn_of_unmatched()
     rows = counted(int(counts.sum()), "row")
     print(console.printable(f"Wrote {rows} to {out}: {_tally(classes, counts[:-1])}."))
     if threshold is not None:
         print(f"Below a confidence of {threshold:g}, and so left empty: {counts[-1]:,} of {rows}.")
+
+
+def _without_empty_rows(chunk: pd.DataFrame) -> pd.DataFrame:
+    """An empty row gets no prediction, but stays in the output to keep the others in place."""
+    is_empty = np.ones(len(chunk), bool)
+    for _, cells in chunk.items():
+        is_empty[is_empty] = cells[is_empty].astype("string").fillna("").str.strip() == ""
+        if not is_empty.any():
+            return chunk
+    return chunk[~is_empty]
+
+
+def _filled(table: Table) -> Callable[[], Iterator[pd.DataFrame]]:
+    return lambda: map(_without_empty_rows, table.chunks())
 
 
 def _added_columns(table: Table, classes: np.ndarray, has_confidence: bool) -> list[str]:

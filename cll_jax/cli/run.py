@@ -30,8 +30,9 @@ def main(values: Values) -> None:
     with runtime.running(values) as execution, contextlib.ExitStack() as folder:
         on_epoch = _callback(values["on_epoch"])
         settings = {name: values[name] for name in OPTIONS}
-        plan = Plan([settings], values["data_dir"], execution)
-        out = Path(values["out"] or _default_folder(plan)).expanduser()
+        out = values["out"] and Path(values["out"]).expanduser()
+        plan = Plan([settings], values["data_dir"], execution, out or None)
+        out = out or Path(_default_folder(plan))
         with console.progress(quiet=not cluster.is_leader()) as on_embedding:
             sweep = folder.enter_context(open_sweep(plan, out, on_embedding))
         announce(sweep)

@@ -14,9 +14,11 @@ from cll_jax.cli.shared.flags import Values
 from cll_jax.cli.shared.next_command import command_line
 from cll_jax.inputs.column_kinds import ColumnKinds
 from cll_jax.labels.cells import SEPARATOR
+from cll_jax.labels.fingerprints import row_fingerprints
 from cll_jax.labels.ids import find_id_column, id_keys, row_ids
 from cll_jax.labels.reading import read_labels
 from cll_jax.labels.statements import Labels
+from cll_jax.questions.making import with_fingerprints
 from cll_jax.simulation.entry import make_simulator
 from cll_jax.simulation.settings import Settings
 from cll_jax.simulation.simulator import Simulator
@@ -67,6 +69,13 @@ def main(values: Values) -> None:
                 truth, frame, kinds, settings, id_column, columns, values["encoder"], update
             )
             drawn = _draw(simulator, kinds, values, truth, row_ids(frame, id_column))
+
+    if values["questions"] is None:
+        unread = [id_column, *table.header.require(values["ignore"] or ())]
+        fingerprints, ids = row_fingerprints(frame, unread), id_keys(row_ids(frame, id_column))
+        for kind, sheet in drawn.sheets.items():
+            rows = ids.get_indexer(id_keys(sheet["id"].to_numpy(object)))
+            drawn.sheets[kind] = with_fingerprints(sheet, fingerprints, rows)
 
     for name, mask in drawn.masks.items():
         if table.header.find(name) not in (None, label_column):

@@ -11,7 +11,7 @@ import numpy.typing as npt
 from cll_jax._base.digests import digest
 from cll_jax._base.errors import InputError
 from cll_jax.inputs.rows import Rows
-from cll_jax.inputs.scaling import pixel_range, warn_of_another_range
+from cll_jax.inputs.scaling import check_same_range, pixel_range
 
 # The four `PARTS`, by name.
 Arrays: TypeAlias = dict[str, np.ndarray]
@@ -60,7 +60,7 @@ class Dataset:
                 f"and test examples {x_test.shape[1:]}."
             )
         if x_train.ndim == 4 and x_train.dtype != x_test.dtype:
-            warn_of_another_range(x_test, *pixel_range(x_train), f"x_test in {name}")
+            check_same_range(x_test, *pixel_range(x_train), f"x_test in {name}")
         y_train = _checked_classes(name, "y_train", arrays["y_train"], len(x_train))
         y_test = _checked_classes(name, "y_test", arrays["y_test"], len(x_test))
         classes = np.unique(y_train)

@@ -11,7 +11,7 @@ from cll_jax._base.errors import InputError
 from cll_jax._base.progress import Progress, quietly
 from cll_jax.datasets.dataset import Dataset, Scaling
 from cll_jax.inputs.encoders import checkpoints, tfidf
-from cll_jax.inputs.encoders.pictures import Pixels, array_pictures, checked_images
+from cll_jax.inputs.encoders.pictures import Pixels, array_pictures, checked_images, squares
 from cll_jax.inputs.encoders.pretrained import DEFAULTS, Pretrained
 from cll_jax.inputs.encoders.recipes import PictureRecipe
 from cll_jax.inputs.rows import Rows
@@ -26,16 +26,24 @@ class EmbeddedDataset(Dataset):
     encoder: Pretrained
 
     @classmethod
-    def blank(cls, images: Dataset, name: object) -> "EmbeddedDataset":
-        """Has zeros for features, so that settings can be checked before the slow `filled`."""
+    def blank(cls, images: Dataset, name: object, revision: str | None = None) -> "EmbeddedDataset":
+        """Has zeros for features, so that settings can be checked before the slow `filled`.
+
+        `revision` is the commit that earlier runs used, which a later one on the Hub does not undo.
+        """
         if not isinstance(name, str):
             raise InputError(f"encoder must be one name or one folder, got {name!r}.")
         first = array_pictures(checked_images(images.x_train[:1]), *pixel_range(images.x_train))
-        if name == tfidf.NAME or (checkpoint := checkpoints.locate(name)).kind != "image":
+        if name == tfidf.NAME or (checkpoint := checkpoints.locate(name, revision)).kind != "image":
             raise InputError(
                 f"The encoder {name} reads text. Images need one such as {DEFAULTS['image']}."
             )
         encoder = Pretrained.for_pictures(checkpoint, first)
+        assert isinstance(encoder.recipe, PictureRecipe)
+        if len(squares(first[0], 1, windows=True)) == 1:  # Windows would change only the runs' ids.
+            encoder = dataclasses.replace(
+                encoder, recipe=dataclasses.replace(encoder.recipe, windows=False)
+            )
         if encoder.recipe == PictureRecipe.of_format_2(checkpoint):
             # The features are those of sweeps that stored no recipe, so their runs stay valid.
             encoder = dataclasses.replace(encoder, recipe=None)

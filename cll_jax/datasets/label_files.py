@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cll_jax._base.errors import InputError
-from cll_jax._base.notices import counted, warn
+from cll_jax._base.notices import counted
 from cll_jax.datasets.npz import read_npz
 from cll_jax.maths.counts import NO_LABEL, check_indices
 from cll_jax.tables.number_tables import read_numbers
@@ -73,6 +73,12 @@ class LabelTable(NamedTuple):
     def is_mask(self) -> bool:
         return self.values.dtype == bool
 
+    @property
+    def columns_in_use(self) -> int:
+        """How many columns hold all the class numbers. A mask counts as one."""
+        used = np.flatnonzero((self.values != NO_LABEL).any(0))
+        return 1 if self.is_mask else 1 + int(used.max(initial=0))
+
     def counts(self, per_row: int | None = None) -> np.ndarray:
         """Gives [n, K] counts as uint8. A label that is repeated counts again.
 
@@ -97,15 +103,9 @@ class LabelTable(NamedTuple):
             raise InputError(f"labels_per_example is {count}, but {name} has {width} a row.")
         if count > _MAX_LABELS_PER_ROW:
             raise InputError(f"At most {_MAX_LABELS_PER_ROW} columns of {name} can be used.")
-        first, rest = np.split(self.values, [count], axis=1)
+        first = self.values[:, :count]
         if (first == NO_LABEL).all():
             raise InputError(f"{name} holds no labels in its first {counted(count, 'column')}.")
-        if (rest != NO_LABEL).any():
-            used = "the first is" if count == 1 else f"the first {count} are"
-            warn(
-                f"{name} has {width} columns of labels, and only {used} used. "
-                f"Set labels_per_example to {width} to use them all."
-            )
         return first
 
 

@@ -17,7 +17,7 @@ from cll_jax.inputs.columns import Column, warn_of_codes, warn_of_new_codes
 from cll_jax.inputs.quantities import fit_quantity
 from cll_jax.inputs.reduction import truncated_svd
 from cll_jax.inputs.rows import Rows
-from cll_jax.inputs.scaling import column_moments, pixel_range, standardise, warn_of_another_range
+from cll_jax.inputs.scaling import check_same_range, column_moments, pixel_range, standardise
 from cll_jax.inputs.tails import FEWEST_CELLS
 
 # An [n, d] array or CSR matrix, or [n, height, width, channels] images.
@@ -135,7 +135,7 @@ class ArrayPreprocessor:
         matrix = checked_array(x) if isinstance(x, pd.DataFrame | pd.Series) else x
         check_shape(matrix.shape[1:], self.input_shape)
         if matrix.ndim == 4:
-            warn_of_another_range(matrix, float(self.centre), float(self.spread), "X")
+            check_same_range(matrix, float(self.centre), float(self.spread), "X")
         has_new_codes = self._report_new_codes(matrix)
 
         def take(rows: np.ndarray) -> np.ndarray:

@@ -7,6 +7,7 @@ import numpy as np
 
 from cll_jax.inputs.encoders.choice import Encoder
 from cll_jax.inputs.rows import Rows
+from cll_jax.tables.names import as_text
 
 _BATCH_ROWS = 8192
 # Identifiers part their words by an underscore, a hyphen, a dot or a capital letter.
@@ -17,8 +18,7 @@ _ROUNDING = 1e-5
 
 def in_words(description: str) -> str:
     """Spells out a name such as `card_arrival` or `CardArrival`. A phrase stays as it is."""
-    # A tokenizer refuses half of a surrogate pair.
-    text = description.encode(errors="replace").decode().strip()
+    text = as_text(description).strip()
     return text if " " in text else _BETWEEN_WORDS.sub(" ", text).strip()
 
 

@@ -66,7 +66,16 @@ def find_codes(cells: np.ndarray) -> tuple[tuple[float, ...], tuple[float, float
 def is_new_code(
     values: np.ndarray, low: np.ndarray | float, high: np.ndarray | float
 ) -> np.ndarray:
-    """Marks the customary codes that lie beyond the limits which `find_codes` gave."""
+    """Marks the customary codes that lie beyond the limits which `find_codes` gave.
+
+    A single digit below zero is too often real, as on a cold day, unless training showed it.
+    """
+    return _is_code_beyond(values, np.minimum(low, -9), high)
+
+
+def _is_code_beyond(
+    values: np.ndarray, low: np.ndarray | float, high: np.ndarray | float
+) -> np.ndarray:
     found = (values < np.minimum(low, 0)) | (values > np.maximum(high, 0))
     found[found] = _is_among(values[found], _CUSTOMARY)
     return found
@@ -119,7 +128,7 @@ def _far_from_the_rest(values: np.ndarray, is_customary: np.ndarray) -> np.ndarr
     if is_real.sum() < 2:
         is_real[np.argsort(np.abs(values))[:2]] = True
     while True:
-        reached = is_real | ~is_new_code(values, *_limits(values[is_real]))
+        reached = is_real | ~_is_code_beyond(values, *_limits(values[is_real]))
         if reached.sum() == is_real.sum():
             return ~is_real
         is_real = reached
@@ -136,7 +145,7 @@ def _spikes_among_outliers(
     has_outliers = np.where(values < 0, others[0] < body[0], others[-1] > body[-1])
     next_outward = np.searchsorted(others, values) - (values < 0)
     is_spike = counts > _SPIKE * other_counts.take(next_outward, mode="clip")
-    return has_outliers & is_spike & is_customary & is_new_code(values, *_limits(body))
+    return has_outliers & is_spike & is_customary & _is_code_beyond(values, *_limits(body))
 
 
 def _spikes_below_zero(

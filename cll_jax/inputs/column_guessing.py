@@ -17,14 +17,17 @@ from cll_jax.inputs.scaling import column_moments
 from cll_jax.tables.cells import (
     Style,
     distinct,
+    first_year_of,
     is_date,
     is_gap,
     is_number,
     read_dates,
     read_numbers,
+    split_bound,
     split_unit,
+    without_bounds,
 )
-from cll_jax.tables.names import COLLECTIONS, as_text, names_pictures
+from cll_jax.tables.names import COLLECTIONS, UNSPACED, as_text, is_packed_picture, names_pictures
 
 EmbeddingParameter = Literal["image_column", "text_column"]
 
@@ -37,10 +40,18 @@ _FEWEST_IDENTIFIERS = 12
 _DISTINCT_SHARE_OF_IDENTIFIERS = 0.2
 # Any other text is too varied for categories once this share of it differs.
 _DISTINCT_SHARE_OF_TEXT = 0.5
-# Free text has at least this many spaces in a cell, on average.
-_FEWEST_SPACES_IN_TEXT = 2
+# Free text has at least this many words in a cell, on average, and fewer rows for each text.
+_FEWEST_WORDS, _ROWS_OF_A_PHRASE = 3, 10
+# In a script without spaces, a word has about two characters.
+_WORD = re.compile(rf"[{UNSPACED}]{{1,2}}|[^\s{UNSPACED}]+")
 # Words such as "number" and "key" also end the names of real inputs, so they decide nothing.
 _IDENTIFIER_WORDS = {"id", "uuid", "guid"}
+# They do name a counter, if hardly any two of its whole numbers are equal, and they are in order or
+# leave small gaps.
+_COUNTER_WORDS = {"no", "nr", "num", "number", "key", "index", "seq", "serial", "row", "ticket"}
+_NEARLY_ALL, _LONGEST_STEP = 0.95, 10
+# Sorted measurements crowd somewhere. A counter is never further than this from an even spread.
+_UNEVENNESS, _FEWEST_TO_SHOW_SPREAD = 0.1, 50
 
 
 def fit_column(cells: pd.Series, style: Style, declared: str | None = None) -> Column:
@@ -64,7 +75,10 @@ def fit_column(cells: pd.Series, style: Style, declared: str | None = None) -> C
     if kind == "category":
         return _fit_categories(name, cells, is_declared=bool(declared))
     if kind == "date":
-        return _fit_numbers(name, kind, *read_dates(cells, style))
+        first_year = first_year_of(cells, style)
+        column = _fit_numbers(name, kind, *read_dates(cells, style, first_year))
+        return dataclasses.replace(column, first_year=first_year)
+    cells, sides = without_bounds(cells)
     values = read_numbers(cells, style, unit)
     present = values[~np.isnan(values)]
     if not declared and _varies(values) and (present == np.round(present)).all():
@@ -72,13 +86,16 @@ def fit_column(cells: pd.Series, style: Style, declared: str | None = None) -> C
             return Column(name, "left out", "an identifier")
         if _is_named_like_an_identifier(name):  # A few codes, as in store_id, have no order.
             return _fit_categories(name, cells, is_declared=False)
-    return _fit_numbers(name, kind, values, unit=unit, at_face_value=bool(declared))
+    column = _fit_numbers(name, kind, values, unit=unit, at_face_value=bool(declared))
+    return dataclasses.replace(column, has_bounds=bool(sides.any()))
 
 
 def suggested_flag(cells: pd.Series) -> EmbeddingParameter | None:
     """Returns the parameter to name a column in, if it holds free text or names of pictures."""
     cells = with_plain_type(cells)
-    if _guess_kind(cells)[0] != "category":
+    if cells.dtype == object and any(map(is_packed_picture, cells.iloc[:_SAMPLE_CELLS])):
+        return "image_column"
+    if isinstance(cells.dtype, pd.CategoricalDtype) or _guess_kind(cells)[0] != "category":
         return None
     counts = _category_counts(cells)
     values = [key for key in counts if key]
@@ -86,8 +103,21 @@ def suggested_flag(cells: pd.Series) -> EmbeddingParameter | None:
         return None
     parameter = _parameter_for_varied_text(values)
     # A few phrases that many rows share are categories.
-    is_varied = len(values) > _DISTINCT_SHARE_OF_TEXT * (len(cells) - counts[""])
+    filled = len(cells) - counts[""]
+    is_varied = len(values) > _DISTINCT_SHARE_OF_TEXT * filled or len(values) > MAX_CATEGORIES
+    is_varied |= len(values) >= max(filled / _ROWS_OF_A_PHRASE, 2 * _FEWEST_IDENTIFIERS)
     return parameter if is_varied or parameter == "image_column" else None
+
+
+def holds_free_text(cells: pd.Series) -> bool:
+    """Whether a column is text without being declared so. A few texts may be categories."""
+    if cells.dtype.kind != "O":
+        return False
+    # A glance rules out most columns, and spares reading them twice.
+    sample = filter(None, map(as_text, cells.iloc[:: len(cells) // _SAMPLE_CELLS + 1].tolist()))
+    has_words = any(len(_WORD.findall(text)) >= _FEWEST_WORDS for text in sample)
+    is_text = has_words and suggested_flag(cells) == "text_column"
+    return is_text and len(_category_counts(cells)) >= _FEWEST_IDENTIFIERS
 
 
 def _guess_kind(cells: pd.Series) -> tuple[str, str]:
@@ -105,7 +135,8 @@ def _guess_kind(cells: pd.Series) -> tuple[str, str]:
     sample = (as_text(values[code]) for code in filled[:: len(filled) // _SAMPLE_CELLS + 1])
     votes: collections.Counter[tuple[str, str]] = collections.Counter()
     for text, count in collections.Counter(sample).items():
-        if not is_gap(text):
+        # A bound may be a number, or a category such as an age group.
+        if not (is_gap(text) or split_bound(text)[1]):
             number, unit = split_unit(text)
             kind = "number" if is_number(number) else "date" if is_date(text) else "category"
             votes[kind, unit] += count
@@ -191,18 +222,32 @@ def _are_identifiers(name: str, values: np.ndarray, stored_as_floats: bool) -> b
     different = len(np.unique(values))
     if _is_named_like_an_identifier(name):
         return _are_too_varied(name, different, len(values))
-    if stored_as_floats or different < _FEWEST_IDENTIFIERS:
+    if different < _FEWEST_IDENTIFIERS:
+        return False
+    are_distinct, steps = different >= _NEARLY_ALL * len(values), np.diff(values)
+    is_in_order = max(np.mean(steps > 0), np.mean(steps < 0)) >= _NEARLY_ALL
+    is_dense = np.ptp(values) < _LONGEST_STEP * len(values)
+    if are_distinct and (is_in_order or is_dense) and _last_word(name) in _COUNTER_WORDS:
+        return True
+    if stored_as_floats:
         return False
     is_shuffled_count = different == len(values) == np.ptp(values) + 1
-    counts_up = np.mean(np.diff(values) == 1) > _CLEAR_MAJORITY
+    counts_up = np.mean(np.abs(steps) == 1) > _CLEAR_MAJORITY
     is_varied = different > _DISTINCT_SHARE_OF_IDENTIFIERS * len(values)
-    return bool(is_shuffled_count or (counts_up and is_varied))
+    places = (np.sort(values) - values.min()) / np.ptp(values)
+    is_even = np.abs(places - np.linspace(0, 1, len(values))).max() < _UNEVENNESS
+    runs_evenly = is_in_order and is_even and different >= _FEWEST_TO_SHOW_SPREAD
+    return bool(is_shuffled_count or (counts_up and is_varied) or runs_evenly)
 
 
 def _is_named_like_an_identifier(name: str) -> bool:
     """Whether the name's last word is one such as "id", as in order_id or customerId."""
-    words = re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name))
-    return bool(words) and words[-1].casefold() in _IDENTIFIER_WORDS
+    return _last_word(name) in _IDENTIFIER_WORDS
+
+
+def _last_word(name: str) -> str:
+    words = re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name.replace("#", " no")))
+    return words[-1].casefold() if words else ""
 
 
 def _describe_varied_text(values: list[str]) -> str:
@@ -216,5 +261,7 @@ def _describe_varied_text(values: list[str]) -> str:
 def _parameter_for_varied_text(values: list[str]) -> EmbeddingParameter | None:
     if names_pictures(values[:_SAMPLE_CELLS]):
         return "image_column"
-    has_sentences = np.mean([value.count(" ") for value in values]) >= _FEWEST_SPACES_IN_TEXT
+    has_sentences = (
+        np.mean([len(_WORD.findall(v)) for v in values[:_SAMPLE_CELLS]]) >= _FEWEST_WORDS
+    )
     return "text_column" if has_sentences else None

@@ -12,7 +12,15 @@ from cll_jax._base.notices import listed, warn
 from cll_jax.inputs.codes import is_new_code, spelled, without_codes
 from cll_jax.inputs.scaling import standardise
 from cll_jax.inputs.tails import follow_curve, wildness
-from cll_jax.tables.cells import MISSING, Style, distinct, read_dates, read_numbers
+from cll_jax.tables.cells import (
+    MISSING,
+    Style,
+    distinct,
+    is_gap,
+    read_dates,
+    read_numbers,
+    without_bounds,
+)
 from cll_jax.tables.names import fold
 
 MAX_CATEGORIES = 200
@@ -42,6 +50,9 @@ class Column:
             how far out it lies.
         knots: if there are any, a curve through them replaces `centre` and `spread`.
         levels: the input at each knot.
+        first_year: the earliest year that two digits stand for, if training had such dates.
+        has_bounds: whether training had cells such as <8, so that a last input gives their side.
+            With None, as in model files before format 5, such a cell is missing.
     """
 
     name: str
@@ -58,26 +69,38 @@ class Column:
     fences: tuple[float, ...] = ()
     knots: tuple[float, ...] = ()
     levels: tuple[float, ...] = ()
+    first_year: int | None = None
+    has_bounds: bool | None = None
 
     @property
     def width(self) -> int:
         """The number of inputs that a number, a date or a category sets."""
         if self.kind == "category":
             return len(self.categories)
-        return 1 + self.has_gaps + bool(self.fences)
+        return 1 + self.has_gaps + bool(self.fences) + bool(self.has_bounds)
 
     def read(self, cells: pd.Series, style: Style) -> np.ndarray:
         """Returns the [n, width] inputs of numbers or dates, or [n] indices into `categories`."""
         cells = with_plain_type(cells)
         if self.kind == "category":
             return self._read_categories(cells)
-        if self.kind == "number":
-            values = self._without_new_codes(read_numbers(cells, style, self.unit))
-        else:
+        if self.kind == "date":
             if style.day_first is None:
                 style = dataclasses.replace(style, day_first=self.day_first)
-            values, _ = read_dates(cells, style)
-        return self.scale(values)
+            return self.scale(read_dates(cells, style, self.first_year)[0])
+        if self.has_bounds is not None:
+            cells, sides = without_bounds(cells)
+        inputs = self.scale(self._without_new_codes(read_numbers(cells, style, self.unit)))
+        return np.hstack([inputs, sides[:, None]], dtype=np.float32) if self.has_bounds else inputs
+
+    def new_gaps(self, cells: pd.Series) -> np.ndarray:
+        """An [n] mask of the empty cells, if training had none."""
+        if self.has_gaps or "" in self.categories:
+            return np.zeros(len(cells), bool)
+        if cells.dtype.kind in "fiu":
+            return cells.isna().to_numpy()
+        codes, keys = category_keys(cells)
+        return np.array([not key if self.categories else is_gap(key) for key in keys])[codes]
 
     def scale(self, values: np.ndarray) -> np.ndarray:
         """Turns [n] numbers, with NaN for missing, into the network's [n, width] inputs."""

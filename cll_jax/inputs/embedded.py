@@ -21,9 +21,11 @@ from cll_jax.inputs.encoders.pictures import array_pictures, checked_images
 from cll_jax.inputs.encoders.pretrained import Item
 from cll_jax.inputs.frames import TablePreprocessor
 from cll_jax.inputs.rows import Rows
-from cll_jax.inputs.scaling import warn_of_another_range
+from cll_jax.inputs.scaling import check_same_range
 from cll_jax.tables.cells import style_of
 from cll_jax.tables.names import as_text
+
+_SAMPLE_TEXTS = 1000
 
 
 @dataclasses.dataclass(frozen=True)
@@ -66,16 +68,25 @@ class EmbeddingPreprocessor:
         Whatever can be refused is refused before the first item is embedded, which takes long.
         """
         embedded = {name: kind for name, kind in kinds.items() if kind in NOUNS}
-        checkpoints = find_checkpoints(encoders, set(embedded.values()))
+        texts = (
+            frame[name]
+            for name in header_of(frame).require(n for n in embedded if embedded[n] == "text")
+        )
+        sample = [
+            as_text(text)
+            for cells in texts
+            for text in cells.iloc[:: len(frame) // _SAMPLE_TEXTS + 1]
+        ]
+        checkpoints = find_checkpoints(encoders, set(embedded.values()), sample)
         other_columns = frame.drop(columns=header_of(frame).require(embedded))
         others = TablePreprocessor.fit(other_columns[kept], kinds, may_be_empty=True)
-        items = _read_items(frame, embedded, on_progress)
+        items = _read_items(frame, embedded, on_progress, kept)
         encoder_of = {}
         for name, kind in embedded.items():
-            sample = [item for item, keep in zip(items[name], kept, strict=True) if item and keep]
-            if not sample:
+            present = [item for item, keep in zip(items[name], kept, strict=True) if item and keep]
+            if not present:
                 raise InputError(f"Column {name!r} is empty, so it has no {NOUNS[kind]}s.")
-            encoder_of[name] = fit_encoder(checkpoints[kind], sample, name)
+            encoder_of[name] = fit_encoder(checkpoints[kind], present, name)
 
         widths = (width_of(encoder, items[name]) for name, encoder in encoder_of.items())
         check_embedded_size(len(frame), sum(widths))
@@ -117,7 +128,7 @@ class EmbeddingPreprocessor:
             black, span = float(self.base.centre), float(self.base.spread)
             images = checked_images(x)
             if images.dtype != np.uint8:  # An encoder gets bytes as they are.
-                warn_of_another_range(images, black, span, "X")
+                check_same_range(images, black, span, "X")
             items = [array_pictures(images, black, span)]
         else:
             x = self._as_table(x)
@@ -176,7 +187,10 @@ class EmbeddingPreprocessor:
 
 
 def _read_items(
-    frame: pd.DataFrame, kinds: Mapping[str, str], on_progress: Progress
+    frame: pd.DataFrame,
+    kinds: Mapping[str, str],
+    on_progress: Progress,
+    kept: np.ndarray | bool = True,
 ) -> dict[str, Sequence[Item | None]]:
     """Returns each named column's pictures or texts, with None for an empty cell."""
     style = style_of(frame)
@@ -189,8 +203,8 @@ def _read_items(
     items: dict[str, Sequence[Item | None]] = {}
     for name, kind in kinds.items():
         items[name] = pictures[name] if kind == "image" else _read_texts(cells[name])
-        gaps = [row for row, item in zip(frame.index, items[name], strict=True) if item is None]
-        if gaps:
+        gaps = frame.index[np.array([item is None for item in items[name]]) & kept]
+        if len(gaps):
             warn(
                 f"Column {name!r} is empty in {counted(len(gaps), 'row')}, first in "
                 f"{style.place(gaps[0])}. An average {NOUNS[kind]} stands in."
@@ -199,6 +213,4 @@ def _read_items(
 
 
 def _read_texts(cells: pd.Series) -> list[str | None]:
-    # A tokenizer refuses half of a surrogate pair, which a cut-off emoji leaves in JSON.
-    texts = (as_text(cell).encode(errors="replace").decode() for cell in cells.tolist())
-    return [text.strip() or None for text in texts]
+    return [as_text(cell).strip() or None for cell in cells.tolist()]

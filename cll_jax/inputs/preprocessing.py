@@ -10,16 +10,19 @@ import pandas as pd
 from scipy import sparse
 
 from cll_jax._base.errors import InputError
-from cll_jax._base.notices import listed
+from cll_jax._base.notices import listed, warn
 from cll_jax._base.progress import Progress, quietly
 from cll_jax.inputs.arrays import ArrayPreprocessor, Inputs, checked_array
+from cll_jax.inputs.column_guessing import holds_free_text
 from cll_jax.inputs.column_kinds import ColumnKinds
 from cll_jax.inputs.embedded import EmbeddingPreprocessor
 from cll_jax.inputs.encoders.choice import EncoderNames, encoder_names
+from cll_jax.inputs.encoders.picture_files import unreadable_pictures
 from cll_jax.inputs.frames import TablePreprocessor
 from cll_jax.inputs.pixels import PixelPreprocessor
 from cll_jax.inputs.rows import Rows
-from cll_jax.tables.names import as_text, names_pictures
+from cll_jax.tables.cells import style_of
+from cll_jax.tables.names import as_text, is_packed_picture, names_pictures
 
 # Each has `transform`, `first_guess`, `columns`, `encoders`, `num_columns` and `example_shape`.
 Preprocessor: TypeAlias = (
@@ -64,7 +67,7 @@ def fit_preprocessor(
         encoder: the names or folders of the encoders for pictures and texts.
         kept: an [n] mask of the rows that shape the preprocessing; by default all do.
         may_project: whether an array may change its width: a wide sparse one to 256 columns, and
-            a dense one by an input for each column with codes.
+            a dense one by an input for each column with codes. Free text is then embedded unasked.
         as_pixels: whether a table must give the pixels of a column of pictures, with no encoder.
         on_progress: is told how far each stage of embedding has come.
 
@@ -80,8 +83,10 @@ def fit_preprocessor(
         declared = kinds.resolve(x)
         if as_pixels:
             return PixelPreprocessor.fit(x, declared, on_progress)
-        if {"image", "text"} & set(declared.values()):
-            return EmbeddingPreprocessor.fit_table(x, declared, encoders, kept, on_progress)
+        undeclared = (name for name in x if may_project and as_text(name) not in declared)
+        texts = {as_text(name): "text" for name in undeclared if holds_free_text(x[name][kept])}
+        if texts or {"image", "text"} & set(declared.values()):
+            return EmbeddingPreprocessor.fit_table(x, declared | texts, encoders, kept, on_progress)
         if encoders:
             raise InputError(
                 "Say what the encoder reads: --image_column or --text_column, or in Python "
@@ -94,6 +99,31 @@ def fit_preprocessor(
             return EmbeddingPreprocessor.fit_images(x, encoders, kept, on_progress)
         fitted = ArrayPreprocessor.fit(x if kept.all() else x[kept], may_project, numbers)
     return fitted, fitted.transform(x)
+
+
+def without_bad_pictures(
+    x: Inputs, kinds: ColumnKinds, needed: np.ndarray, on_progress: Progress
+) -> tuple[Inputs, np.ndarray]:
+    """Empties the cells of pictures that cannot be read, and gives an [n] mask of the other rows.
+
+    Nothing is set aside if a bad one is in one of the `needed` rows, or if most are bad. Reading
+    them will then refuse, and list them all.
+    """
+    is_sound = np.ones(x.shape[0], bool)
+    if not isinstance(x, pd.DataFrame | pd.Series):
+        return x, is_sound
+    table, kinds = _as_one_column(x, kinds) if isinstance(x, pd.Series) else (x, kinds)
+    declared = kinds.resolve(table)
+    names = [name for name in table if declared.get(as_text(name)) == "image"]
+    is_bad, listing = unreadable_pictures([table[n] for n in names], style_of(table), on_progress)
+    if not is_bad.any() or is_bad[:, needed].any() or is_bad.any(0).mean() > 0.5:
+        return x, is_sound
+    warn(f"{listing}\nTheir rows are set aside.")
+    table = table.copy()
+    for name, rows in zip(names, is_bad, strict=True):
+        table[name] = table[name].mask(rows)
+    is_sound &= ~is_bad.any(0)
+    return table.iloc[:, 0].rename(x.name) if isinstance(x, pd.Series) else table, is_sound
 
 
 def _as_one_column(items: pd.Series, kinds: ColumnKinds) -> tuple[pd.DataFrame, ColumnKinds]:
@@ -111,7 +141,7 @@ def _is_list_of_texts(x: Iterable[object]) -> bool:
     if not (isinstance(x, list | tuple) or getattr(x, "ndim", None) == 1) or sparse.issparse(x):
         return False
     filled = (item for item in x if not (pd.api.types.is_scalar(item) and pd.isna(item)))
-    return isinstance(next(filled, None), str | os.PathLike)
+    return isinstance(first := next(filled, None), str | os.PathLike) or is_packed_picture(first)
 
 
 def _as_numbers_or_table(rows: Iterable[object]) -> object:

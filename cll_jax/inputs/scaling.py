@@ -5,7 +5,7 @@ import warnings
 import numpy as np
 import numpy.typing as npt
 
-from cll_jax._base.notices import warn
+from cll_jax._base.errors import InputError
 
 # Standardised values are clipped here, so that no single cell decides a prediction.
 MAX_DEVIATIONS = 6
@@ -25,14 +25,14 @@ def pixel_range(images: np.ndarray) -> tuple[float, float]:
     return black, (float(np.nanmax(images)) - black) or 1.0
 
 
-def warn_of_another_range(images: np.ndarray, black: float, span: float, name: str) -> None:
-    """Warns of images that seem to run to 1 where those of training ran to 255, or the reverse."""
+def check_same_range(images: np.ndarray, black: float, span: float, name: str) -> None:
+    """Refuses images that seem to run to 1 where those of training ran to 255, or the reverse."""
     brightest = float(np.nanmax(images))
     brightness = (brightest - black) / span
     # Bytes may simply be dark, and so may fractions if the training images were fractions too.
     are_fractions = images.dtype != np.uint8 and 0 < brightest <= 1
     if brightness > _SUSPECT_BRIGHTNESS or (are_fractions and span > _SUSPECT_BRIGHTNESS):
-        warn(
+        raise InputError(
             f"The brightest pixel of {name} is {brightest:g}, but the training images ran from "
             f"{black:g} to {black + span:g}. Give both on one scale."
         )

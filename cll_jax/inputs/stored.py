@@ -118,12 +118,17 @@ def _describe_embedding(embedding: Embedding, prefix: str) -> tuple[Json, Arrays
     arrays = {f"{prefix}centre": embedding.centre}
     if isinstance(encoder, Pretrained):
         entry |= {"encoder": encoder.name, "revision": encoder.revision, "side": encoder.side}
+        entry["files"] = encoder.files
         if encoder.recipe is not None:
             entry["recipe"] = dataclasses.asdict(encoder.recipe)
         if encoder.precision != FLOAT32:
             entry["precision"] = encoder.precision
     else:
-        entry |= {"encoder": tfidf.NAME, "terms": list(encoder.terms)}
+        entry |= {
+            "encoder": tfidf.NAME,
+            "terms": list(encoder.terms),
+            "any_script": encoder.any_script,
+        }
         arrays |= {f"{prefix}idf": encoder.idf, f"{prefix}projection": encoder.projection}
     return entry, arrays
 
@@ -138,7 +143,7 @@ def _rebuild_embedding(
         idf, projection = arrays[f"{prefix}idf"], arrays[f"{prefix}projection"]
         if idf.shape != (len(terms),) or projection.shape != (len(terms), len(centre)):
             raise ValueError("its TF-IDF arrays do not fit its words")
-        encoder = tfidf.Tfidf(terms, idf, projection)
+        encoder = tfidf.Tfidf(terms, idf, projection, bool(entry.get("any_script")))
     else:
         encoder = _rebuild_pretrained(entry, moved)
     return Embedding(entry["column"], encoder, centre, float(entry["spread"]))
@@ -154,11 +159,14 @@ def _rebuild_pretrained(entry: Json, moved: Mapping[str, str]) -> Pretrained:
         raise ValueError("its encoder has an unknown precision")
     recipe_type = TextRecipe if side is None else PictureRecipe
     recipe = recipe_type(**_with_tuples(entry["recipe"])) if "recipe" in entry else None
-    return Pretrained(moved.get(revision, str(entry["encoder"])), revision, side, recipe, precision)
+    name, files = str(entry["encoder"]), entry.get("files")
+    for copied in moved.keys() & {revision, files}:
+        name, revision = moved[copied], copied
+    return Pretrained(name, revision, side, recipe, precision, files)
 
 
 def _folders_by_revision(folders: Sequence[str], entries: Sequence[Json]) -> dict[str, str]:
-    revisions = {entry.get("revision") for entry in entries}
+    revisions = {entry.get(key) for entry in entries for key in ("revision", "files")}
     moved = {}
     for folder in folders:
         checkpoint = checkpoints.locate(folder)

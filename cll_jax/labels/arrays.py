@@ -94,7 +94,11 @@ def _with_classes(labels: Labels, vocabulary: Vocabulary) -> Labels:
         lambda index: labels.place(int(statements.row[index])),
     )
     statements = statements._replace(label=indices).where(indices != NO_LABEL)
-    return dataclasses.replace(labels, classes=vocabulary.classes, statements=statements)
+    numbers = np.array([vocabulary.index(name) for name in labels.classes.tolist()])
+    audits = labels.audits._replace(label=numbers[labels.audits.label])
+    return dataclasses.replace(
+        labels, classes=vocabulary.classes, statements=statements, audits=audits
+    )
 
 
 def _mentions(

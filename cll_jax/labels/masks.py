@@ -51,8 +51,8 @@ def as_mask(table: object, vocabulary: Vocabulary | None, name: str = "not_label
         header = vocabulary.classes.tolist()
 
     if could_be_labels:
-        # Two votes that agree on "not 1" would rule out both classes, which no real mask does.
-        if width == 2 and mask.all(1).any():
+        # Votes that agree on "not 1" would rule out every class, which no real mask does.
+        if mask.all(1).any():
             raise InputError(f"{doubt} {_HOW_TO_SAY}")
         warn(f"{doubt} It is read as a mask. {_HOW_TO_SAY}")
     return Mask(mask, header)

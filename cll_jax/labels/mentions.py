@@ -7,16 +7,18 @@ therefore needs only a function that makes its mentions, and perhaps a new `Orig
 import collections
 import dataclasses
 import functools
+import re
 from collections.abc import Hashable, Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
+from cll_jax._base.digests import digest
 from cll_jax._base.errors import InputError
 from cll_jax._base.limits import check_limit
 from cll_jax.labels.cells import SEPARATOR, UnknownStructureError, check_not_joined, names_in
-from cll_jax.labels.statements import OUTRIGHT, Labels, Origin, Place, Statements
+from cll_jax.labels.statements import OUTRIGHT, Audits, Labels, Origin, Place, Statements
 from cll_jax.labels.vocabulary import Vocabulary, gather_classes
 from cll_jax.maths.counts import NO_LABEL
 from cll_jax.tables.names import as_text, fold, tidy
@@ -64,6 +66,39 @@ class Mentions:
         fields = (self.row, self.name, self.yes, self.source, self.origin)
         taken = [field[positions] if isinstance(field, np.ndarray) else field for field in fields]
         return Mentions(*taken, place=lambda index: self.place(int(positions[index])))  # type: ignore[misc, arg-type]
+
+
+class QuestionKey(NamedTuple):
+    """When a question was asked and, for an audit, about which model's prediction.
+
+    A sheet holds it as one word, in which a control cannot be told by eye.
+    """
+
+    model: str = ""
+    turn: int = -1
+    is_control: bool = False
+
+    def __str__(self) -> str:
+        return f"q{self.turn}-{self.model}-{digest(*self)[:6]}"
+
+    @classmethod
+    def read(cls, cell: object) -> "QuestionKey":
+        """The key in a cell, or an empty one if it holds none."""
+        text = fold(cell)
+        match = re.fullmatch(r"q(\d+)-(\w*)-\w+", text)
+        keys = (cls(match[2], int(match[1]), each) for each in (False, True)) if match else ()
+        return next((key for key in keys if str(key) == text), cls())
+
+
+class AuditLine(NamedTuple):
+    """An entry of `Audits`, whose class and source are still names."""
+
+    row: int
+    name: Hashable
+    yes: bool
+    is_skipped: bool
+    source: str
+    key: QuestionKey
 
 
 def object_array(items: Iterable[object]) -> np.ndarray:
@@ -119,8 +154,8 @@ def row_mentions(
     return Mentions(rows, names, role.yes, source, role.origin, lambda i: place(int(rows[i])))
 
 
-def gather_vocabulary(mentions: Sequence[Mentions], also: Iterable[Hashable] = ()) -> Vocabulary:
-    """The classes that the mentions name, sorted, and after them any others in `also`."""
+def gather_vocabulary(mentions: Sequence[Mentions], asked: Sequence[Hashable] = ()) -> Vocabulary:
+    """The classes that the mentions name, sorted, and after them any others that were `asked`."""
     counts = collections.Counter(name for part in mentions for name in part.name.tolist())
 
     def place_of(name: str) -> str:
@@ -128,9 +163,9 @@ def gather_vocabulary(mentions: Sequence[Mentions], also: Iterable[Hashable] = (
         return part.place(part.name.tolist().index(name))
 
     check_not_joined(counts, place_of)
-    classes = gather_classes(counts)
+    classes = gather_classes(counts, asked)
     mentioned = set(map(fold, counts))
-    others = {fold(name): tidy(name) if isinstance(name, str) else name for name in also}
+    others = {fold(name): tidy(name) if isinstance(name, str) else name for name in asked}
     classes += sorted((name for key, name in others.items() if key not in mentioned), key=as_text)
     return Vocabulary(classes)
 
@@ -146,7 +181,11 @@ def class_indices(names: np.ndarray, vocabulary: Vocabulary, place: Place) -> np
 
 
 def to_labels(
-    mentions: Sequence[Mentions], vocabulary: Vocabulary, weights: np.ndarray, place: Place
+    mentions: Sequence[Mentions],
+    vocabulary: Vocabulary,
+    weights: np.ndarray,
+    place: Place,
+    audits: Sequence[AuditLine] = (),
 ) -> Labels:
     """Checks the mentions of one or more sources, and joins them. `place` names a row."""
     check_limit("rows × classes", len(weights) * len(vocabulary.classes))
@@ -155,7 +194,21 @@ def to_labels(
     statements = Statements(*map(np.concatenate, zip(_NO_STATEMENTS, *parts, strict=True)))
     labels = Labels(vocabulary.classes, statements, weights, place, tuple(sources.values()))
     _check_true_classes(labels)
-    return labels
+    return with_audits(labels, audits)
+
+
+def with_audits(labels: Labels, lines: Sequence[AuditLine]) -> Labels:
+    """The labels with these further audits, whose answers are among their statements already."""
+    if not lines:
+        return labels
+    vocabulary = Vocabulary(labels.classes)
+    sources = {fold(name): index for index, name in enumerate(labels.sources)}
+    entries = [
+        (row, vocabulary.index(name), yes, is_skipped, sources.get(fold(source), 0), *key)
+        for row, name, yes, is_skipped, source, key in lines
+    ]
+    audits = map(np.concatenate, zip(labels.audits, Audits.of(entries), strict=True))
+    return dataclasses.replace(labels, audits=Audits(*audits))
 
 
 def _statements(mentions: Mentions, vocabulary: Vocabulary, sources: dict[str, str]) -> Statements:

@@ -3,30 +3,33 @@
 import dataclasses
 import os
 from collections.abc import Callable, Hashable, Iterable, Sequence
+from pathlib import Path
 from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
 
 from cll_jax._base.errors import InputError
-from cll_jax._base.notices import counted, listed, warn
+from cll_jax._base.notices import warn
 from cll_jax.labels import mentions as roles
-from cll_jax.labels.groups import first_of_each, joined_groups, warn_if_inputs_differ
-from cll_jax.labels.ids import check_present, find_id_column, id_keys, row_ids
+from cll_jax.labels.groups import check_copies, first_in_use, first_of_each, joined_groups
+from cll_jax.labels.ids import NO_ROW, RowIndex, check_present, find_id_column, id_keys
 from cll_jax.labels.mentions import (
+    AuditLine,
     Mentions,
     Role,
+    expand,
     gather_vocabulary,
     row_mentions,
     split_cells,
     to_labels,
 )
-from cll_jax.labels.sheets import answer_columns, open_sheet, read_sheet
+from cll_jax.labels.sheets import KEY, Reply, answer_columns, copied, load_sheet, read_sheet
 from cll_jax.labels.statements import Labels, Origin, table_place
 from cll_jax.labels.vocabulary import DECLARE, Vocabulary
 from cll_jax.maths.counts import check_row_weights
 from cll_jax.tables.cells import Style, read_numbers, style_of
-from cll_jax.tables.names import Header, as_text, fold
+from cll_jax.tables.names import Header, as_text, exact, fold
 
 SheetSource: TypeAlias = str | os.PathLike[str] | pd.DataFrame
 Sheets: TypeAlias = SheetSource | Sequence[SheetSource] | None
@@ -35,7 +38,8 @@ Sheets: TypeAlias = SheetSource | Sequence[SheetSource] | None
 class LabelReader:
     """Reads the labels of a table that has these columns, whole or a chunk at a time.
 
-    With `by_position`, a sheet's id may also be a row's position, as suits an array. The other
+    `chunks` reads the table from its start, so that the sheets' lines can find their rows. With
+    `by_position`, a sheet's id may also be a row's position, as suits an array. The other
     arguments are those of `read_labels`. Chunks need `classes`, or each would have its own.
     """
 
@@ -43,6 +47,7 @@ class LabelReader:
         self,
         columns: Iterable[Hashable],
         style: Style,
+        chunks: Callable[[], Iterable[pd.DataFrame]],
         *,
         not_column: Hashable | None = None,
         known_column: Hashable | None = None,
@@ -57,7 +62,7 @@ class LabelReader:
         classes: Iterable[object] | None = None,
         by_position: bool = False,
     ) -> None:
-        self._style, self._by_position = style, by_position
+        self._style, columns = style, list(columns)
         self._vocabulary = None if classes is None else Vocabulary(classes)
         header = Header(columns, style.source or "The table")
         is_list = isinstance(rule_columns, Iterable) and not isinstance(rule_columns, str)
@@ -82,17 +87,37 @@ class LabelReader:
         )
         self._id_column = find_id_column(header, id_column)
 
-        sheets = _load_sheets(answers=answers, suggestions=suggestions)
+        self._index = RowIndex(chunks, columns, self._id_column, by_position)
+
+        sheets = _load_sheets(self._id_column, answers=answers, suggestions=suggestions)
         styles = [style, *(style_of(sheet) for sheet, _ in sheets.values())]
         self._text_only = any(each.source is not None for each in styles)
         self._sheets = [
-            read_sheet(sheet, name, self._id_column, self._vocabulary, self._text_only, is_log)
+            read_sheet(sheet, name, self._index, self._vocabulary, self._text_only, is_log)
             for name, (sheet, is_log) in sheets.items()
         ]
-        self._unmatched = [np.ones(len(sheet.ids), bool) for sheet in self._sheets]
+        self._said: list[Mentions] = []
+        self._audits: list[AuditLine] = []
+        earlier: list[Reply] = []
+        for sheet, (frame, is_log) in zip(self._sheets, sheets.values(), strict=True):
+            if not np.isin(sheet.said.origin, Origin.IGNORED, invert=True).any():
+                warn(f"No {'suggestion' if is_log else 'question'} of {sheet.name} is answered.")
+            is_kept = sheet.rows != NO_ROW
+            if len(sheets) > 1 or KEY in frame:
+                lines = np.union1d(sheet.said.row, np.flatnonzero(sheet.is_filled))
+                lines = lines[is_kept[lines]]
+                replies = [sheet.replies()[line] for line in lines]
+                is_kept[lines[copied(replies, earlier)]] = False
+                earlier += replies
+            kept = np.flatnonzero(is_kept[sheet.said.row])
+            said = sheet.said.take(
+                kept[np.argsort(sheet.rows[sheet.said.row[kept]], kind="stable")]
+            )
+            self._said.append(dataclasses.replace(said, row=sheet.rows[said.row]))
+            self._audits += [audit for line, audit in sheet.audits.items() if is_kept[line]]
         self._rows_read = 0
         if self._vocabulary is not None:
-            self._check_replies(_is_one_of(self._vocabulary))
+            self._check_answers(self._vocabulary.has)
 
     @property
     def has_sources(self) -> bool:
@@ -104,55 +129,55 @@ class LabelReader:
     ) -> Labels:
         """The labels of all the rows, with any mentions and groups that came from arrays.
 
-        Each answer must be about some row. If rows share its id, it counts once, on the first.
+        If rows share an answer's id, it counts once, on the first.
         """
-        ids, weights = row_ids(table, self._id_column), self._weights(table)
-        first = np.arange(len(table))
+        weights, first = self._weights(table), np.arange(len(table))
         if self._id_column is not None:
-            first = first_of_each(table[self._id_column])
-        mentions = [*given, *self._column_mentions(table)]
+            first = first_of_each(table[self._id_column], exact)
+        mentions, audits = [*given, *self._column_mentions(table)], self._audits
         if self._sheets:
-            check_present(id_keys(ids), table)
-            by_use = np.argsort(weights == 0, kind="stable")  # A row that is left out gets none.
-            rows = np.sort(by_use[np.unique(first[by_use], return_index=True)[1]])
-            mentions += self._sheet_mentions(ids, rows, mentions)
-        if unmatched := self._describe_unmatched():
-            raise InputError(
-                f"{unmatched}, whose rows are numbered from 0 to {len(table) - 1:,}."
-                if self._by_position
-                else f"{unmatched}, whose ids are {listed(ids[:3])} and so on. Give the id column "
-                "that the sheet was made with (id_column=, or --id_column)."
-            )
-        labels = self._labels(table, mentions, weights)
+            check_present(id_keys(self._index.ids), table)
+            self._check_undeclared_answers(mentions)
+            used = first_in_use(first, weights)
+            mentions += [dataclasses.replace(said, row=used[said.row]) for said in self._said]
+            audits = [audit._replace(row=used[audit.row]) for audit in audits]
+        set_aside = self.count_lost()
+        labels = self._labels(table, mentions, weights, audits)
 
-        columns = [*self._columns, self._group_column]
+        columns, own = [*self._columns, self._group_column], []
         if self._sheets:
-            is_class = _is_one_of(Vocabulary(labels.classes))
-            columns += [self._id_column, *answer_columns(table, is_class)]
+            own = answer_columns(table, Vocabulary(labels.classes).has)
+            columns += [self._id_column, *own]
         grouping = [groups, None if self._group_column is None else table[self._group_column]]
         labels = dataclasses.replace(
             labels,
             columns=tuple(column for column in dict.fromkeys(columns) if column is not None),
             groups=joined_groups([first, *(first_of_each(g) for g in grouping if g is not None)]),
             ids=joined_groups([first]),
+            set_aside=set_aside,
         )
         if self._sheets:
-            warn_if_inputs_differ(labels.inputs(table), ids, first)
+            answered = np.concatenate([said.row for said in self._said])
+            rows = np.flatnonzero(np.isin(first, answered) & (weights > 0))
+            check_copies(labels.inputs(table), self._index.ids, used, rows, bool(own))
         return labels
 
     def read_chunk(self, chunk: pd.DataFrame) -> Labels:
         """The labels of the table's next rows. Rows that share an id each get all its answers."""
         mentions = self._column_mentions(chunk)
-        if self._sheets:
-            ids = row_ids(chunk, self._id_column, self._rows_read)
-            mentions += self._sheet_mentions(ids, np.arange(len(chunk)), mentions)
+        for said in self._said:
+            first = self._index.first[self._rows_read :][: len(chunk)]
+            start, end = (np.searchsorted(said.row, first, side) for side in ("left", "right"))
+            rows, members = expand(np.arange(len(chunk)), end - start)
+            members += (end - np.cumsum(end - start))[rows]
+            mentions.append(dataclasses.replace(said.take(members), row=rows))
         self._rows_read += len(chunk)
         return self._labels(chunk, mentions, self._weights(chunk))
 
-    def warn_of_unmatched(self) -> None:
-        """Says, after the last chunk, which answers were about none of the rows."""
-        if unmatched := self._describe_unmatched():
-            warn(f"{unmatched}. Such answers are not used.")
+    def count_lost(self, may_be_all: bool = False) -> int:
+        """Says how many answers are about none of the rows."""
+        table = self._style.source or "the table"
+        return sum(sheet.count_lost(self._index, table, may_be_all) for sheet in self._sheets)
 
     def _column_mentions(self, table: pd.DataFrame) -> list[Mentions]:
         return [
@@ -166,35 +191,40 @@ class LabelReader:
         rows, names = split_cells(cells, self._vocabulary, place, self._text_only)
         return row_mentions(rows, names, role, as_text(column), place)
 
-    def _sheet_mentions(
-        self, ids: np.ndarray, rows: np.ndarray, others: Sequence[Mentions]
-    ) -> list[Mentions]:
-        """What the sheets say about these rows. `others` may name further classes."""
+    def _check_undeclared_answers(self, others: Sequence[Mentions]) -> None:
+        """Without declared classes, an answer may name any that the questions or `others` name."""
         if self._vocabulary is None:
             names = [*self._asked(), *(name for part in others for name in set(part.name))]
+            names += [
+                name
+                for sheet in self._sheets
+                for name in sheet.said.name[pd.isna(sheet.asked)[sheet.said.row]]
+            ]
             keys = set(map(fold, names))
-            self._check_replies(lambda name: fold(name) in keys)
-        spellings = [id_keys(ids[rows]), *([id_keys(rows)] if self._by_position else [])]
-        mentions = []
-        for sheet, unmatched in zip(self._sheets, self._unmatched, strict=True):
-            for row_keys in spellings:
-                positions, statements = sheet.match(row_keys)
-                unmatched[sheet.said.row[statements]] = False
-                mentions.append(sheet.mentions(rows[positions], statements))
-        return mentions
+            self._check_answers(lambda name: fold(name) in keys)
 
-    def _check_replies(self, is_class: Callable[[object], bool]) -> None:
+    def _check_answers(self, is_class: Callable[[object], bool]) -> None:
         for sheet in self._sheets:
-            sheet.check_replies(is_class)
+            sheet.check_answers(is_class)
 
     def _asked(self) -> list[Hashable]:
-        return [name for sheet in self._sheets for name in sheet.all_names]
+        return [
+            name for sheet in self._sheets for name in pd.unique(sheet.asked[pd.notna(sheet.asked)])
+        ]
 
-    def _labels(self, table: pd.DataFrame, mentions: list[Mentions], weights: np.ndarray) -> Labels:
+    def _labels(
+        self,
+        table: pd.DataFrame,
+        mentions: list[Mentions],
+        weights: np.ndarray,
+        audits: Sequence[AuditLine] = (),
+    ) -> Labels:
         if self._vocabulary is None:
             _refuse_rules_that_name_no_class(mentions)
-        vocabulary = self._vocabulary or gather_vocabulary(mentions, also=self._asked())
-        return to_labels(mentions, vocabulary, weights, table_place(self._style, table.index))
+        vocabulary = self._vocabulary or gather_vocabulary(mentions, self._asked())
+        return to_labels(
+            mentions, vocabulary, weights, table_place(self._style, table.index), audits
+        )
 
     def _weights(self, table: pd.DataFrame) -> np.ndarray:
         columns = [name for name, argument in self._columns.items() if argument == "weight_column"]
@@ -210,22 +240,6 @@ class LabelReader:
             )
         check_row_weights(weights)
         return weights
-
-    def _describe_unmatched(self) -> str | None:
-        """The start of a message about the answers whose id no row so far has had."""
-        total = sum(int(unmatched.sum()) for unmatched in self._unmatched)
-        for sheet, unmatched in zip(self._sheets, self._unmatched, strict=True):
-            if unmatched.any():
-                first = int(unmatched.argmax())
-                return (
-                    f"The id {as_text(sheet.ids[first])!r} in {sheet.place(first)} is not in "
-                    f"{self._style.source or 'the table'} ({counted(total, 'such answer')})"
-                )
-        return None
-
-
-def _is_one_of(vocabulary: Vocabulary) -> Callable[[object], bool]:
-    return lambda name: vocabulary.find(name) is not None
 
 
 def _refuse_rules_that_name_no_class(mentions: Iterable[Mentions]) -> None:
@@ -252,7 +266,9 @@ def _find_columns(header: Header, named: Sequence[tuple[str, object]]) -> dict[H
     return arguments
 
 
-def _load_sheets(**arguments: Sheets) -> dict[str, tuple[pd.DataFrame, bool]]:
+def _load_sheets(
+    id_column: Hashable | None, **arguments: Sheets
+) -> dict[str, tuple[pd.DataFrame, bool]]:
     """Each sheet's lines and whether it is a log of suggestions, by the sheet's name."""
     sheets: dict[str, tuple[pd.DataFrame, bool]] = {}
     files = set()
@@ -266,11 +282,11 @@ def _load_sheets(**arguments: Sheets) -> dict[str, tuple[pd.DataFrame, bool]]:
                     name = f"{'log' if is_log else 'sheet'} {position}"
                 sheets[name] = source, is_log
             elif isinstance(source, str | os.PathLike):
-                table = open_sheet(source)
-                if table.path.resolve() in files:
+                path = Path(source).expanduser()
+                if path.resolve() in files:
                     raise InputError(f"{source} is given twice, so its answers would count twice.")
-                files.add(table.path.resolve())
-                sheets[str(table.path)] = table.read(), is_log
+                files.add(path.resolve())
+                sheets[str(path)] = load_sheet(path, id_column), is_log
             else:
                 raise InputError(
                     f"{argument} must be a file, a DataFrame or a list of them, got {source!r:.60}."

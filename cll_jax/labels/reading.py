@@ -61,7 +61,8 @@ def read_labels(
         trust_known: Whether the known classes are certain. Otherwise some may be wrong.
         id_column: The table's column that the sheets' ids refer to. The default is a column named
             `id`, and without one "row-1" and so on. For an array, an id may also be a position
-            from 0. Rows that share an id are one group, and the first gets all their answers.
+            from 0. A sheet's fingerprints overrule positions, so its answers follow rows that have
+            moved. Rows that share an id must be copies, and are one group.
         group_column: The column that is equal for rows that must share a fold.
         weight_column: The column of the rows' weights. A row of weight 0 is left out.
         classes: All the classes, in order; any other name is then refused. The default is those
@@ -73,11 +74,12 @@ def read_labels(
         groups: `[n]` values that are equal for rows that must share a fold.
 
     Returns:
-        The labels, with a statement for each thing that was said.
+        The labels, with a statement for each thing that was said. A line that two sheets share
+        counts once.
 
     Raises:
-        InputError: If a label, an answer or a weight cannot be read, or an answer's id is that of
-            no row. The message names the line.
+        InputError: If a label, an answer or a weight cannot be read, or a sheet is about another
+            table. The message names the line. An answer whose row is gone is only set aside.
 
     Examples:
         >>> import pandas as pd
@@ -122,6 +124,7 @@ def read_labels(
     reader = LabelReader(
         frame.columns,
         style_of(frame),
+        lambda: [frame],
         not_column=not_column,
         known_column=known_column,
         candidates_column=candidates_column,

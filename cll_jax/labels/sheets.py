@@ -1,19 +1,21 @@
 """Sheets of answers and logs of suggestions: an id, the class put forward, and the reaction."""
 
+import collections
 import contextlib
 import dataclasses
 import functools
 import os
 import re
 import warnings
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from cll_jax._base.errors import InputError
-from cll_jax._base.notices import listed, warn
+from cll_jax._base.notices import counted, listed, warn
 from cll_jax.labels.answers import (
     NAME,
     NO,
@@ -25,74 +27,125 @@ from cll_jax.labels.answers import (
 )
 from cll_jax.labels.answers import naming as naming
 from cll_jax.labels.cells import UnknownStructureError, names_in
-from cll_jax.labels.ids import id_keys
-from cll_jax.labels.mentions import Mentions, class_indices, expand, split_cells
+from cll_jax.labels.fingerprints import FINGERPRINT
+from cll_jax.labels.ids import GIVE_ID_COLUMN, NO_ROW, RowIndex, sheet_id_name
+from cll_jax.labels.journal import Journal
+from cll_jax.labels.mentions import AuditLine, Mentions, QuestionKey, class_indices, split_cells
 from cll_jax.labels.statements import Origin, Place, table_place
 from cll_jax.labels.vocabulary import DECLARE, Vocabulary
 from cll_jax.tables import Table
-from cll_jax.tables.cells import style_of
+from cll_jax.tables.cells import Style, set_style, style_of
 from cll_jax.tables.names import Header, as_text, bare, fold, tidy
 
 COLUMNS = ("id", "class", "answer")
 ANNOTATOR = "annotator"
 CHOSEN = "chosen"
+KEY = "question_key"
+# Names the question that a line of the page answers, so that an answer is stored once.
+TICKET = "page_ticket"
+FIELDS = (*COLUMNS, ANNOTATOR, CHOSEN, TICKET, KEY, FINGERPRINT)
 # The annotators of simulated sheets are named so, or so with a number.
 SIMULATED = "simulated"
 
 _ORIGINS = {"random": Origin.ASKED, "informative": Origin.CHOSEN, "audit": Origin.AUDIT}
+# Two people who answer the same questions agree on fewer than this share of them.
+_AGREEMENT_OF_COPIES = 0.98
+_TEXT = pd.StringDtype("python")
+
+
+class Reply(NamedTuple):
+    """What makes two lines the same. The annotator is "" if the sheet names none."""
+
+    row: int
+    name: str
+    annotator: str
+    key: QuestionKey
+    answer: object
 
 
 @dataclasses.dataclass(frozen=True)
 class Sheet:
-    """What one sheet or log says.
+    """What one sheet or log of m lines says.
 
     Attributes:
-        ids: The ids of the m lines that say something.
-        place: Names the i-th of those lines.
-        said: The statements, in the order of those lines, by which their `row` is numbered.
-        all_names: The classes of all the questions, with those that are not yet answered.
-        skipped: The ids of the lines whose answer is a word like "skip" or "unsure".
-        replies: The answers that stand beside a question.
-        reply_place: Names the line of the i-th reply.
+        name: What messages call it.
+        ids: The `[m]` ids, as the sheet has them.
+        rows: The `[m]` rows that the lines are about, with `NO_ROW` where the table has none.
+        are_confirmed: Whether the rows' cells show that this is the sheet's table.
+        place: Names the i-th line.
+        asked: The `[m]` classes of the questions, with None where a line has none.
+        is_filled: Whether each line has any answer. One that says nothing is a skip.
+        said: The statements, whose `row` is the position of their line.
+        audits: The audits that were answered or passed over, by the position of their line.
+        replies: For each line, what makes it a copy of another.
+        answers: The answers that stand beside a question.
     """
 
+    name: str
     ids: np.ndarray
+    rows: np.ndarray
+    are_confirmed: bool
     place: Place
+    asked: np.ndarray
+    is_filled: np.ndarray
     said: Mentions
-    all_names: list[Hashable]
-    skipped: np.ndarray
-    replies: pd.Series
-    reply_place: Place
+    audits: dict[int, AuditLine]
+    replies: Callable[[], list[Reply]]
+    answers: pd.Series
 
-    def match(self, row_keys: pd.Index) -> tuple[np.ndarray, np.ndarray]:
-        """Pairs each row, given by its `id_keys`, with its statements. Both are positions."""
-        keys, statements_by_key, statements_per_key = self._grouped_by_id
-        codes = keys.get_indexer(row_keys)
-        asked = np.flatnonzero(codes >= 0)
-        positions, members = expand(codes[asked], statements_per_key)
-        return asked[positions], statements_by_key[members]
-
-    def mentions(self, rows: np.ndarray, statements: np.ndarray) -> Mentions:
-        """What the sheet says about the rows that `match` paired its statements with."""
-        return dataclasses.replace(self.said.take(statements), row=rows)
-
-    def check_replies(self, is_class: Callable[[object], bool]) -> None:
+    def check_answers(self, is_class: Callable[[object], bool]) -> None:
         """Refuses an answer to a question that is neither a word for yes or no, nor a class."""
-        unreadable = ~_is_readable(self.replies, is_class)
+        lines = np.flatnonzero(pd.notna(self.asked))
+        unreadable = ~_is_readable(self.answers, is_class)
         if unreadable.any():
-            line = int(unreadable.argmax())
+            at = int(unreadable.argmax())
             raise InputError(
-                f"The answer {as_text(self.replies.iloc[line])!r} in {self.reply_place(line)} must "
+                f"The answer {as_text(self.answers.iloc[at])!r} in {self.place(lines[at])} must "
                 f"be yes, no, empty or one class. If it is a class, {DECLARE}."
             )
-        check_words_are_no_classes(self.replies, is_class, self.reply_place)
+        check_words_are_no_classes(self.answers, is_class, lambda at: self.place(lines[at]))
 
-    @functools.cached_property
-    def _grouped_by_id(self) -> tuple[pd.Index, np.ndarray, np.ndarray]:
-        """This is made once, so that matching a chunk of a long table costs only its own size."""
-        codes, keys = id_keys(self.ids).factorize()
-        codes = codes[self.said.row]
-        return keys, np.argsort(codes, kind="stable"), np.bincount(codes, minlength=len(keys))
+    def count_lost(self, index: RowIndex, table: str, may_be_all: bool = False) -> int:
+        """Says how many answers have no row, and refuses a sheet that is about another table."""
+        spoken = np.unique(self.said.row)
+        lost = spoken[self.rows[spoken] == NO_ROW]
+        if not len(lost):
+            return 0
+        first = f"id {as_text(self.ids[lost[0]])!r} in {self.place(lost[0])}"
+        is_most = len(lost) == len(spoken) or (
+            2 * len(lost) > len(spoken) and not self.are_confirmed
+        )
+        if is_most and not may_be_all:
+            raise InputError(
+                f"The {first} is not in {table} ({counted(len(lost), 'such answer')}), whose ids "
+                f"are {listed(index.ids[:3])} and so on. {GIVE_ID_COLUMN}"
+                if index.id_column is not None or not fold(self.ids[lost[0]]).startswith("row-")
+                else f"The row of the {first} cannot be found in {table} "
+                f"({counted(len(lost), 'such answer')}). Its rows have been removed, changed, or "
+                "moved where the sheet shows too little to follow them. Give the table as it was."
+            )
+        warn(
+            f"Set aside {counted(len(lost), 'answer')} whose row is not in {table}, or has "
+            f"changed. The first has the {first}."
+        )
+        return len(lost)
+
+
+def copied(replies: Sequence[Reply], earlier: Sequence[Reply]) -> np.ndarray:
+    """Which lines repeat earlier ones, as when two exports overlap.
+
+    Two people may each have filled in the same sheet without a name. Then they differ at times.
+    """
+    left, is_copy = collections.Counter(earlier), np.zeros(len(replies), bool)
+    for line, reply in enumerate(replies):
+        is_copy[line] = left[reply] > 0
+        # A question with a key is answered once by each person, wherever its copy stands.
+        left[reply] += 1 if reply.key.turn >= 0 else -1
+    asked = {reply[:-1] for reply in earlier if not reply.annotator}
+    is_shared = np.array([reply[:-1] in asked for reply in replies], bool)
+    if is_shared.any() and is_copy[is_shared].mean() < _AGREEMENT_OF_COPIES:
+        is_copy[is_shared] = False
+    return is_copy
 
 
 def open_sheet(path: str | os.PathLike[str]) -> Table:
@@ -100,27 +153,62 @@ def open_sheet(path: str | os.PathLike[str]) -> Table:
     return Table(path, COLUMNS, may_be_empty=True)
 
 
+def load_sheet(path: str | os.PathLike[str], id_column: Hashable | None) -> pd.DataFrame:
+    """A sheet's lines. If the page has filled it in, those that only its journal has are back."""
+    if not Journal.path_for(path).exists():
+        return open_sheet(path).read()
+    with contextlib.closing(Journal(path, read_only=True)) as journal:
+        return journal.restored(page_lines(path, id_column)[1])
+
+
+def page_lines(
+    path: str | os.PathLike[str], id_column: Hashable | None
+) -> tuple[Table | None, pd.DataFrame]:
+    """The file, unless it is gone or blank, and its lines as text under the names of `FIELDS`.
+
+    The columns stay in their order, and those of `FIELDS` that the file lacks come last.
+    """
+    file = Path(path).expanduser()
+    if not (file.exists() and file.stat().st_size):
+        lines = pd.DataFrame(columns=FIELDS, dtype=_TEXT)
+        set_style(lines, Style(delimiter=",", source=str(file)))
+        return None, lines
+    table = open_sheet(file)
+    header = table.header
+    found = {name: header.find(name) for name in FIELDS} | {"class": class_column(header)}
+    found["id"], found["answer"] = header.require([sheet_id_name(header, id_column), "answer"])
+    names = {column: f"{column} of the sheet" for column in FIELDS} | {
+        c: n for n, c in found.items()
+    }
+    lines = table.read().rename(columns=names)
+    lines = lines.reindex(columns=[*lines, *(name for name in FIELDS if name not in lines)])
+    lines = lines.astype(_TEXT).fillna("")
+    lines["answer"] = lines["answer"].str.strip()
+    set_style(lines, table.style)
+    return table, lines
+
+
 def read_sheet(
     table: pd.DataFrame,
     name: str,
-    id_column: Hashable | None,
+    index: RowIndex,
     vocabulary: Vocabulary | None,
     text_only: bool,
     is_log: bool = False,
 ) -> Sheet:
-    """Checks every line of a sheet, and keeps those that say something.
+    """Checks every line of a sheet, and finds its row.
 
     Args:
         table: The sheet's lines.
         name: What messages and `Labels.sources` call the sheet.
-        id_column: The data's id column. The sheet may use that name in place of `id`.
+        index: The data's rows. The sheet may name its ids as the data does, in place of `id`.
         vocabulary: The classes, if they are declared.
         text_only: Whether a class that is a number becomes text.
         is_log: Whether the classes are a model's suggestions, so that silence says something too.
     """
     header = Header(table.columns, name)
-    id_name = id_column if id_column is not None and header.find("id") is None else "id"
-    ids, answers = (table[column] for column in header.require([id_name, "answer"]))
+    id_name, answer_name = header.require([sheet_id_name(header, index.id_column), "answer"])
+    ids, answers = table[id_name].to_numpy(object), table[answer_name]
     style = dataclasses.replace(style_of(table), source=name)
     place = table_place(style, table.index)
 
@@ -146,40 +234,62 @@ def read_sheet(
         class_indices(asked[is_asked], vocabulary, table_place(style, table.index[is_asked]))
 
     is_answered = np.isin(meanings, (YES, NO)) | is_named
-    if not is_answered.any():
-        warn(f"No {'suggestion' if is_log else 'question'} of {name} is answered.")
     speaks = is_answered | (is_asked & is_log)
-    _refuse(speaks & (_tidied(ids) == ""), "has no id", place)
+    own = [id_name, class_column(header), *map(header.find, FIELDS)]
+    rows, are_confirmed = index.locate(table, ids, own, place)
+    _refuse(speaks & (_tidied(table[id_name]) == "") & (rows == NO_ROW), "has no id", place)
 
+    annotators = _cells(table, header, ANNOTATOR)
     if is_log:
         origins = np.where(is_answered, Origin.SUGGESTED, Origin.IGNORED)
         sources = np.full(len(table), name, object)
     else:
-        origins, sources = _origins(table, header, place), _annotators(table, header, name)
+        origins = _origins(table, header, place)
+        sources = np.where(annotators == "", name, annotators)
     identify = fold if vocabulary is None else vocabulary.find
     yes = meanings == YES
     both = np.flatnonzero(is_asked & is_named)
     yes[both] = [identify(asked[line]) == identify(named[line]) for line in both]
 
-    # A name also answers the question, which matters wherever that answer can measure something.
-    replied = speaks & is_asked & ~(is_named & (origins == Origin.CHOSEN))
-    lines, is_name = np.nonzero(np.stack([replied, is_named], axis=1))
+    # A name also answers the question.
+    lines, is_name = np.nonzero(np.stack([speaks & is_asked, is_named], axis=1))
     said = Mentions(
-        row=(np.cumsum(speaks) - 1)[lines],
+        row=lines,
         name=np.where(is_name, named[lines], asked[lines]),
         yes=yes[lines] | (is_name == 1),
         source=sources[lines],
         origin=np.where(is_name, Origin.NAMED, origins[lines]),
         place=table_place(style, table.index[lines]),
     )
+    is_filled, key_cells = _tidied(answers) != "", _cells(table, header, KEY)
+    keys = functools.cache(lambda: list(map(QuestionKey.read, key_cells)))
+
+    def replies() -> list[Reply]:
+        given = np.where(is_named, [f"is {fold(each)}" for each in named], meanings)
+        fields = rows.tolist(), map(fold, asked), map(fold, annotators), keys(), given.tolist()
+        return list(map(Reply, *fields))
+
+    is_audit = (origins == Origin.AUDIT) & is_asked & (rows != NO_ROW)
+    if (is_audit & ~is_filled).any():
+        # An audit that is left empty was passed over, unless the work stopped before its turn.
+        turns = np.array([line if key.turn < 0 else key.turn for line, key in enumerate(keys())])
+        is_audit &= turns <= turns[is_filled].max(initial=-1)
+    audits = {
+        at: AuditLine(int(rows[at]), asked[at], yes[at], not speaks[at], sources[at], keys()[at])
+        for at in np.flatnonzero(is_audit).tolist()
+    }
     return Sheet(
-        ids=ids.to_numpy(object)[speaks],
-        place=table_place(style, table.index[speaks]),
+        name=name,
+        ids=ids,
+        rows=rows,
+        are_confirmed=are_confirmed,
+        place=place,
+        asked=asked,
+        is_filled=is_filled,
         said=said,
-        all_names=pd.unique(np.where(is_asked, asked, named)[is_asked | is_named]).tolist(),
-        skipped=ids.to_numpy(object)[(meanings == NOTHING) & (_tidied(answers) != "")],
-        replies=answers[is_asked],
-        reply_place=table_place(style, table.index[is_asked]),
+        audits=audits,
+        replies=functools.cache(replies),
+        answers=answers[is_asked],
     )
 
 
@@ -191,7 +301,7 @@ def answer_columns(table: pd.DataFrame, is_class: Callable[[object], bool]) -> l
         return []
     if question is None and not each_cell(table[answer], is_class, bool).any():
         return []
-    columns = [question, answer, header.find(ANNOTATOR), header.find(CHOSEN)]
+    columns = [question, answer, *map(header.find, (ANNOTATOR, CHOSEN, TICKET, KEY))]
     return [column for column in columns if column is not None]
 
 
@@ -200,6 +310,12 @@ def holds_answers(path: Path) -> bool:
 
     Simulated answers do not count, since they can be made again.
     """
+    if Journal.path_for(path).exists():
+        with contextlib.closing(Journal(path, read_only=True)) as journal:
+            if journal.answers:
+                return True
+    if not path.exists():
+        return False
     with warnings.catch_warnings(action="ignore"):
         try:
             table = open_sheet(path)
@@ -233,7 +349,7 @@ def _meanings_alone(answers: pd.Series, vocabulary: Vocabulary | None) -> np.nda
     meanings = meanings_of(answers)
     if vocabulary is None:
         return np.where(meanings == NOTHING, NOTHING, NAME)
-    is_class = each_cell(answers, lambda cell: vocabulary.find(cell) is not None, bool)
+    is_class = each_cell(answers, vocabulary.has, bool)
     return np.where(is_class, NAME, meanings)
 
 
@@ -262,11 +378,10 @@ def _origins(table: pd.DataFrame, header: Header, place: Place) -> np.ndarray:
     return origins
 
 
-def _annotators(table: pd.DataFrame, header: Header, name: str) -> np.ndarray:
-    """Who answered each line; the sheet's own name where it does not say."""
-    column = header.find(ANNOTATOR)
-    annotators = np.full(len(table), "", object) if column is None else _tidied(table[column])
-    return np.where(annotators == "", name, annotators)
+def _cells(table: pd.DataFrame, header: Header, name: str) -> np.ndarray:
+    """A column's tidy cells, which are all empty if the sheet lacks it."""
+    column = header.find(name)
+    return np.full(len(table), "", object) if column is None else _tidied(table[column])
 
 
 def _tidied(cells: pd.Series) -> np.ndarray:
@@ -279,7 +394,7 @@ def _refuse(lines: np.ndarray, fault: str, place: Place) -> None:
 
 
 def _has_real_answers(lines: pd.DataFrame, answer: Hashable, header: Header) -> bool:
-    who = _annotators(lines, header, "")[_tidied(lines[answer]) != ""]
+    who = _cells(lines, header, ANNOTATOR)[_tidied(lines[answer]) != ""]
     return not all(re.fullmatch(rf"{SIMULATED}( \d+)?", name) for name in set(who))
 
 

@@ -3,7 +3,7 @@
 import dataclasses
 import enum
 import functools
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -44,7 +44,8 @@ class Origin(enum.IntEnum):
             denial.
         RULE: A rule ruled the class out. One rule's denials of one row are one vote.
         CANDIDATES: The class is not among the row's candidates.
-        AUDIT: A random row was asked about, with the class that a model predicted for it.
+        AUDIT: A random row was asked about, with the class that a model predicted for it, or as a
+            control with another.
         CHOSEN: A question was picked for what its answer would teach, and so measures nothing.
         CERTAIN: The user vouches for the class.
     """
@@ -89,6 +90,42 @@ class Statements(NamedTuple):
         return Statements(*(column[chosen] for column in self))
 
 
+class Audits(NamedTuple):
+    """Arrays of shape `[m]`, with an entry for each audit that was answered or passed over.
+
+    Attributes:
+        row: The position of the row.
+        label: The index of the class that was asked about.
+        yes: Whether the answer was "yes".
+        is_skipped: Whether there was none.
+        source: The index of who answered.
+        model: The mark of the model that predicted, or "" if the sheet does not say.
+        turn: Rises in the order in which the questions were asked.
+        is_control: Whether the class was a random one that the model had not predicted.
+    """
+
+    row: np.ndarray
+    label: np.ndarray
+    yes: np.ndarray
+    is_skipped: np.ndarray
+    source: np.ndarray
+    model: np.ndarray
+    turn: np.ndarray
+    is_control: np.ndarray
+
+    @classmethod
+    def of(cls, entries: Sequence[tuple[object, ...]]) -> "Audits":
+        """The arrays of these entries, each of which has the fields in their order."""
+        kinds = int, int, bool, bool, int, object, int, bool
+        return cls(
+            *(np.array([each[at] for each in entries], kind) for at, kind in enumerate(kinds))
+        )
+
+    def where(self, chosen: np.ndarray) -> "Audits":
+        """The audits at which the `[m]` mask is true, or those at the given positions."""
+        return Audits(*(column[chosen] for column in self))
+
+
 @dataclasses.dataclass(frozen=True, eq=False, repr=False)
 class Labels:
     """All that was said about n rows of K classes.
@@ -108,6 +145,9 @@ class Labels:
             customer. They share a fold and count once. None means that every row stands alone.
         ids: `[n]` numbers that are equal for rows that share an id, or None if none do. The answers
             about an id stand at one of its rows, so that they count once.
+        audits: The audits' questions, with the model that each measures. Their answers are among
+            the statements too, where they teach.
+        set_aside: How many answers were about rows that the table does not have.
 
     Examples:
         >>> import pandas as pd
@@ -130,6 +170,8 @@ class Labels:
     columns: tuple[Hashable, ...] = ()
     groups: np.ndarray | None = None
     ids: np.ndarray | None = None
+    audits: Audits = dataclasses.field(default_factory=lambda: Audits.of([]))
+    set_aside: int = 0
 
     @classmethod
     def from_counts(
@@ -221,9 +263,11 @@ class Labels:
         if np.count_nonzero(new_row >= 0) < len(old_rows):
             raise InputError("Each row can be selected only once.")
         moved = self.statements._replace(row=new_row[self.statements.row])
+        audits = self.audits._replace(row=new_row[self.audits.row])
         return dataclasses.replace(
             self,
             statements=moved.where(moved.row >= 0),
+            audits=audits.where(audits.row >= 0),
             weights=self.weights[old_rows],
             groups=None if self.groups is None else self.groups[old_rows],
             ids=None if self.ids is None else self.ids[old_rows],

@@ -12,10 +12,15 @@ from cll_jax._base.errors import InputError
 from cll_jax._base.limits import check_limit
 from cll_jax._base.notices import listed, warn
 from cll_jax.maths.counts import NO_LABEL
-from cll_jax.tables.cells import MISSING
+from cll_jax.tables.cells import NO_VALUE
 from cll_jax.tables.names import as_text, fold, suggestion, tidy
 
 DECLARE = "declare the classes (classes=, or --classes)"
+
+# Unless they are declared as classes, these stand for no label. "none" is too often a class.
+_NO_LABEL = NO_VALUE - {"none", ""} | {"-1", "unsure", "not sure", "unlabelled", "unlabeled"}
+# A name is a likely typo if it is near another, and so many times rarer than that and than most.
+_RARER = 10
 
 # How often each spelling of one class occurs.
 Spellings = collections.Counter[Hashable]
@@ -46,13 +51,21 @@ class Vocabulary:
         keys = [fold(name) for name in names]
         alike = collections.Counter(keys)
         self._folded = {key: index for index, key in enumerate(keys) if alike[key] == 1}
-        self._folded.setdefault("-1", NO_LABEL)
+        self._folded = dict.fromkeys(_NO_LABEL - set(keys), NO_LABEL) | self._folded
         self.classes = class_array(names)
 
     def find(self, name: object) -> int | None:
-        """The class's index; `NO_LABEL` for a −1 that is no class, and None for anything else."""
+        """The class's index; `NO_LABEL` for −1 or a word like `?`, and None for anything else."""
         index = self._exact.get(tidy(name))
         return self._folded.get(fold(name)) if index is None else index
+
+    def index(self, name: object) -> int:
+        """The class's index, or `NO_LABEL` if the name is that of none."""
+        return NO_LABEL if (index := self.find(name)) is None else index
+
+    def has(self, name: object) -> bool:
+        """Whether the name is that of a class."""
+        return self.index(name) != NO_LABEL
 
     def unknown(self, name: object, place: str) -> InputError:
         """The error for a name that `find` does not know, and that stands in `place`."""
@@ -68,16 +81,19 @@ def class_array(names: Sequence[object]) -> np.ndarray:
     return np.array(names, dtype=None if len(set(map(type, names))) == 1 else object)
 
 
-def gather_classes(counts: Mapping[Hashable, int]) -> list[Hashable]:
-    """The classes, sorted and each in its commonest spelling, from how often each name occurs."""
-    groups = _group_spellings(counts)
+def gather_classes(
+    counts: Mapping[Hashable, int], asked: Iterable[Hashable] = ()
+) -> list[Hashable]:
+    """The classes, sorted and each in its commonest spelling, from how often each name occurs.
+
+    A class that a question has `asked` about is as good as declared.
+    """
+    declared = set(map(fold, asked))
+    groups = _without_gaps(_group_spellings(counts), declared)
     if not groups:
         raise InputError("No row has a label, so there is nothing to learn from.")
     check_limit("classes", len(groups), hint=" Is this the right column?")
-    if len(groups) > 2 and [key for key in groups if key.startswith("-")] == ["-1"]:
-        del groups["-1"]
-        warn(f"The label -1 is read as no label. If it is a class, {DECLARE}.")
-    _warn_of_doubtful_names(groups)
+    _check_doubtful_names(groups, declared)
     return sorted(map(_commonest, groups.values()), key=_natural_order)
 
 
@@ -97,26 +113,55 @@ def _commonest(spellings: Spellings) -> Hashable:
     return min(spellings, key=lambda name: (-spellings[name], as_text(name)))
 
 
-def _warn_of_doubtful_names(groups: dict[str, Spellings]) -> None:
+def _without_gaps(groups: dict[str, Spellings], declared: set[str]) -> dict[str, Spellings]:
+    """Leaves out what stands for no label, unless the other names show it to be a class."""
+    gaps = {key: groups[key] for key in groups.keys() & (_NO_LABEL - declared)}
+    others = {key: _commonest(groups[key]) for key in groups.keys() - gaps.keys()}
+    if len(others) < 2 or any(key.startswith("-") for key in others):
+        gaps.pop("-1", None)
+    elif "-1" in gaps and len(others) == 2 and all(map(str.isdecimal, others)):
+        raise InputError(
+            f"The label -1 could be a class beside {listed(sorted(others))}, or mean no label. To "
+            f"say which, {DECLARE}."
+        )
+    # Among codes such as EU and APAC, NA is one more, and beside + so is −.
+    are_codes = all(re.fullmatch("[A-Z]{2,5}", as_text(name)) for name in others.values())
+    if others and are_codes and "na" in gaps:
+        del gaps["na"]
+        warn("'NA' is read as a class, like the other codes. If it is no label, empty those cells.")
+    if "+" in others:
+        gaps = {key: gap for key, gap in gaps.items() if key.strip("-–")}
+    if gaps:
+        found = listed(_commonest(gaps[key]) for key in sorted(gaps))
+        warn(f"Read as no label: {found}. If that is a class, {DECLARE}.")
+    return {key: spellings for key, spellings in groups.items() if key not in gaps}
+
+
+def _check_doubtful_names(groups: dict[str, Spellings], declared: set[str]) -> None:
     merged = [spellings for spellings in groups.values() if len(set(map(as_text, spellings))) > 1]
     if merged:
         examples = "; ".join(listed(spellings) for spellings in merged[:5])
         warn(f"Read as one class: {examples}. To keep them apart, {DECLARE}.")
-    repeated = [key for key, spellings in groups.items() if spellings.total() > 1]
-    for key, spellings in groups.items():
-        name = _commonest(spellings)
-        if key in MISSING or key == "none":
-            warn(
-                f"{name!r} is read as a class, since only an empty cell means no label. "
-                f"Empty those cells, or {DECLARE}."
+    if "none" in groups.keys() - declared:
+        name = _commonest(groups["none"])
+        warn(f"{name!r} is read as a class. If it means no label, empty those cells.")
+    totals = {key: spellings.total() for key, spellings in groups.items()}
+    # This is the size of the class of a middling label, which many typos do not lower.
+    usual = np.median(np.repeat(list(totals.values()), list(totals.values())))
+    for key in (key for key, total in totals.items() if total * _RARER <= usual or total == 1):
+        near = (other for other in totals if totals[other] > totals[key] and key not in declared)
+        if meant := next((other for other in near if _is_misspelling(key, other)), None):
+            times = "once" if totals[key] == 1 else f"{totals[key]} times"
+            doubt = (
+                f"{_commonest(groups[key])!r} is named only {times}. Is it "
+                f"a misspelling of {_commonest(groups[meant])!r}?"
             )
-        if key.endswith(".") and key[:-1] in groups:
-            warn(f"{name!r} and {_commonest(groups[key[:-1]])!r} are read as different classes.")
-        elif spellings.total() == 1:
-            meant = next((other for other in repeated if _is_misspelling(key, other)), None)
-            if meant is not None:
-                likely = _commonest(groups[meant])
-                warn(f"{name!r} is named only once. Is it a misspelling of {likely!r}?")
+            if totals[key] * _RARER <= min(usual, totals[meant]) and totals[key] <= _RARER // 2:
+                raise InputError(f"{doubt} Correct it, or {DECLARE}.")
+            warn(doubt)
+    for key in (key for key in groups if key.endswith(".") and key[:-1] in groups):
+        first, second = _commonest(groups[key]), _commonest(groups[key[:-1]])
+        raise InputError(f"{first!r} and {second!r} look like one class. Correct it, or {DECLARE}.")
 
 
 def _is_misspelling(typed: str, meant: str) -> bool:

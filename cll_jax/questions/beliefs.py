@@ -13,8 +13,9 @@ import numpy as np
 from scipy import optimize
 from scipy.special import log_softmax, softmax
 
+from cll_jax.auto.noise import LabelNoise
+from cll_jax.classifier.intervals import uniform
 from cll_jax.labels.statements import Labels
-from cll_jax.questions.errors import ErrorRates
 from cll_jax.questions.space import Space
 from cll_jax.questions.tuning import TUNING, Tuning
 
@@ -29,14 +30,18 @@ class Beliefs(NamedTuple):
     Attributes:
         log_p: [n, K] log p(y | x).
         held_out: The [n] likeliest classes, each by a model that did not see the row's labels.
-        rates: How often the answers are wrong.
+        noise: How often the answers are wrong.
         stage_weights: How much each of the three stages counts.
     """
 
     log_p: np.ndarray
     held_out: np.ndarray
-    rates: ErrorRates
+    noise: LabelNoise
     stage_weights: np.ndarray
+
+    def evidence(self, labels: Labels) -> np.ndarray:
+        """[n, K] log P(all that was said about a row | class), less each row's largest."""
+        return _evidence(self.noise, labels)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -55,24 +60,24 @@ class Model:
 
     def fit(self, labels: Labels) -> Beliefs:
         """The beliefs, which depend on the labels and on no earlier fit."""
-        rates, weights = ErrorRates.assumed(self.tuning), _LAST_STAGE_ALONE
+        noise, weights = _assumed(labels), _LAST_STAGE_ALONE
         rows = self._fitted_rows(labels)
         held_out = np.zeros((len(rows), len(labels.classes)))
         if len(rows):
             fitted = labels.select(rows)
             stages = self._held_out_stages(labels, rows)
             for _ in range(2):
-                weights = self._stage_weights(stages, rates.log_evidence(fitted))
+                weights = self._stage_weights(stages, _evidence(noise, fitted))
                 held_out = _blend(weights, stages)
-                rates = ErrorRates.fitted(held_out, fitted, self.tuning)
-        log_p = _blend(weights, self._stages(rates.log_evidence(labels), rows))
+                noise = noise.with_answers_fitted(held_out, fitted)
+        log_p = _blend(weights, self._stages(_evidence(noise, labels), rows))
         predictions = log_p.argmax(1)
         predictions[rows] = held_out.argmax(1)
-        return Beliefs(log_p, predictions, rates, weights)
+        return Beliefs(log_p, predictions, noise, weights)
 
     def gain(self, beliefs: Beliefs, earlier: Labels) -> float:
         """How much more accurate `beliefs` take themselves to be than a fit to earlier labels."""
-        stages = self._stages(beliefs.rates.log_evidence(earlier), self._fitted_rows(earlier))
+        stages = self._stages(beliefs.evidence(earlier), self._fitted_rows(earlier))
         before, p = _blend(beliefs.stage_weights, stages).argmax(1), np.exp(beliefs.log_p)
         return float(np.mean(p.max(1) - p[np.arange(len(p)), before]))
 
@@ -85,7 +90,7 @@ class Model:
         """[3, m, K] log-probabilities of these rows, each from a fit without its fold."""
         groups = np.arange(len(labels)) if labels.groups is None else labels.groups
         folds = np.random.default_rng(0).integers(self.tuning.folds, size=groups.max() + 1)[groups]
-        evidence = ErrorRates.assumed(self.tuning).log_evidence(labels)
+        evidence = _evidence(_assumed(labels), labels)
         stages = np.empty((3, len(rows), len(labels.classes)), np.float32)
         for fold in np.unique(folds[rows]):
             held = folds[rows] == fold
@@ -161,6 +166,17 @@ class Model:
         return optimize.minimize(
             loss, _LAST_STAGE_ALONE, jac=True, method="L-BFGS-B", bounds=[(0, None)] * 3, tol=1e-5
         ).x
+
+
+def _assumed(labels: Labels) -> LabelNoise:
+    return LabelNoise.assumed(uniform(len(labels.classes)))
+
+
+def _evidence(noise: LabelNoise, labels: Labels) -> np.ndarray:
+    evidence, rows = np.zeros((len(labels), len(labels.classes)), np.float32), labels.statements.row
+    if len(rows := np.unique(rows)):
+        evidence[rows] = noise.log_evidence(labels.select(rows))
+    return evidence - evidence.max(1, keepdims=True)
 
 
 def _blend(weights: np.ndarray, stages: np.ndarray) -> np.ndarray:

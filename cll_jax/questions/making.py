@@ -9,10 +9,11 @@ from cll_jax._base import checks
 from cll_jax._base.errors import InputError
 from cll_jax._base.limits import check_limit
 from cll_jax.labels import sheets
+from cll_jax.labels.fingerprints import FINGERPRINT, row_fingerprints
 from cll_jax.labels.ids import check_distinct, find_id_column, row_ids
 from cll_jax.labels.vocabulary import Vocabulary
 from cll_jax.tables.cells import style_of
-from cll_jax.tables.names import Header, as_text, unused_name
+from cll_jax.tables.names import Header, as_text, is_packed_picture, unused_name
 
 
 def make_questions(
@@ -34,7 +35,7 @@ def make_questions(
         table: The rows to ask about.
         classes: All the classes.
         id_column: The column that names each row once. The default is a column named `id`. Without
-            one the ids are "row-1" and so on, so the table must then keep its rows in order.
+            one the ids are "row-1" and so on, and the fingerprints find the rows if they move.
         show: A column, or a list of columns, to copy to the sheet for whoever answers.
         rows: How many rows to ask about, picked at random. The default is all of them.
         per_row: How many questions each row gets, all about different classes.
@@ -42,13 +43,14 @@ def make_questions(
 
     Returns:
         A line for each question, in the table's order, with the columns `id`, `class`, an empty
-        `answer`, and those of `show`.
+        `answer`, those of `show`, and `fingerprint`.
 
     Examples:
         >>> import pandas as pd
         >>> import cll_jax
         >>> table = pd.DataFrame({"subject": ["Charged twice", "You have won"]})
-        >>> cll_jax.make_questions(table, ["billing", "sales", "spam"], show="subject")
+        >>> sheet = cll_jax.make_questions(table, ["billing", "sales", "spam"], show="subject")
+        >>> sheet.drop(columns="fingerprint")
               id class answer        subject
         0  row-1  spam   None  Charged twice
         1  row-2  spam   None   You have won
@@ -60,12 +62,20 @@ def make_questions(
     names = Vocabulary(classes).classes
     header = Header(table.columns, style_of(table).source or "The table")
     shown = header.require([show] if isinstance(show, str) else show)
-    ids = row_ids(table, find_id_column(header, id_column))
+    ids = row_ids(table, id_column := find_id_column(header, id_column))
     check_distinct(ids, table)
 
     asked_rows, asked_classes = _choose_at_random(len(table), len(names), rows, per_row, seed)
     sheet = pd.DataFrame({"id": ids[asked_rows], "class": names[asked_classes], "answer": None})
-    return add_shown_columns(sheet, table, shown, asked_rows)
+    sheet = add_shown_columns(sheet, table, shown, asked_rows)
+    return with_fingerprints(sheet, row_fingerprints(table, [id_column]), asked_rows)
+
+
+def with_fingerprints(
+    sheet: pd.DataFrame, all_rows: np.ndarray | None, rows: np.ndarray
+) -> pd.DataFrame:
+    """Binds a sheet's lines to these rows, if the table's rows have fingerprints."""
+    return sheet if all_rows is None else sheet.assign(**{FINGERPRINT: all_rows[rows]})
 
 
 def add_shown_columns(
@@ -74,8 +84,12 @@ def add_shown_columns(
     """Copies some of the table's columns to a sheet whose questions are about these rows."""
     for column in shown:
         # A copied column must not be read back as saying who answered, or why they were asked.
-        name = unused_name(as_text(column), [*sheet.columns, sheets.ANNOTATOR, sheets.CHOSEN])
-        sheet[name] = table[column].iloc[rows].to_numpy(object)
+        name = unused_name(as_text(column), [*sheet.columns, *sheets.FIELDS])
+        cells = table[column].iloc[rows].to_numpy(object)
+        is_packed = any(map(is_packed_picture, cells))
+        sheet[name] = pd.Series(
+            list(map(as_text, cells)) if is_packed else cells, sheet.index, object
+        )
     return sheet
 
 

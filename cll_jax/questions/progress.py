@@ -1,16 +1,15 @@
 """How far a labelling job has come."""
 
 import dataclasses
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from typing import Self
 
 import numpy as np
 
 from cll_jax._base.notices import counted, listed
+from cll_jax.classifier.audits import Audited
 from cll_jax.classifier.figures import Estimate
-from cll_jax.classifier.intervals import share
-from cll_jax.labels.statements import Labels, Origin, of_origin
-from cll_jax.questions.tuning import TUNING
+from cll_jax.labels.statements import Labels
 
 
 @dataclasses.dataclass(frozen=True)
@@ -19,9 +18,9 @@ class Progress:
 
     Attributes:
         answers: How many questions have been answered.
-        accuracy: The share of "yes" among the latest audits, as `value`, `low` and `high` of a 95%
-            interval, or None with too few. It trails the model, which has learned since, and an
-            annotator's mistakes count against it.
+        accuracy: What the audits show, as `value`, `low` and `high` of a 95% interval, or None with
+            too few. It is the classifier's, if that was last audited, and otherwise the quick
+            model's by its latest audits. That trails the model, which has learned since.
         audits: How many audits that rests on.
         earlier_accuracy: The same for the audits just before those.
         missing_classes: The classes that no row has been found to have.
@@ -37,26 +36,21 @@ class Progress:
     stalled: bool
 
     @classmethod
-    def of(cls, labels: Labels, answers: int, stalled: bool) -> Self:
-        """The progress that these labels show. Their statements are in the order of time."""
-        confirmed = of_origin(labels, Origin.AUDIT).statements.yes[::-1]
-        window = max(TUNING.audit_window, len(confirmed) // 3)
-        latest, earlier = confirmed[:window], confirmed[window : 2 * window]
+    def of(
+        cls, labels: Labels, answers: int, stalled: bool, audit: Callable[..., Audited | None]
+    ) -> Self:
+        """The progress that these labels show. `audit` is `audit_interval` for their model."""
+        now, before = audit(), audit(earlier=True)
+        accuracy, audits = (now.accuracy, now.answers) if now else (None, 0)
         missing = tuple(np.delete(labels.classes, _found(labels)).tolist())
-        return cls(answers, _share(latest), len(latest), _share(earlier), missing, stalled)
+        return cls(answers, accuracy, audits, before.accuracy if before else None, missing, stalled)
 
     def __str__(self) -> str:
         lines = [f"{counted(self.answers, 'answer')} so far."]
         if now := self.accuracy:
-            lines.append(
-                f"Accuracy in the latest {self.audits:,} audits: {now.value:.0%} "
-                f"(95% interval {now.low:.0%} to {now.high:.0%})."
-            )
+            lines.append(f"Accuracy in the latest {self.audits:,} audits: {now.in_brief}.")
         if before := self.earlier_accuracy:
-            lines.append(
-                f"In the audits before those: {before.value:.0%} "
-                f"({before.low:.0%} to {before.high:.0%})."
-            )
+            lines.append(f"In the audits before those: {before.in_brief}.")
         if self.missing_classes:
             lines.append(f"No row has been found yet for {listed(self.missing_classes)}.")
         if self.stalled:
@@ -70,7 +64,3 @@ def _found(labels: Labels) -> np.ndarray:
     much_denied = np.bincount(said.row[~said.yes], minlength=len(labels)) >= others
     denied = labels.select(much_denied).counts > 0
     return np.concatenate([said.label[said.yes], denied[denied.sum(1) == others].argmin(1)])
-
-
-def _share(confirmed: np.ndarray) -> Estimate | None:
-    return share(confirmed) if len(confirmed) >= TUNING.fewest_audits else None

@@ -1,8 +1,10 @@
 """The ask-and-tell interface: it gives out questions, and learns from their answers."""
 
 import dataclasses
+import functools
 import threading
-from collections.abc import Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,6 +15,7 @@ from cll_jax._base.limits import check_limit
 from cll_jax._base.notices import counted, listed, warn
 from cll_jax._base.progress import Progress as OnProgress
 from cll_jax._base.progress import quietly
+from cll_jax.classifier.audits import Audited, all_audits, audit_interval
 from cll_jax.classifier.estimator import ComplementaryClassifier
 from cll_jax.classifier.types import Inputs
 from cll_jax.inputs.column_kinds import ColumnKinds, Names, header_of
@@ -23,17 +26,20 @@ from cll_jax.inputs.preprocessing import as_inputs
 from cll_jax.labels import sheets
 from cll_jax.labels.arrays import as_labels
 from cll_jax.labels.descriptions import DescriptionsLike, class_texts, read_descriptions
+from cll_jax.labels.groups import check_copies
 from cll_jax.labels.ids import check_present, find_id_column, id_keys
 from cll_jax.labels.reader import SheetSource
 from cll_jax.labels.reading import read_labels
 from cll_jax.labels.statements import Labels
 from cll_jax.labels.vocabulary import Vocabulary
-from cll_jax.questions.making import add_shown_columns
+from cll_jax.questions.making import add_shown_columns, with_fingerprints
 from cll_jax.questions.pool import Pool
 from cll_jax.questions.progress import Progress
-from cll_jax.questions.record import Question, Record, read_lines
+from cll_jax.questions.record import Record, read_lines
 from cll_jax.questions.rounds import AUDIT, CHOICES, INFORMATIVE, RANDOM, Fit, Round
 from cll_jax.tables.names import as_text
+
+_UNPICKLED = ("_recording", "_fitting", "_progress")
 
 
 class Questioner:
@@ -124,61 +130,83 @@ class Questioner:
             text_column=text_column,
         )
         texts = class_texts(labels.classes, descriptions)
-        self._pool = Pool(
-            x, labels, id_column, kinds, encoder, texts, classifier, on_embedding or quietly
+        shown = header_of(table).require([show] if isinstance(show, str) else show)
+        self._pool = pool = Pool(
+            x, labels, id_column, kinds, encoder, texts, shown, classifier, on_embedding or quietly
         )
         self.classes, self.descriptions = labels.classes, texts
-        self.table, self.ids = table, self._pool.ids
+        self.table, self.ids = table, pool.index.ids
         check_present(id_keys(self.ids), table)
-        self._shown = header_of(table).require([show] if isinstance(show, str) else show)
+        is_sheet = sheets.class_column(header_of(table)) in labels.columns
+        check_copies(
+            labels.inputs(table),
+            self.ids,
+            pool.answered_row,
+            np.flatnonzero(labels.weights),
+            is_sheet,
+        )
         self._seed = checks.SEED("random_state", random_state)
         self._record = Record()
         self._fit: Fit | None = None
+        # Whether `progress` measures the classifier, and not the quick model.
+        self._audits_classifier = classifier is not None
+        self.__setstate__({})
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name not in _UNPICKLED}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
         # Fitting has a lock of its own, so that nothing else waits for it.
         self._recording, self._fitting = threading.Lock(), threading.Lock()
+        self._progress: tuple[object, Progress] | None = None
 
     def ask(self, n: int, choose: str = INFORMATIVE, *, refit: bool = True) -> pd.DataFrame:
-        """Gives out questions. None is about a row that was skipped, or still has one pending.
+        """Gives out questions. None is about a row that still has one pending.
 
         Args:
             n: How many. There are fewer if no more are worth asking.
             choose: "informative" picks what teaches most, and mixes in a few audits. "audit" asks
                 random rows about their predicted class. "random" asks them about random classes.
+                Only "audit" comes back to a row that was skipped, or to its copies.
             refit: Whether to learn from the latest answers first. Without that a question takes
                 milliseconds, and new answers count only for their own rows.
 
         Returns:
-            A sheet with the columns `id`, `class`, an empty `answer`, `chosen`, and those of
-            `show`. Its index holds the rows' positions in `X`.
+            A sheet with the columns `id`, `class`, an empty `answer`, `chosen`, those of `show`,
+            `question_key` and, for a table, `fingerprint`. Its index holds the rows' positions in
+            `X`.
 
         Examples:
             >>> import cll_jax
             >>> questioner = cll_jax.Questioner([[0.1], [0.2], [0.9]], ["low", "high"])
             >>> questioner.ask(1, choose="random").columns.tolist()
-            ['id', 'class', 'answer', 'chosen']
+            ['id', 'class', 'answer', 'chosen', 'question_key']
         """
         count, choose = checks.COUNT("n", n), checks.choice(CHOICES)("choose", choose)
         uses_fit = choose == INFORMATIVE or (choose == AUDIT and self._pool.classifier is None)
         fit = self._fitted(refit) if uses_fit else None
         with self._recording:
-            record = self._record
-            generator = np.random.default_rng([self._seed, len(record.lines), len(record.pending)])
-            picks = Round(self._pool, record, generator)
+            picks = Round(self._pool, self._record, self._seed)
             if choose == RANDOM:
-                chosen = [(question, RANDOM) for question in picks.random(count)]
+                asked = picks.random(count)
             elif choose == AUDIT:
-                chosen = [(each, AUDIT) for each in self._audits(picks.audit_rows(count), fit)]
+                asked = picks.audit(count, fit)
             else:
                 assert fit is not None
-                chosen = picks.informative(count, fit)
-            questions = [question for question, _ in chosen]
-            self._record = record.given(questions)
-        rows, labels = np.array(questions, int).reshape(-1, 2).T
+                asked = picks.informative(count, fit)
+            self._record = self._record.given({question: key for question, _, key in asked})
+            self._measure_for(choose)
+        rows, labels = np.array([each.question for each in asked], int).reshape(-1, 2).T
+        if choose == AUDIT and fit is None:
+            self._check_rows_are_known(rows)
         sheet = pd.DataFrame(
             {"id": self.ids[rows], "class": self.classes[labels], "answer": None}, index=rows
         )
-        sheet[sheets.CHOSEN] = [kind for _, kind in chosen]
-        return add_shown_columns(sheet, self.table, self._shown, rows)
+        sheet[sheets.CHOSEN] = [each.chosen for each in asked]
+        sheet = add_shown_columns(sheet, self.table, self._pool.shown, rows)
+        sheet[sheets.KEY] = [str(each.key) for each in asked]
+        return with_fingerprints(sheet, self._pool.fingerprints, rows)
 
     def tell(self, answers: SheetSource) -> None:
         """Takes a sheet of answers, whether or not `ask` made it. Nothing is refitted yet.
@@ -186,7 +214,7 @@ class Questioner:
         Args:
             answers: A DataFrame or a file, as for `read_labels`. An answer is yes, no or the right
                 class. After "skip" the row is left alone. A question whose answer is empty may be
-                given out again.
+                given out again. A line that has been told before counts once.
 
         Examples:
             >>> import pandas as pd
@@ -197,8 +225,7 @@ class Questioner:
             ('low',)
         """
         lines = read_lines(answers, self._pool)
-        with self._recording:
-            self._record = self._record.told(lines)
+        self._change(lambda record: record.told(lines))
 
     def forget(self, answers: SheetSource) -> None:
         """Takes back answers or skips. Their questions are pending again.
@@ -241,8 +268,7 @@ class Questioner:
             1
         """
         lines = read_lines(questions, self._pool)
-        with self._recording:
-            self._record = self._record.released(lines)
+        self._change(lambda record: record.released(lines))
 
     def refit(self) -> None:
         """Learns from the answers, if any is new. Meanwhile other threads can ask and tell.
@@ -270,7 +296,7 @@ class Questioner:
             ['low', 'low', 'high', 'high']
         """
         beliefs = self._fitted(refit=True).beliefs
-        return self.classes[(beliefs.log_p + beliefs.rates.log_evidence(self.labels)).argmax(1)]
+        return self.classes[(beliefs.log_p + beliefs.evidence(self.labels)).argmax(1)]
 
     @property
     def labels(self) -> Labels:
@@ -280,8 +306,15 @@ class Questioner:
     @property
     def progress(self) -> Progress:
         """The count of `answers`, the audited `accuracy`, the `missing_classes`, and `stalled`."""
-        record, stalled = self._record, self._fit is not None and self._fit.stalled
-        return Progress.of(record.labels(self._pool.labels), record.answers, stalled)
+        record, fit = self._record, self._fit
+        state = record.lines, record.passed_over, fit and fit.lines, self._audits_classifier
+        if self._progress is None or self._progress[0] != state:
+            labels, stalled = record.labels(self._pool.labels), fit is not None and fit.stalled
+            self._progress = (
+                state,
+                Progress.of(labels, record.answers, stalled, self._audit(labels)),
+            )
+        return self._progress[1]
 
     @property
     def columns(self) -> tuple[Column, ...]:
@@ -297,17 +330,42 @@ class Questioner:
                 self._fit = Fit.of(self._pool, record)
             return self._fit
 
-    def _audits(self, rows: np.ndarray, fit: Fit | None) -> list[Question]:
-        """Asks about the quick model's held-out predictions, or else about the classifier's."""
-        if fit is not None:
-            return list(zip(rows.tolist(), fit.beliefs.held_out[rows].tolist(), strict=True))
-        if seen := len(np.intersect1d(rows, self.labels.labelled_rows)):
-            warn(
-                f"The audit has {counted(seen, 'row')} with earlier labels. If the model was "
-                "fitted to those, the audit flatters it. Audit fewer rows, or new ones."
+    def _change(self, change: Callable[[Record], Record]) -> None:
+        with self._recording:
+            self._record = change(self._record)
+
+    def _measure_for(self, choose: str) -> None:
+        if choose != RANDOM:
+            self._audits_classifier = choose == AUDIT and self._pool.classifier is not None
+
+    def _audit(self, labels: Labels) -> Callable[..., Audited | None]:
+        """`audit_interval` with the arguments that `evaluate` or `fit` will give it."""
+        pool, audits, predictions = self._pool, all_audits(labels), np.full(len(labels), -1)
+        if not len(audits.row):
+            return functools.partial(audit_interval, labels, "")
+        if pool.classifier is not None and self._audits_classifier:
+            rows, fitted = np.unique(audits.row), pool.classifier._fitted
+            probabilities, labels = pool.classify(rows, labels)
+            predictions[rows] = np.where(probabilities.any(1), probabilities.argmax(1), -1)
+            return functools.partial(
+                audit_interval, labels, fitted.mark, fitted.noise, predictions=predictions
             )
-        predictions = self._pool.classify(rows).argmax(1).tolist() if len(rows) else []
-        return list(zip(rows.tolist(), predictions, strict=True))
+        noise = None
+        if fit := self._fitted(refit=False) if (audits.model == "").any() else self._fit:
+            labels = dataclasses.replace(labels, groups=pool.grouped.groups)
+            predictions, noise = fit.beliefs.held_out, fit.beliefs.noise
+        return functools.partial(
+            audit_interval, labels, pool.quick_mark, noise, predictions=predictions
+        )
+
+    def _check_rows_are_known(self, rows: np.ndarray) -> None:
+        classifier, seen = self._pool.classifier, np.intersect1d(rows, self.labels.labelled_rows)
+        if classifier is not None and classifier._fitted.taught is None and len(seen):
+            warn(
+                f"The audit has {counted(len(seen), 'row')} with earlier labels, and the model is "
+                "from a release that did not record its training rows. Fit it again, or audit new "
+                "rows."
+            )
 
 
 def _first_labels(

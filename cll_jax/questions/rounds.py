@@ -8,13 +8,25 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy.special import softmax
 
+from cll_jax.auto.label_models import Answers
+from cll_jax.classifier.audits import all_audits
+from cll_jax.labels.mentions import QuestionKey
 from cll_jax.labels.statements import Labels, Origin, of_origin
 from cll_jax.questions import choosing
 from cll_jax.questions.beliefs import Beliefs
 from cll_jax.questions.pool import Pool
 from cll_jax.questions.record import Line, Question, Record
+from cll_jax.questions.tuning import TUNING
 
 RANDOM, INFORMATIVE, AUDIT = CHOICES = ("random", "informative", "audit")
+
+
+class Asked(NamedTuple):
+    """A question, which of `CHOICES` it is, and its key."""
+
+    question: Question
+    chosen: str
+    key: QuestionKey
 
 
 class Fit(NamedTuple):
@@ -34,7 +46,7 @@ class Fit(NamedTuple):
 
     @classmethod
     def of(cls, pool: Pool, record: Record) -> Self:
-        model, labels = pool.model, record.labels(pool.labels)
+        model, labels = pool.model, record.labels(pool.grouped)
         beliefs = model.fit(labels)
         worth = _plan(pool, beliefs, labels, np.arange(len(labels))).worth
         return cls(record.lines, beliefs, worth, _has_stalled(pool, record, beliefs))
@@ -42,58 +54,116 @@ class Fit(NamedTuple):
 
 @dataclasses.dataclass
 class Round:
-    """Picks questions about the rows that are neither pending nor skipped."""
+    """Picks questions, each with its key, about rows that have none pending."""
 
     pool: Pool
     record: Record
-    generator: np.random.Generator
+    seed: int
 
     def __post_init__(self) -> None:
-        self._labels = self.record.labels(self.pool.labels)
+        record = self.record
+        self._labels = record.labels(self.pool.labels)
+        self._generator = np.random.default_rng([self.seed, len(record.lines), len(record.pending)])
+        self._turns = itertools.count(max(record.turns, len(record.lines) + len(record.pending)))
         self._free = self.pool.askable.copy()
-        self._free[self.record.blocked_rows] = False
+        self._free[[row for row, _ in record.pending]] = False
 
-    def random(self, count: int) -> list[Question]:
+    def random(self, count: int) -> list[Asked]:
         """Random rows with random classes. A row gets a further question once all have as many."""
         said, size = self._labels.statements, len(self._labels.classes)
+        self._leave_alone(self.pool.looks)
         turns = np.bincount(said.row[said.origin == Origin.ASKED], minlength=len(self._free))
         rows = self._shuffled(self._free)
         is_new = _asks(self._labels.select(rows)) == 0
         rows, is_new = rows[is_new.any(1)], is_new[is_new.any(1)]
         first = np.argsort(turns[rows], kind="stable")[:count]
         rows, is_new = rows[first], is_new[first]
-        classes = np.argsort(self.generator.random((len(rows), size)) - is_new, axis=1)
+        classes = np.argsort(self._generator.random((len(rows), size)) - is_new, axis=1)
         at, turn = np.nonzero(np.take_along_axis(is_new, classes, 1))
         kept = np.argsort(turns[rows[at]] + turn, kind="stable")[:count]
-        return list(zip(rows[at[kept]].tolist(), classes[at, turn][kept].tolist(), strict=True))
+        questions = zip(rows[at[kept]].tolist(), classes[at, turn][kept].tolist(), strict=True)
+        return [Asked(each, RANDOM, QuestionKey(turn=next(self._turns))) for each in questions]
 
-    def audit_rows(self, count: int, among: np.ndarray | bool = True) -> np.ndarray:
-        """A random sample of the rows that have had no audit, from an [n] mask if one is given.
+    def audit(self, count: int, fit: Fit | None) -> list[Asked]:
+        """Audits of the quick model's held-out predictions, or without a fit of the classifier's.
+
+        The rows are taken as they come, even those that were skipped before, or the sample would
+        be too easy. One that taught the classifier is asked about as it was when held out.
+        """
+        pool = self.pool
+        asked: list[Asked] = []
+        model = pool.quick_mark if pool.classifier is None else pool.classifier._fitted.mark
+        rows = self._audit_rows(model, pool.readable[1])
+        while len(rows) and len(asked) < count:
+            some, rows = np.split(rows, [count - len(asked)])
+            if fit is None:
+                probabilities, _ = pool.classify(some, self._labels)
+                some, predictions = (
+                    a[probabilities.any(1)] for a in (some, probabilities.argmax(1))
+                )
+            else:
+                predictions = fit.beliefs.held_out[some]
+            for question in zip(some.tolist(), predictions.tolist(), strict=True):
+                asked.append(self._audit(question, model, turn := next(self._turns), turn))
+        return asked
+
+    def informative(self, count: int, fit: Fit) -> list[Asked]:
+        """Informative questions with audits among them."""
+        pool, every = self.pool, self.pool.model.tuning.audit_every
+        self._free &= pool.readable[1]
+        self._leave_alone(pool.looks, pool.copy_of)
+        is_known = of_origin(self._labels, Origin.GIVEN, Origin.CERTAIN).known >= 0
+        among = pool.reserved & ~is_known & ~self._has(Origin.AUDIT)
+        rows = self._audit_rows(pool.quick_mark, among)[:count]
+        audits = zip(rows.tolist(), fit.beliefs.held_out[rows].tolist(), strict=True)
+        kinds = {INFORMATIVE: self._picked(count, fit), AUDIT: audits}
+        # A model that has nothing to go by is not worth measuring.
+        can_predict = len(pool.model.guesses) > 0 or self._labels.statements.yes.any()
+        asked = []
+        for turn in itertools.islice(self._turns, count):
+            is_due = can_predict and self._falls_on(turn, every)
+            order = (AUDIT, INFORMATIVE) if is_due else (INFORMATIVE, AUDIT)
+            offers = ((question, kind) for kind in order for question in kinds[kind])
+            for question, kind in itertools.islice(offers, 1):
+                number = turn // every if is_due else turn
+                asked.append(
+                    self._audit(question, pool.quick_mark, turn, number)
+                    if kind == AUDIT
+                    else Asked(question, kind, QuestionKey(turn=turn))
+                )
+        return asked
+
+    def _audit(self, question: Question, model: str, turn: int, number: int) -> Asked:
+        """The audit of a prediction, or a control in its place."""
+        (row, label), size = question, len(self._labels.classes)
+        if is_control := self._falls_on(number, TUNING.control_every):
+            label = (label + int(self._generator.integers(1, size))) % size
+        return Asked((row, label), AUDIT, QuestionKey(model, turn, is_control))
+
+    def _falls_on(self, number: int, every: int) -> bool:
+        """Is true of a random one in each run of so many, so that nobody falls into step."""
+        return bool(
+            np.random.default_rng([self.seed, every, number // every]).integers(every)
+            == number % every
+        )
+
+    def _audit_rows(self, model: str, among: np.ndarray) -> np.ndarray:
+        """The rows of an [n] mask that have had no audit of this model, in a random order.
 
         The reserved rows come first, and among them those that have had no random question. Both
         are random samples too, and have no answers that a model could have learned by heart.
         """
-        rows = self._shuffled(self._free & among & ~self._has(Origin.AUDIT))
+        audits, free = all_audits(self._labels), self._free & among
+        free[audits.row[(audits.model == model) | (audits.model == "")]] = False
         rank = np.where(self.pool.reserved, self._has(Origin.ASKED), 2)
-        return rows[np.argsort(rank[rows], kind="stable")[:count]]
+        rank[audits.row] = 3
+        rows = self._shuffled(free)
+        return rows[np.argsort(rank[rows], kind="stable")]
 
-    def informative(self, count: int, fit: Fit) -> list[tuple[Question, str]]:
-        """Informative questions with audits among them, each with its kind."""
-        model, beliefs = self.pool.model, fit.beliefs
-        is_known = of_origin(self._labels, Origin.GIVEN, Origin.CERTAIN).known >= 0
-        rows = self.audit_rows(count, among=self.pool.reserved & ~is_known)
-        audits = zip(rows.tolist(), beliefs.held_out[rows].tolist(), strict=True)
-        kinds = {INFORMATIVE: self._picked(count, fit), AUDIT: audits}
-        # A model that has nothing to go by is not worth measuring.
-        can_predict = len(model.guesses) > 0 or self._labels.statements.yes.any()
-        start = len(self.record.lines) + len(self.record.pending)
-        questions: list[tuple[Question, str]] = []
-        for turn in range(start + 1, start + count + 1):
-            is_due = can_predict and turn % model.tuning.audit_every == 0
-            order = (AUDIT, INFORMATIVE) if is_due else (INFORMATIVE, AUDIT)
-            offers = ((question, kind) for kind in order for question in kinds[kind])
-            questions += itertools.islice(offers, 1)
-        return questions
+    def _leave_alone(self, *kinds: np.ndarray) -> None:
+        """Passes over the rows that are equal to a skipped row in any of these [n] arrays."""
+        for kind in kinds:
+            self._free &= ~np.isin(kind, kind[self.record.skipped_rows])
 
     def _picked(self, count: int, fit: Fit) -> Iterator[Question]:
         """Picks among the rows that were worth most at the fit, and those answered since."""
@@ -107,7 +177,7 @@ class Round:
         rows = rows[free[rows]]
         plans = _plan(self.pool, fit.beliefs, self._labels, rows)
         # The seed breaks near ties, so that another seed gives another round.
-        plans = plans._replace(worth=plans.worth * self.generator.uniform(0.9, 1, len(rows)))
+        plans = plans._replace(worth=plans.worth * self._generator.uniform(0.9, 1, len(rows)))
         recent = np.union1d(answered, [row for row, _ in self.record.pending]).astype(int)
         return choosing.pick(rows, plans, recent, model.space, model.tuning)
 
@@ -116,7 +186,7 @@ class Round:
         return np.bincount(said.row[said.origin == origin], minlength=len(self._free)) > 0
 
     def _shuffled(self, mask: np.ndarray) -> np.ndarray:
-        return self.generator.permutation(np.flatnonzero(mask))
+        return self._generator.permutation(np.flatnonzero(mask))
 
 
 def _has_stalled(pool: Pool, record: Record, beliefs: Beliefs) -> bool:
@@ -137,7 +207,7 @@ def _has_stalled(pool: Pool, record: Record, beliefs: Beliefs) -> bool:
 def _plan(pool: Pool, beliefs: Beliefs, labels: Labels, rows: np.ndarray) -> choosing.Plans:
     """The plans for these rows. A row whose labels leave one class is closed, unless in doubt."""
     model, naming, labels = pool.model, _naming(labels), labels.select(rows)
-    evidence = beliefs.rates.log_evidence(labels)
+    evidence = beliefs.evidence(labels)
     posterior = softmax(beliefs.log_p[rows] + evidence, axis=1)
     plans = choosing.plan(posterior, _asks(labels), model.space.density[rows], naming, model.tuning)
     said = labels.statements
@@ -148,15 +218,19 @@ def _plan(pool: Pool, beliefs: Beliefs, labels: Labels, rows: np.ndarray) -> cho
 
 
 def _naming(labels: Labels) -> float:
-    """The share of informative questions about a wrong class that were answered with a name."""
+    """The share of the questions about a wrong class that were answered with a name."""
     said = labels.statements
     named = np.count_nonzero(said.origin == Origin.NAMED)
-    return named / (named + np.count_nonzero((said.origin == Origin.CHOSEN) & ~said.yes) + 1)
+    return named / (max(named, np.count_nonzero(Answers.covers(said) & ~said.yes)) + 1)
 
 
 def _asks(labels: Labels) -> np.ndarray:
     """[n, K], how often each class has been confirmed or ruled out for each row."""
     said = labels.statements.where(labels.statements.yes)
-    asks = labels.counts.copy()
+    # Whoever has named a row's class would not change a "no" about it.
+    is_named = np.isin(np.arange(len(labels)), said.row[said.origin == Origin.NAMED])
+    asks = (
+        labels.counts * np.where(is_named, np.float32(choosing.MOST_ASKS), np.float32(1))[:, None]
+    )
     np.add.at(asks, (said.row, said.label), 1)
     return asks

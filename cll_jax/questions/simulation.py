@@ -13,7 +13,7 @@ from cll_jax._base.errors import InputError
 from cll_jax.classifier.types import Inputs
 from cll_jax.inputs.preprocessing import as_inputs
 from cll_jax.labels.arrays import as_labels, check_length
-from cll_jax.labels.sheets import CHOSEN
+from cll_jax.labels.sheets import FIELDS
 from cll_jax.labels.statements import Labels, of_origin
 from cll_jax.questions.questioner import Questioner
 from cll_jax.questions.rounds import INFORMATIVE, RANDOM
@@ -136,7 +136,8 @@ def simulate_questions(
             asked = questioner.ask(count, choose)
             labels = pd.Index(truth.classes).get_indexer(asked["class"])
             sheet = simulator.answer(asked.index.to_numpy(), labels, generator)
-            sheets.append(sheet.assign(**{CHOSEN: asked[CHOSEN].to_numpy()}))
+            kept = [name for name in FIELDS if name in asked and name not in sheet]
+            sheets.append(sheet.assign(**{name: asked[name].to_numpy() for name in kept}))
             questioner.tell(sheets[-1])
             accuracies.append(accuracy(questioner.predict()))
             report((done + budget / total) / len(_CURVES))

@@ -30,7 +30,7 @@ class Tuning:
     bias_scale: float = 0.7
     # The fit stops here, since the choice of questions settles long before the weights do.
     iterations: int = 30
-    # At most this many labelled rows are fitted, the latest answers first.
+    # At most this many labelled rows are fitted: a random sample, those with a class first.
     most_rows: int = 10_000
     # Cosines with the classes' names become logits at this scale, until answers say otherwise.
     name_scale: float = 10.0
@@ -46,14 +46,6 @@ class Tuning:
     stage_deviation: float = 0.1
     # Classes are often far from equal, so that assumption is given up more readily.
     balance_deviation: float = 0.5
-
-    # ---- The annotators
-
-    # The chances of "no" to the right class and of "yes" to a wrong one, before any evidence, and
-    # how many answers that belief is worth.
-    miss: float = 0.02
-    false_yes: float = 0.005
-    prior_answers: float = 50.0
 
     # ---- The questions
 
@@ -75,13 +67,11 @@ class Tuning:
 
     # One question in this many is an audit.
     audit_every: int = 12
+    # One audit in this many is a control, which shows whether the answers are lenient.
+    control_every: int = 10
     # This share of the rows, or this many if that is fewer, is kept for audits.
     reserved_share: float = 0.15
     most_reserved: int = 1000
-    # The accuracy rests on the latest third of the audits, but on this many if there are so many.
-    audit_window: int = 40
-    # With fewer audits, an interval says next to nothing.
-    fewest_audits: int = 5
     # Answers have stopped helping if the latest quarter has this many "yes", and gained less.
     fewest_recent: int = 25
     least_gain: float = 0.005

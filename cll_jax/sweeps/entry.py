@@ -87,6 +87,7 @@ def sweep(
         leave_room_for_encoders()
     on_progress = quietly if progress is None else progress
     execution = Execution(memory_gb, split_batch, checkpoint_seconds, evaluate_every)
-    plan = Plan([settings], data_dir, execution)
-    with open_sweep(plan, None if out is None else Path(out).expanduser(), on_progress) as opened:
+    folder = None if out is None else Path(out).expanduser()
+    plan = Plan([settings], data_dir, execution, folder)
+    with open_sweep(plan, folder, on_progress) as opened:
         return opened.run(on_progress, on_epoch)

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from pathlib import Path
 
 from cll_jax._base.digests import digest
 from cll_jax._base.progress import Progress
@@ -11,13 +12,15 @@ from cll_jax.sweeps.grid import check_grid, expand
 from cll_jax.sweeps.kinds import AutoRuns, DeepRuns, EpochRuns, RunKind
 from cll_jax.sweeps.settings import Grid, Settings, parse_grid
 from cll_jax.sweeps.simulation import Simulation
-from cll_jax.sweeps.store import Chunk, Store
+from cll_jax.sweeps.store import Chunk, FolderStore, Store
 from cll_jax.training import cluster
 from cll_jax.training.hardware import Execution
 
 
 class Plan:
     """The runs of one or more grids of settings, all on the data set that the first names.
+
+    If the folder `out` has runs with an encoder from the Hub, they fix its commit.
 
     Attributes:
         specs: The runs by id, in the order of the lists.
@@ -29,11 +32,12 @@ class Plan:
         grids: Sequence[Mapping[str, object]],
         data_dir: str | os.PathLike[str] | None = None,
         execution: Execution | None = None,
+        out: Path | None = None,
     ) -> None:
         parsed = [parse_grid(settings) for settings in grids]
         for grid in parsed:
             check_grid(grid)
-        self._simulation = simulation = Simulation(_load(parsed[0], data_dir))
+        self._simulation = simulation = Simulation(_load(parsed[0], data_dir, out))
         execution = execution or Execution()
         self.epoch_runs = EpochRuns(simulation, execution)
         self._deep_runs = DeepRuns(simulation, execution)
@@ -98,8 +102,11 @@ class Plan:
         )
 
 
-def _load(grid: Grid, data_dir: str | os.PathLike[str] | None) -> Dataset:
+def _load(grid: Grid, data_dir: str | os.PathLike[str] | None, out: Path | None) -> Dataset:
     """The grid's data set. An encoder's features are still blank."""
     first = Settings(**{name: values[0] for name, values in grid.items()})
     dataset = load_dataset(first.dataset, data_dir).head(first.train_size)
-    return dataset if first.encoder is None else EmbeddedDataset.blank(dataset, first.encoder)
+    if first.encoder is None:
+        return dataset
+    commit = FolderStore(out).encoder_commit(first.encoder) if out else None
+    return EmbeddedDataset.blank(dataset, first.encoder, commit)

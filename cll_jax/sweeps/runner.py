@@ -1,10 +1,10 @@
 """Carrying out a plan, from whatever its store already holds."""
 
 import contextlib
-import logging
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
+from cll_jax import auto
 from cll_jax._base.errors import InputError
 from cll_jax._base.progress import Progress, between, quietly
 from cll_jax.sweeps.plan import Plan
@@ -13,7 +13,6 @@ from cll_jax.sweeps.results import Restored, Results, Run
 from cll_jax.sweeps.store import Chunk, FolderStore, MemoryStore, Store
 from cll_jax.training import cluster
 
-_log = logging.getLogger("cll_jax")
 # It is called with a run's id and settings, and with the figures of one of its epochs.
 EpochCallback = Callable[[Record, Record], object]
 
@@ -32,7 +31,8 @@ class Sweep:
 
     def __init__(self, plan: Plan, store: Store) -> None:
         self.plan, self._store = plan, store
-        chunks, records = store.claim({spec.id: spec.described for spec in plan.specs.values()})
+        described = {spec.id: spec.described for spec in plan.specs.values()}
+        chunks, records = store.claim(described, auto.VERSION)
         chunks = [chunk for chunk in chunks if set(chunk.ids) <= plan.specs.keys()]
         checkpointed = {identity for chunk in chunks for identity in chunk.ids}
         # A finished run stays finished even if its checkpoint has been deleted or damaged.
@@ -46,7 +46,6 @@ class Sweep:
                 self._collect(chunk)
         self.pending = [chunk for chunk in chunks if not chunk.finished]
         self.pending += plan.chunks(without=checkpointed | self._finished.keys())
-        self._warn_on_reuse()
 
     def run(
         self, on_progress: Progress = quietly, on_epoch: EpochCallback | None = None
@@ -85,13 +84,6 @@ class Sweep:
             return Restored(predictor, spec.kind.stored_inputs(arrays))
 
         return Run(record, spec, load)
-
-    def _warn_on_reuse(self) -> None:
-        specs = self.plan.specs
-        for kind in self.plan.kinds.values():
-            reused = [run.record for run in self._finished.values() if specs[run.id].kind is kind]
-            if warning := kind.warning_on_reuse(reused):
-                _log.warning("%s", warning)
 
     def _publish(self) -> Results:
         finished = self._finished

@@ -183,7 +183,7 @@ class Settings:
         1,
         checks.COUNT,
         "Labels for each example: drawn without replacement, or the first so many columns of "
-        "--labels_file.",
+        "--labels_file, of which the default is all.",
         sweeps=True,
     )
     labels_file: ArrayLike | None = _setting(
@@ -259,7 +259,10 @@ class Settings:
         sweeps=True,
     )
     learning_rate: float | None = _setting(
-        None, checks.POSITIVE, "The first epoch's rate. Under ishiguro: 1e-4.", sweeps=True
+        None,
+        checks.POSITIVE,
+        "The first epoch's rate. Under ishiguro: 1e-4; cnn, 1e-3.",
+        sweeps=True,
     )
     schedule: RateSchedule | None = _setting(
         None,
@@ -277,7 +280,7 @@ class Settings:
     precision: str | None = _setting(
         "float32",
         checks.choice(PRECISIONS),
-        "float32, or bfloat16 for the products of dense layers and convolutions in training. "
+        "float32, or bfloat16 for those products in training that it makes faster on this device. "
         "Parameters, losses and scores stay in float32.",
         sweeps=True,
     )

@@ -13,12 +13,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from tokenize import TokenError
 
-import filelock
-
 from cll_jax._base.arrays import Arrays, read_arrays, write_arrays
 from cll_jax._base.digests import digest
 from cll_jax._base.errors import InputError
-from cll_jax._base.files import atomic_path, check_format
+from cll_jax._base.files import atomic_path, check_format, take_lock
+from cll_jax.inputs.encoders.checkpoints import FOLDER_REVISION
 from cll_jax.sweeps import records
 from cll_jax.sweeps.environment import describe_environment
 from cll_jax.sweeps.records import Record
@@ -55,7 +54,9 @@ class MemoryStore:
     def encoder_precision(self) -> str | None:
         return None
 
-    def claim(self, runs: Mapping[str, Record]) -> tuple[list[Chunk], list[Record]]:
+    def claim(
+        self, runs: Mapping[str, Record], auto_version: int
+    ) -> tuple[list[Chunk], list[Record]]:
         return [], []
 
     def save(self, chunk: Chunk, arrays: Arrays) -> None:
@@ -81,21 +82,36 @@ class FolderStore:
 
     @contextlib.contextmanager
     def locked(self) -> Iterator[None]:
-        """Keeps a second command out of the folder. The lock dies with the process."""
-        # On a file system without flock, filelock itself changes to a marker file.
-        lock = filelock.FileLock(self._folder / ".lock")
-        cluster.on_leader(lambda: self._acquire(lock))
-        try:
+        """Keeps a second command out of the folder."""
+        with contextlib.ExitStack() as stack:
+
+            def lock() -> None:
+                taken = f"Another command is writing to {self._folder}."
+                stack.callback(take_lock(self._folder / ".lock", taken).release)
+
+            cluster.on_leader(lock)
             yield
-        finally:
-            lock.release()
+
+    def encoder_commit(self, encoder: object) -> str | None:
+        """The commit on the Hub at which the runs that it holds used this encoder, if any did."""
+
+        def find() -> str | None:
+            runs = (run for run in self._held_runs().values() if run.get("encoder") == encoder)
+            revision = next((run["encoder_revision"] for run in runs), FOLDER_REVISION)
+            return None if revision.startswith(FOLDER_REVISION) else revision
+
+        return cluster.on_leader(find)
 
     def encoder_precision(self) -> str | None:
         """The precision of the runs that it holds, if any. Only the first process may ask."""
         return next((run.get("encoder_precision") for run in self._held_runs().values()), None)
 
-    def claim(self, runs: Mapping[str, Record]) -> tuple[list[Chunk], list[Record]]:
+    def claim(
+        self, runs: Mapping[str, Record], auto_version: int
+    ) -> tuple[list[Chunk], list[Record]]:
         """Takes the folder for these runs' settings, by id. It may hold some, but no others.
+
+        The runs of another version of method auto go to a folder of their own, inside this one.
 
         Returns:
             The chunks that have a sound checkpoint, and the finished runs of results.json.
@@ -106,7 +122,7 @@ class FolderStore:
             records.write_runs(self._manifest, runs)
             for leftover in self._checkpoints.glob(".partial-*"):
                 leftover.unlink()
-            return self._checkpointed_chunks(), self._finished_runs()
+            return self._set_apart(self._checkpointed_chunks(), self._finished_runs(), auto_version)
 
         chunks, finished = cluster.on_leader(claim_and_read)
         return [Chunk(**fields) for fields in chunks], finished
@@ -134,14 +150,46 @@ class FolderStore:
     def _path(self, chunk: Chunk) -> Path:
         return self._checkpoints / f"{digest(chunk.ids)}.npz"
 
-    def _acquire(self, lock: filelock.BaseFileLock) -> None:
-        try:
-            self._folder.mkdir(parents=True, exist_ok=True)
-            lock.acquire(blocking=False)
-        except filelock.Timeout:
-            raise InputError(f"Another command is writing to {self._folder}.") from None
-        except OSError as error:
-            raise InputError(f"Cannot use {self._folder} as a folder: {error.strerror}.") from error
+    def _set_apart(
+        self, chunks: list[Record], finished: list[Record], version: int
+    ) -> tuple[list[Record], list[Record]]:
+        """Moves away the results and checkpoints of other versions, and gives the rest."""
+
+        def version_of(run: Record) -> int:
+            return run.get("auto_version", version)
+
+        def apart(other: int) -> Path:
+            return self._folder / f"auto-version-{other}"
+
+        current = [run for run in finished if version_of(run) == version]
+        for other in set(map(version_of, finished)) - {version}:
+            path, runs = (
+                apart(other) / records.RESULTS_FILE,
+                [r for r in finished if version_of(r) == other],
+            )
+            earlier = records.read_runs(path) if path.exists() else []
+            records.write_runs(path, list({run["id"]: run for run in [*earlier, *runs]}.values()))
+            _log.info(
+                "The runs by version %s of method auto are now in %s, and are trained again.",
+                other,
+                path.parent,
+            )
+        held, kept = self._held_runs(), []
+        for fields in chunks:
+            # The first version did not record its number.
+            settings = held.get(fields["ids"][0], {"encoder": None}) if fields["finished"] else {}
+            other = version_of(
+                records.up_to_date(settings | fields["outcomes"][0]) if settings else {}
+            )
+            if other == version:
+                kept.append(fields)
+                continue
+            path = self._path(Chunk(**fields))
+            (apart(other) / path.parent.name).mkdir(parents=True, exist_ok=True)
+            path.replace(apart(other) / path.parent.name / path.name)
+        if len(current) < len(finished):
+            records.write_runs(self._results, current, describe_environment())
+        return kept, current
 
     def _check_holds_only(self, runs: Mapping[str, Record]) -> None:
         for identity, settings in self._held_runs().items():

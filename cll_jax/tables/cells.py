@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import datetime
 import decimal
 import math
 import numbers
@@ -20,8 +21,8 @@ from cll_jax.tables.names import as_text, fold
 
 MISSING = frozenset({"", "na", "n/a", "nan", "null", "#n/a", "<na>", "nat"})
 # These can be categories, but among numbers or dates they stand for a gap.
-_NO_VALUE = MISSING | {"none", "missing", "unknown", "n.a.", "?", "-", "--", "–", "—", ".", "\\n"}
-_USUAL_GAPS = sorted({spell(gap) for gap in _NO_VALUE for spell in (str, str.upper, str.title)})
+NO_VALUE = MISSING | {"none", "missing", "unknown", "n.a.", "?", "-", "--", "–", "—", ".", "\\n"}
+_USUAL_GAPS = sorted({spell(gap) for gap in NO_VALUE for spell in (str, str.upper, str.title)})
 _NUMBER = re.compile(
     r"[+-]?(\d*|[1-9]\d{0,2}((,\d\d)*(,\d{3})+|([ '’]\d{3})+))(\.\d*)?(e[+-]?\d+)?"
 )
@@ -37,6 +38,15 @@ _OTHER_DATE = re.compile(
     rf"\d{{4}}([./-])\d\d?\1\d\d?([ t].*)?|\d{{4}}-(0[1-9]|1[0-2])"
     rf"|([a-z]+,? )?(\d\d?[a-z.]*[ -]{_MONTH}|{_MONTH}\.? \d\d?[a-z]*)[.,]?[ -]\d\d(\d\d)?(,? .*)?"
 )
+# The year of a match of `_OTHER_DATE`, if it has two digits.
+_SHORT_YEAR = re.compile(
+    rf"(.*?{_MONTH}(?:\.? \d\d?[a-z]*)?[.,]?[ -])(\d\d)((?:,? [\d:]+ ?[apm]*)?)"
+)
+# A column's years of two digits must leave out so many in a row, or their century is open.
+_FEWEST_YEARS_LEFT_OUT = 3
+# Dates that would all lie within so many years from now are taken for future ones.
+_NEAR_FUTURE = 15
+_BOUND = re.compile(r"\s*([<≤]|[>≥])=?(.+)")
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([ T]\d\d:\d\d(:\d\d)?)?")
 # Spreadsheets count days from 1900. This range runs from 1927 to 2119.
 _SPREADSHEET_DAY_OF_1970, _SPREADSHEET_DAYS = 25_569, (10_000, 80_000)
@@ -129,7 +139,7 @@ def day_orders(values: Iterable[object]) -> set[bool]:
 def is_gap(value: object) -> bool:
     """Whether the cell stands for no value, as `n/a` and a spreadsheet's `#DIV/0!` do."""
     text = fold(value)
-    return text in _NO_VALUE or (text.startswith("#") and text.endswith(("!", "?")))
+    return text in NO_VALUE or (text.startswith("#") and text.endswith(("!", "?")))
 
 
 def is_number(value: object) -> bool:
@@ -142,6 +152,23 @@ def split_unit(value: object) -> tuple[object, str]:
     match = _WITH_UNIT.fullmatch(fold(value)) if isinstance(value, str) else None
     has_unit = match and is_number(match[1]) and not is_number(value)
     return (match[1], match[2]) if match and has_unit else (value, "")
+
+
+def split_bound(value: object) -> tuple[object, int]:
+    """Splits `<8` into its number and the side −1, and `>92` likewise with 1. Others have 0."""
+    match = _BOUND.fullmatch(value) if isinstance(value, str) else None
+    if match and is_number(split_unit(match[2])[0]):
+        return match[2].strip(), -1 if match[1] in "<≤" else 1
+    return value, 0
+
+
+def without_bounds(cells: pd.Series) -> tuple[pd.Series, np.ndarray]:
+    """The cells with each bound as its number, and the [n] sides of `split_bound`."""
+    is_text = cells.dtype == object or isinstance(cells.dtype, pd.StringDtype)
+    if not (is_text and cells.astype("string").str.contains("[<≤>≥]").any()):
+        return cells, np.zeros(len(cells))
+    plain, sides = zip(*map(split_bound, cells.tolist()), strict=True)
+    return pd.Series(plain, cells.index, object, cells.name), np.array(sides)
 
 
 def is_date(value: object) -> bool:
@@ -163,7 +190,7 @@ def read_numbers(cells: pd.Series, style: Style, unit: str = "") -> np.ndarray:
     if pd.api.types.is_numeric_dtype(cells):
         floats = cells.to_numpy(np.float64, na_value=np.nan)
         return np.where(np.isfinite(floats), floats, np.nan)
-    if (plain := _plain_numbers(cells, style)) is not None:
+    if (plain := plain_numbers(cells, style)) is not None:
         return plain
     codes, values = distinct(cells)
     if unit:
@@ -187,10 +214,38 @@ def read_numbers(cells: pd.Series, style: Style, unit: str = "") -> np.ndarray:
     return floats[codes]
 
 
-def read_dates(cells: pd.Series, style: Style) -> tuple[np.ndarray, bool | None]:
+def first_year_of(cells: pd.Series, style: Style) -> int | None:
+    """The start of the hundred years that keep a column's dates together, if any year is short.
+
+    They begin in the middle of the years that no date has. Most dates are past, so the gap that
+    holds next year is preferred, unless another is twice as long.
+    """
+    texts = [fold(v) for v in distinct(cells)[1] if isinstance(v, str) and not _ISO_DATE.match(v)]
+    short = {int(parts[1]) for text in texts if (parts := _split_short_year(text))}
+    if not short:
+        return None
+    next_year = datetime.date.today().year + 1
+    years = np.sort([next_year - 100 + (year - next_year) % 100 for year in short])
+    gaps = np.diff(years, append=years[0] + 100)
+    last = len(years) - 1 if 2 * gaps[-1] >= gaps.max() else int(gaps.argmax())
+    if gaps[last] <= _FEWEST_YEARS_LEFT_OUT:
+        raise InputError(
+            f"The years of column {cells.name!r} have two digits and fill a whole century, so the "
+            "oldest cannot be told from the latest. Write them with four."
+        )
+    start = int(years[(last + 1) % len(years)])
+    if years[-1] < next_year - 100 + _NEAR_FUTURE:
+        start += 100
+    return start - int(gaps[last]) // 2
+
+
+def read_dates(
+    cells: pd.Series, style: Style, first_year: int | None = None
+) -> tuple[np.ndarray, bool | None]:
     """Reads a column as [n] days since 1970, with NaN where there is no date.
 
-    Also gives whether the day came first, if that is known. 01/02/2024 is refused if it is not.
+    Also gives whether the day came first, if that is known. 01/02/2024 is refused if it is not. A
+    year of two digits lies in the hundred from `first_year` on, by default from 1969, as in POSIX.
     """
     if pd.api.types.is_datetime64_any_dtype(cells):
         return _days(pd.to_datetime(cells, utc=True)), None
@@ -203,6 +258,8 @@ def read_dates(cells: pd.Series, style: Style) -> tuple[np.ndarray, bool | None]
         raise InputError(f"Column {cells.name!r} mixes day-first and month-first dates.")
     day_first = orders.pop() if orders else style.day_first
     for index, text in others.items():
+        if first_year is not None and (parts := _split_short_year(text)):
+            text = f"{parts[0]}{first_year + (int(parts[1]) - first_year) % 100}{parts[2]}"
         if match := _YEAR_LAST.fullmatch(text):
             # Dates with dots, as in 01.02.2024, are day-first wherever they are written.
             if day_first is None and match[2] != "." and int(match[1]) != int(match[3]):
@@ -224,7 +281,7 @@ def read_dates(cells: pd.Series, style: Style) -> tuple[np.ndarray, bool | None]
     return days[codes], day_first
 
 
-def _plain_numbers(cells: pd.Series, style: Style) -> np.ndarray | None:
+def plain_numbers(cells: pd.Series, style: Style) -> np.ndarray | None:
     """Converts a text column in one step, or gives None if some cell needs a closer look."""
     try:
         texts = pc.ascii_trim_whitespace(pa.array(cells, pa.large_string(), from_pandas=True))
@@ -246,6 +303,15 @@ def _with_point(text: str) -> float:
         with contextlib.suppress(ValueError):
             return float(text.translate(_GROUPING))
     return math.nan
+
+
+def _split_short_year(text: str) -> tuple[str, str, str] | None:
+    """What stands before a date's year of two digits, that year, and what follows it."""
+    if match := _YEAR_LAST.fullmatch(text):
+        return (text[: match.start(4)], match[4], match[5]) if len(match[4]) == 2 else None
+    match = _SHORT_YEAR.fullmatch(text) if _OTHER_DATE.fullmatch(text) else None
+    is_short = match and not re.search(r"\d{4}", text)
+    return (match[1], match[3], match[4]) if match and is_short else None
 
 
 def _year_first(match: re.Match[str], day_first: bool) -> str:

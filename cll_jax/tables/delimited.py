@@ -1,5 +1,6 @@
 """Reading CSV and TSV files, whose cells are all text."""
 
+import collections
 import csv
 import dataclasses
 import functools
@@ -15,7 +16,6 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from cll_jax._base.errors import InputError
-from cll_jax._base.notices import warn
 from cll_jax.tables.grid import find_header, grid_source, sample_lines
 from cll_jax.tables.source import SAMPLE_ROWS, Options, Source, batches
 from cll_jax.tables.text import detect_encoding, open_file, text_lines
@@ -45,9 +45,11 @@ def open_delimited(path: Path, expected: Collection[str], options: Options) -> S
         # Commas without quotes are then decimal commas, as in a file of semicolons.
         delimiter = ";" if delimiter == "," else ","
         dialect = dialect._replace(delimiter=NO_DELIMITER)
-    lines = functools.partial(split_lines, path, encoding, dialect)
+    lines = functools.partial(_checked_lines, path, encoding, dialect)
     quick_frames = functools.partial(_regular_frames, path, encoding, dialect)
-    source = grid_source(str(path), lines, expected, "string[pyarrow]", quick_frames)
+    source = grid_source(
+        str(path), lines, expected, "string[pyarrow]", options.keeps_empty_rows, quick_frames
+    )
     notes = [] if encoding.startswith("utf-8") else [encoding]
     notes += [] if dialect.delimiter in (",", NO_DELIMITER) else [_DELIMITERS[delimiter]]
     return dataclasses.replace(
@@ -96,6 +98,40 @@ def split_lines(
             f'Line {number} of {path} opens a quote (") that is never closed at the end of a cell. '
             "Quotes that are text must be doubled, in a cell that has quotes around it."
         ) from error
+
+
+def _checked_lines(
+    path: Path, encoding: str, dialect: Dialect, first: int
+) -> Iterator[tuple[int, list[str]]]:
+    """`split_lines`, but refusing the one valid cell that two stray quotes make of whole rows.
+
+    A text may have a delimiter on each of its lines by chance. So the parts must also be like
+    the cells of the columns that they would fall in.
+    """
+
+    def form(cell: object) -> str:
+        return re.sub(r"\d+", "0", str(cell).strip())
+
+    @functools.cache
+    def usual_forms() -> list[set[str]]:
+        rows = [cells for _, cells in sample_lines(split_lines(path, encoding, dialect))]
+        width = collections.Counter(map(len, rows)).most_common(1)[0][0]
+        return [{form(cells[at]) for cells in rows if len(cells) == width} for at in range(width)]
+
+    for number, cells in split_lines(path, encoding, dialect, first):
+        if dialect.delimiter != NO_DELIMITER and "\n" in (whole := dialect.delimiter.join(cells)):
+            forms = usual_forms()
+            rows = [line.split(dialect.delimiter) for line in whole.split("\n")]
+            if all(len(row) == len(forms) > 1 for row in rows) and any(
+                all(row[at].strip() and form(row[at]) in forms[at] for row in rows)
+                for at in range(len(forms))
+            ):
+                raise InputError(
+                    f'The quotes (") on line {number} and line {number + len(rows) - 1} of {path} '
+                    f"make one cell of {len(rows):,} rows. Quotes that are text must be doubled, "
+                    "in a cell that has quotes around it."
+                )
+        yield number, cells
 
 
 def _regular_frames(
@@ -147,14 +183,7 @@ def _is_quoted_tsv(path: Path, encoding: str) -> bool:
     if not any('"' in line for line in text_lines(path, encoding)):
         return True
     try:
-        for number, cells in split_lines(path, encoding, Dialect("\t")):
-            # Two stray quotes can make one valid cell of all the rows between them.
-            lines = "\t".join(cells).split("\n")
-            if len(lines) > 1 and {line.count("\t") for line in lines} == {len(cells) - 1} != {0}:
-                warn(
-                    f'The quotes (") on line {number} and line {number + len(lines) - 1} of {path} '
-                    f"make one cell of what looks like {len(lines):,} rows. Check them."
-                )
+        collections.deque(split_lines(path, encoding, Dialect("\t")), maxlen=0)
     except InputError:
         return False
     return True

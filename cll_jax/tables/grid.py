@@ -68,6 +68,7 @@ def grid_source(
     lines: LineReader,
     expected: Collection[str],
     dtype: str,
+    keeps_empty_rows: bool = False,
     quick_frames: QuickReader | None = None,
 ) -> Source:
     """Opens the table in a grid, whose cells get the type `dtype`."""
@@ -108,7 +109,9 @@ def grid_source(
             for frame in quick_frames(first_line, columns, size):
                 next_line += len(frame)
                 yield frame
-        rest = _data_lines(lines(next_line), lines(first_line), len(columns), file_name)
+        rest = _data_lines(
+            lines(next_line), lines(first_line), len(columns), file_name, keeps_empty_rows
+        )
         for batch in batches(rest, size):
             rows = list(itertools.starmap(cut_to_columns, batch))
             yield pd.DataFrame(rows, [number for number, _ in batch], columns, dtype)
@@ -131,19 +134,22 @@ def _starts_with_units(rows: list[Sequence[object]]) -> bool:
 
 
 def _data_lines(
-    lines: Iterator[Line], body: Iterator[Line], width: int, file_name: str
+    lines: Iterator[Line], body: Iterator[Line], width: int, file_name: str, keeps_empty: bool
 ) -> Iterator[Line]:
     """Yields the lines without empty rows and a closing rule or row of totals, and warns of each.
 
     `body` has all the table's rows, and is read only if the last one looks like totals.
     """
     last, num_empty = None, 0
+    empty: list[Line] = []
     for line in lines:
         if any(map(is_filled, line[1])):
-            if last:
-                yield last
-            last = line
-        elif line[1]:  # A blank line has no cells, and is not a row.
+            yield from filter(None, [last, *empty])
+            last, empty = line, []
+        # A blank line has no cells, and is a row only of a table that has one column.
+        elif keeps_empty and (line[1] or width == 1):
+            empty.append(line)
+        elif line[1]:
             num_empty += 1
     if num_empty:
         warn(f"Left out {counted(num_empty, 'empty row')} of {file_name}.")
@@ -153,6 +159,7 @@ def _data_lines(
         warn(f"Line {last[0]} of {file_name} is {last[1][0]!r} and no row, and is left out.")
     elif last:
         yield last
+        yield from (line for line in empty if line[1])
 
 
 def _is_rule(cells: Sequence[object]) -> bool:

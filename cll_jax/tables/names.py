@@ -6,7 +6,7 @@ import os
 import re
 import unicodedata
 from collections.abc import Callable, Hashable, Iterable
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeGuard, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -17,6 +17,11 @@ from cll_jax._base.notices import listed
 COLLECTIONS = (list, tuple, set, frozenset, np.ndarray, dict)
 # A spreadsheet runs a cell that starts so as a formula.
 FORMULA_START = re.compile(r" *[=+\-@\t\r]")
+# Thai, Lao, Burmese, Khmer, Japanese and Chinese put no spaces between words.
+UNSPACED = (
+    "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uf900-\ufaff"
+    "\U00020000-\U0003ffff"
+)
 _INVISIBLE = dict.fromkeys(map(ord, "\0\u200b\u200e\u200f\u2060\ufeff"))
 _ALREADY_TIDY = re.compile(r"[\w.,/-]*", re.ASCII)
 _PICTURE = re.compile(r"\.(jpe?g|jfif|png|webp|gif|bmp|tiff?|avif|heic|p[bgp]m)\s*$", re.IGNORECASE)
@@ -28,10 +33,13 @@ Name = TypeVar("Name", bound=Hashable)
 def as_text(value: object) -> str:
     """Gives a cell as a CSV file would hold it, where a missing one is empty."""
     if isinstance(value, str):
-        return value
+        # JSON can hold half of a surrogate pair, which no file and no tokenizer takes.
+        return value if value.isascii() else value.encode(errors="replace").decode()
+    if is_packed_picture(value):
+        return as_text(value["path"])
     if isinstance(value, COLLECTIONS):
         items = value.tolist() if isinstance(value, np.ndarray) else value
-        return json.dumps(items, ensure_ascii=False, default=str)
+        return as_text(json.dumps(items, ensure_ascii=False, default=str))
     if pd.isna(value):
         return ""
     if isinstance(value, float | np.floating):
@@ -39,6 +47,11 @@ def as_text(value: object) -> str:
     if isinstance(value, datetime.datetime):
         return value.isoformat(" ").removesuffix(" 00:00:00")
     return value.decode(errors="replace") if isinstance(value, bytes) else str(value)
+
+
+def is_packed_picture(cell: object) -> TypeGuard[dict[str, Any]]:
+    """Whether the cell holds a picture as hubs of data sets store one: its bytes and its path."""
+    return isinstance(cell, dict) and cell.keys() == {"bytes", "path"}
 
 
 def unguarded(text: str) -> str:
@@ -50,6 +63,13 @@ def tidy(value: object) -> str:
     """Gives a name without stray spaces, invisible characters or a spreadsheet's guard."""
     text = unicodedata.normalize("NFC", unguarded(as_text(value)))
     return " ".join(text.translate(_INVISIBLE).split())
+
+
+def exact(value: object) -> str:
+    """Gives the form in which two ids are equal. 7.0 is 7, but 007 is not, nor is A a."""
+    text = as_text(value)
+    text = text if _ALREADY_TIDY.fullmatch(text) else tidy(text)
+    return text[:-2] if _WHOLE_NUMBER_WITH_POINT.fullmatch(text) else text
 
 
 def fold(value: object) -> str:
@@ -67,9 +87,12 @@ def bare(value: object) -> str:
 
 
 def names_pictures(values: Iterable[object]) -> bool:
-    """Whether most of the filled cells are paths, or end as a picture's file name does."""
-    filled = (value for value in values if as_text(value).strip())
-    votes = [isinstance(v, os.PathLike) or bool(_PICTURE.search(as_text(v))) for v in filled]
+    """Whether most of the filled cells are pictures, paths, or end as a picture's name does."""
+    votes = [
+        is_packed_picture(v) or isinstance(v, os.PathLike) or bool(_PICTURE.search(as_text(v)))
+        for v in values
+        if is_packed_picture(v) or as_text(v).strip()
+    ]
     return 2 * sum(votes) > len(votes)
 
 

@@ -27,24 +27,41 @@ def open_parquet(path: Path, expected: Collection[str], options: Options) -> Sou
     positions = [index for index, field in enumerate(schema) if field not in index_fields]
     fields = [schema[index] for index in positions]
     stored_names = [field.name for field in fields]
-    columns = column_names(stored_names, expected, str(path))
+    # pandas keeps a named index of consecutive numbers only in the metadata.
+    indices = (schema.pandas_metadata or {}).get("index_columns", [])
+    ranges = {
+        index["name"]: values
+        for index in indices
+        if isinstance(index, dict) and index["name"] not in (None, *stored_names)
+        if len(values := range(index["start"], index["stop"], index["step"])) == num_rows
+    }
+    columns = column_names([*stored_names, *ranges], expected, str(path))
+    stored_columns, counted_columns = columns[: len(fields)], columns[len(fields) :]
+
+    def with_ranges(frame: pd.DataFrame) -> pd.DataFrame:
+        for name, values in zip(counted_columns, ranges.values(), strict=True):
+            frame[name] = values.start + values.step * (frame.index - 1)
+        return frame
 
     def chunks(size: int) -> Iterator[pd.DataFrame]:
         first_row = 1
         with parquet.ParquetFile(path, buffer_size=2**20, pre_buffer=False) as file:
             for batch in file.iter_batches(size):
-                yield _as_frame(batch.select(positions), columns, first_row)
+                yield with_ranges(_as_frame(batch.select(positions), stored_columns, first_row))
                 first_row += len(batch)
 
     def column_chunks() -> Iterator[pd.DataFrame]:
         with parquet.ParquetFile(path, pre_buffer=False) as file:
-            for part in batches(range(len(columns)), _COLUMNS_AT_ONCE):
+            for part in batches(range(len(fields)), _COLUMNS_AT_ONCE):
                 table = file.read([stored_names[index] for index in part])
                 yield _as_frame(table, [columns[index] for index in part], first_row=1)
+        if ranges:
+            yield with_ranges(pd.DataFrame(index=range(1, num_rows + 1)))
 
     # Arrow picks columns by name, so it cannot pick one of two that have the same.
     by_column = column_chunks if len(set(schema.names)) == len(schema) else None
-    types = {name: field.type for name, field in zip(columns, fields, strict=True)}
+    types = {name: field.type for name, field in zip(stored_columns, fields, strict=True)}
+    types |= dict.fromkeys(counted_columns, pa.int64())
     return Source(
         columns, chunks, schema=types, estimate_rows=lambda: num_rows, column_chunks=by_column
     )

@@ -24,12 +24,16 @@ Item = TypeVar("Item")
 
 @dataclasses.dataclass(frozen=True)
 class Options:
-    """What the user says about a file. An option that is None is worked out from the file."""
+    """What the user says about a file. An option that is None is worked out from the file.
+
+    With `keeps_empty_rows`, an empty row between others stays, so that the rows keep their places.
+    """
 
     encoding: str | None = None
     decimal: str | None = None
     day_first: bool | None = None
     sheet: str | None = None
+    keeps_empty_rows: bool = False
 
     @classmethod
     def parse(

@@ -13,8 +13,12 @@ from cll_jax._base.errors import InputError
 from cll_jax._base.notices import warn
 
 _SAMPLE_LINES = 200
-# The more code pages chardet may choose from, the more often it mistakes a short Western file.
-_CODE_PAGES = ("cp1252", "cp1250", "cp1251", "cp932", "cp949", "gb18030")
+_CODE_PAGES = (*(f"cp{page}" for page in range(1250, 1257)), "cp932", "cp949", "gb18030")
+# A guess that is this near the best in confidence is its rival.
+_RIVAL = 0.8
+# Western files are by far the commonest, and Turkish differs from them in only a few letters. Real
+# text in another alphabet wins by a wide margin.
+_FAVOURED = {"Windows-1252": 2, "Windows-1254": 2} | {f"Windows-125{n}": 0.5 for n in "1356"}
 _UNICODE = ("utf-8", "utf-8-sig", "utf-16", "utf-32")
 
 
@@ -31,13 +35,22 @@ def detect_encoding(path: Path) -> str:
         lines = list(itertools.islice(telling, _SAMPLE_LINES))
     # Without a space before it, chardet takes a first word such as BMW for the start of a bitmap.
     sample = re.sub(rb"^(?=\w)", b" ", b"".join(lines))
-    encoding = chardet.detect(sample, include_encodings=_UNICODE + _CODE_PAGES)["encoding"]
-    if encoding is None:
+    guesses = chardet.detect_all(sample, True, include_encodings=_UNICODE + _CODE_PAGES)
+    merit = {g["encoding"]: g["confidence"] * _FAVOURED.get(str(g["encoding"]), 1) for g in guesses}
+    if (encoding := max(merit, key=merit.__getitem__)) is None:
         raise InputError(
             f"{path} is not a table in a known format and encoding. Check its extension, or give "
             "--encoding."
         )
     if not encoding.lower().startswith("utf"):
+        rivals = [each for each in merit if merit[each] >= _RIVAL * merit[encoding]]
+        for line in lines:
+            readings = {line.decode(e, "replace").strip()[:200]: e for e in reversed(rivals) if e}
+            if len(readings) > 1:
+                choices = " or ".join(f"{text!r} (--encoding={e})" for text, e in readings.items())
+                raise InputError(
+                    f"{path} is not UTF-8, and could say {choices}. Give the right one."
+                )
         example = lines[0].decode(encoding, errors="replace").strip()[:200]
         warn(f"{path} is read as {encoding}, as in {example!r}. If that is wrong, give --encoding.")
     return encoding.lower()

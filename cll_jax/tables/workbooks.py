@@ -3,12 +3,15 @@
 import dataclasses
 import functools
 import itertools
+import re
+import zipfile
 from collections.abc import Collection, Iterator
 from pathlib import Path
 
 from python_calamine import CalamineSheet, CalamineWorkbook, SheetVisibleEnum
 
 from cll_jax._base.errors import InputError
+from cll_jax._base.limits import check_table_size
 from cll_jax._base.notices import listed
 from cll_jax.tables.grid import Line, find_header, grid_source, sample_lines
 from cll_jax.tables.names import fold
@@ -16,10 +19,14 @@ from cll_jax.tables.source import Options, Source
 
 # A workbook stores every number as a float64, which holds whole numbers exactly up to here.
 _LARGEST_EXACT = 2**53
+# The head of a sheet's XML gives its last cell, and a filled cell takes at least so many bytes.
+_LAST_CELL, _CELL_BYTES = re.compile(rb'<dimension ref="\w+:([A-Z]+)(\d+)"'), 15
 
 
 def open_workbook(path: Path, expected: Collection[str], options: Options) -> Source:
     """Opens the chosen sheet, or else the first of those with the most of the expected columns."""
+    if options.sheet is None and zipfile.is_zipfile(path):
+        _check_stated_size(path)
     with path.open("rb") as file:
         book = CalamineWorkbook.from_filelike(file)
     if options.sheet is None:
@@ -40,9 +47,24 @@ def open_workbook(path: Path, expected: Collection[str], options: Options) -> So
         return matches, is_table
 
     sheet = max(map(book.get_sheet_by_name, names), key=merit)
-    source = grid_source(str(path), functools.partial(_sheet_lines, sheet), expected, "object")
+    lines = functools.partial(_sheet_lines, sheet)
+    source = grid_source(str(path), lines, expected, "object", options.keeps_empty_rows)
     notes = (f"sheet {sheet.name!r}",) if len(book.sheet_names) > 1 else ()
     return dataclasses.replace(source, notes=notes + source.notes)
+
+
+def _check_stated_size(path: Path) -> None:
+    """Refuses too large a sheet before it is read, since a sheet can only be read whole."""
+    with zipfile.ZipFile(path) as archive:
+        for member in archive.infolist():
+            if re.fullmatch(r"xl/worksheets/\w+\.xml", member.filename):
+                with archive.open(member) as file:
+                    match = _LAST_CELL.search(file.read(4096))
+                if match:
+                    columns = functools.reduce(lambda n, letter: 26 * n + letter - 64, match[1], 0)
+                    # Formatting alone can stretch the stated size, but it fills no cells.
+                    rows = min(int(match[2]) - 1, member.file_size // (_CELL_BYTES * columns))
+                    check_table_size(rows, columns, str(path))
 
 
 def _sheet_lines(sheet: CalamineSheet, first: int = 1) -> Iterator[Line]:

@@ -85,13 +85,10 @@ def _text_array(cells: pd.Series, decimal_mark: str = ".") -> pa.Array:
         has_commas = cells.dtype.kind == "f" and decimal_mark == ","
         return (pc.replace_substring(texts, ".", ",") if has_commas else texts).combine_chunks()
 
-    def encode(cell: object) -> bytes:
-        text = (
-            as_text(cell).replace(".", decimal_mark) if isinstance(cell, float) else as_text(cell)
-        )
-        return text.encode(errors="replace")  # JSON can hold half of a surrogate pair.
+    def text(cell: object) -> str:
+        return as_text(cell).replace(".", decimal_mark if isinstance(cell, float) else ".")
 
-    return pa.array([None if _is_missing(c) else encode(c) for c in cells.tolist()], pa.string())
+    return pa.array([None if _is_missing(c) else text(c) for c in cells.tolist()], pa.string())
 
 
 def _write_delimited(path: Path, columns: list[str], frames: Frames, like: Table) -> None:
@@ -169,8 +166,7 @@ def _write_workbook(path: Path, columns: list[str], frames: Frames, like: Table)
         time_format = book.add_format({"num_format": "yyyy-mm-dd hh:mm:ss"})
 
         def write_cell(row: int, column: int, cell: object) -> None:
-            # JSON can hold half of a surrogate pair, which no file of ours can.
-            text = as_text(cell).encode(errors="replace").decode()
+            text = as_text(cell)
             if row >= _EXCEL_ROWS or column >= _EXCEL_COLUMNS or len(text) > _EXCEL_CHARACTERS:
                 raise InputError(f"Row {row:,} does not fit in an Excel sheet. Write a .csv file.")
             if not text:

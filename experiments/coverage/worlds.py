@@ -10,14 +10,15 @@ import numpy as np
 from cll_jax.auto.label_models.contract import SourceRates
 from cll_jax.auto.noise import LabelNoise
 from cll_jax.classifier.assessment import assess
-from cll_jax.classifier.copies import with_copies_grouped
+from cll_jax.classifier.copies import Copies
 from cll_jax.classifier.report import Report
 from cll_jax.inputs.rows import Rows
-from cll_jax.labels.statements import Labels, Origin, Statements
+from cll_jax.labels.statements import Audits, Labels, Origin, Statements
 
 _WIDTH = 16
 # How often the suggestions of an earlier model are right.
 _EARLIER_ACCURACY = 0.7
+_MARK = "made up"
 
 
 class World:
@@ -39,6 +40,9 @@ class World:
         x = centres[0, self.truth] + centres[1, self.suggestions]
         self.x = (x + generator.normal(size=x.shape)).astype(np.float32)
         self.noise: LabelNoise | None = None
+        self.audits = Audits.of([])
+        # Each copy of a row is moved at random by so much in each input.
+        self.jitter = 0.0
 
     def chance(self, probability: float | np.ndarray) -> np.ndarray:
         return self.generator.random(len(self.rows)) < probability
@@ -64,18 +68,22 @@ class World:
         """The labels of a table in which all the rows are written so many times."""
         rows = len(self.rows)
         said = joined(*(said._replace(row=said.row + copy * rows) for copy in range(copies)))
-        return Labels(np.arange(self.size), said, np.ones(copies * rows))
+        return Labels(np.arange(self.size), said, np.ones(copies * rows), audits=self.audits)
 
     def report(self, said: Statements, copies: int = 1) -> Report:
         x, labels = np.tile(self.x, (copies, 1)), self.labels(said, copies)
+        if self.jitter:
+            x += self.jitter * self.generator.normal(size=x.shape).astype(np.float32)
         inputs = Rows(x.shape, x.__getitem__)
-        labels = with_copies_grouped(labels, inputs, np.arange(len(x)))
+        labels = Copies(inputs).grouped(labels, np.arange(len(x)))
         labelled = labels.labelled_rows
         sureness = self.confidence[:, None] * np.eye(self.size)[self.predictions]
         probabilities = sureness + (1 - self.confidence[:, None]) / self.size
         uniform = (1 - np.eye(self.size)) / (self.size - 1)
         judged = probabilities[labelled % len(self.rows)]
-        return assess(judged, labels, uniform, "made up", 1, inputs.select(labelled), self.noise)
+        return assess(
+            judged, labels, uniform, _MARK, 1, inputs.select(labelled), self.noise, mark=_MARK
+        )
 
 
 def joined(*parts: Statements) -> Statements:
@@ -111,6 +119,25 @@ def known(world: World, mistakes: float = 0) -> Statements:
 
 def audit(world: World, flips: float = 0, times: int = 1) -> Statements:
     return joined(*(world.answers(world.predictions, Origin.AUDIT, flips) for _ in range(times)))
+
+
+def own_audit(world: World, flips: float = 0, leniency: float = 0, skips: float = 0) -> Statements:
+    """An audit as `ask` makes it, with controls. The rows that are skipped are the least sure."""
+    is_control = world.generator.permutation(world.rows) < len(world.rows) // 10
+    asked = np.where(is_control, world.other_than(world.predictions), world.predictions)
+    said = world.answers(asked, Origin.AUDIT, flips)
+    is_skipped = world.confidence < np.quantile(world.confidence, skips)
+    yes = (said.yes | world.chance(leniency)) & ~is_skipped
+    marks = np.full(len(yes), _MARK, object)
+    world.audits = Audits(
+        said.row, asked, yes, is_skipped, said.source, marks, said.row, is_control
+    )
+    return said._replace(yes=yes).where(~is_skipped)
+
+
+def near_copies(world: World) -> Statements:
+    world.jitter = 0.02
+    return known(world)
 
 
 def audit_by_known_people(world: World) -> Statements:
@@ -172,7 +199,12 @@ CASES = (
     Case("random questions, four annotators, one a spammer", four_annotators),
     Case("known classes, trusted", known),
     Case("known classes, 20% mistaken", _with(known, mistakes=0.2)),
-    Case("audit", audit),
+    Case("known classes, trusted, with each copy changed a little", near_copies),
+    Case("audit", own_audit),
+    Case("audit, the least sure 30% skipped", _with(own_audit, skips=0.3)),
+    Case('audit, "yes" to 10% of the wrong classes', _with(own_audit, leniency=0.1)),
+    Case('audit, "yes" to 40% of the wrong classes', _with(own_audit, leniency=0.4)),
+    Case("audit without controls", audit),
     Case("audit of an earlier model", _with(suggestions, origin=Origin.AUDIT)),
     Case("audit, 20% flipped, by people whom the fit has met", audit_by_known_people),
     Case("audit, 20% flipped, each question answered twice", _with(audit, flips=0.2, times=2)),
@@ -180,5 +212,5 @@ CASES = (
     Case("all sources together", everything),
     Case('rejected suggestions, given as "not" labels', rejections, is_fair=False),
     Case("suggestions, given as random questions", suggestions_as_answers, is_fair=False),
-    Case("audit, 5% flipped, with nothing to show it", _with(audit, flips=0.05), is_fair=False),
+    Case("audit, 5% flipped", _with(own_audit, flips=0.05), is_fair=False),
 )

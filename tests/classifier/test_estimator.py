@@ -344,7 +344,7 @@ def test_labels_that_were_read_already_are_taken_wherever_labels_are(quickly_fit
     assert np.array_equal(clf.predict_proba(x_test), quickly_fitted.predict_proba(x_test))
     assert np.array_equal(clf.predict_proba(x, labels), clf.predict_proba(x, NAMES[not_y]))
     assert clf.score(x, labels) == clf.score(x, NAMES[not_y])
-    assert clf.evaluate(x, labels) == clf.evaluate(x, NAMES[not_y])
+    assert clf.evaluate(-x, labels) == clf.evaluate(-x, NAMES[not_y])
 
 
 def test_the_columns_that_labels_were_read_from_are_never_inputs(data):

@@ -114,7 +114,7 @@ def test_a_cut_or_changed_file_is_refused_or_unharmed(tmp_path):
 @pytest.mark.parametrize(
     ("change", "replace", "message"),
     [
-        (lambda d: d.update(format=5), None, "has format 5, and this release reads up to 4"),
+        (lambda d: d.update(format=6), None, "has format 6, and this release reads up to 5"),
         (lambda d: d.pop("inputs"), None, "damaged.*'inputs' is missing"),
         (lambda d: d["classes"].pop(), None, "damaged"),
         (lambda d: d["network"]["fields"].update(hidden=9), None, "weights do not fit"),
@@ -166,7 +166,7 @@ def test_a_model_that_holds_nan_is_never_written(tmp_path):
 def test_an_old_file_is_saved_again_in_the_present_format_with_the_same_model(tmp_path):
     old = cll_jax.load(FORMAT_1)
     old.save(path := tmp_path / "m.cll")
-    assert json.loads(np.load(path)["model.json"])["format"] == 4
+    assert json.loads(np.load(path)["model.json"])["format"] == 5
     new = cll_jax.load(path)
     assert np.array_equal(new.predict_proba(ROWS), old.predict_proba(ROWS))
     assert new.report_ == old.report_

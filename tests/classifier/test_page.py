@@ -61,7 +61,7 @@ def test_the_page_has_every_part_and_users_text_stays_text(tmp_path):
     assert not page.attributes & {"src", "href", "onload"}
     assert {"</title><svg>", "<b>model", report.assumption, *report.warnings} <= page.texts
     for row in (
-        [NAMES[1], "0", "3", "75.0%"],
+        [NAMES[1], "0", "0", "3", "75.0%"],
         [NAMES[0], "1", "100.0%", "50.0%"],
         [NAMES[2], "1", "0.0%", "–"],
         [NAMES[0], "4", "25%", "75%", "0%"],
@@ -77,7 +77,7 @@ def test_the_page_shows_thresholds_sources_and_columns_only_where_there_are_some
     plain, path = report_on(NAMES, [1, 0, 1, 1]), tmp_path / "report.html"
     headings = {"Accuracy against coverage", "Sources", "Which columns matter"}
     write_report(path, plain)
-    assert not headings & Page(path).texts and "--choose=audit" in path.read_text("utf-8")
+    assert not headings & Page(path).texts and "What to do next" in path.read_text("utf-8")
     accuracy = Estimate(0.8, 0.7, 0.9)
     full = dataclasses.replace(
         plain,

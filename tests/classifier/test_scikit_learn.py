@@ -88,7 +88,11 @@ def test_a_grid_search_picks_the_better_model_and_accuracy_would_not(data):
     grid = {"complementaryclassifier__learning_rate": [1e-7, 0.03]}
     scoring = {"right": complementary_scorer, "wrong": "accuracy"}
     search = GridSearchCV(
-        make_pipeline(StandardScaler(), quick()), grid, scoring=scoring, refit="right", cv=2
+        make_pipeline(StandardScaler(), quick(method="forward")),
+        grid,
+        scoring=scoring,
+        refit="right",
+        cv=2,
     )
     ranks = search.fit(x, NAMES[not_y]).cv_results_
     assert ranks["rank_test_right"].tolist() == [2, 1]

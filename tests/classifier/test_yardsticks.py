@@ -13,6 +13,7 @@ from cll_jax.auto.label_models.contract import SourceRates
 from cll_jax.auto.noise import LabelNoise
 from cll_jax.classifier import intervals
 from cll_jax.classifier.assessment import assess, describe_sources
+from cll_jax.classifier.audits import audit_interval
 from cll_jax.classifier.stored_report import rebuild_report
 from cll_jax.cli.shared.report_page import as_printed
 from cll_jax.labels.statements import Labels, Origin, Statements
@@ -47,7 +48,7 @@ def test_an_audit_of_another_model_gives_only_bounds():
     named = [(4, 0, True, 0, Origin.NAMED), (5, 2, True, 0, Origin.NAMED)]
     labels = labels_of(6, *[(*line, 0, Origin.AUDIT) for line in audit], *named)
     # Predicting class 0 is right in rows 0 and 4, wrong in 1, 2 and 5, and open in 3.
-    estimate = intervals.by_audit(np.zeros(6, int), labels)
+    estimate = audit_interval(labels, "", predictions=np.zeros(6, int)).accuracy
     assert estimate == pytest.approx((2 / 6, exact(2, 6).low, exact(3, 6).high))
 
 

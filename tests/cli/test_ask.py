@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 
 import cll_jax
+from cll_jax.labels.mentions import QuestionKey
 
 CLASSES = "--classes=ant,bee,cat,dog"
 
@@ -43,22 +44,26 @@ def test_each_round_prints_the_next_and_the_progress(cli, table):
     assert set(sheets[0]["chosen"]) == {"random"}
     assert sheets[3]["chosen"].value_counts().to_dict() == {"informative": 44, "audit": 4}
     assert not pd.concat(sheets).duplicated(["id", "class"]).any()
-    assert "144 answers so far.\nAccuracy in the latest 8 audits" in out
+    assert "144 answers so far.\nAccuracy in the latest 7 audits" in out
     assert "--answers=round1.csv,round2.csv,round3.csv,round4.csv" in printed("fit", out)
 
 
 def test_an_audit_asks_about_the_models_predictions_and_evaluate_counts_it(cli, table):
     inputs, known = table.drop(columns="label"), table["label"].replace({"dog": "Dog"})
     model = cll_jax.ComplementaryClassifier(method="forward", model="linear", epochs=1, folds=2)
-    model.fit(inputs, None, known).save("model.cll")
+    model.fit(inputs + 1, None, known).save("model.cll")
     table["label"] = known
     arguments = "ask", "data.csv", "--model_file=model.cll", "--questions=200"
     status, out, err = cli(*arguments, "--choose=audit")
     assert status == 0, err
     sheet = fill_in("questions.csv", table)
-    assert (sheet["class"] == model.predict(inputs)[sheet.index]).all()
+    is_control = np.array([QuestionKey.read(key).is_control for key in sheet["question_key"]])
+    assert is_control.sum() == 20
+    assert ((sheet["class"] == model.predict(inputs)[sheet.index]) != is_control).all()
     assert (len(set(sheet.index)), set(sheet["chosen"])) == (200, {"audit"})
-    assert f"{np.mean(sheet['answer'] == 'yes'):.1%}" in cli(*printed("evaluate", out))[1]
+    assert (
+        f"{np.mean(sheet['answer'][~is_control] == 'yes'):.1%}" in cli(*printed("evaluate", out))[1]
+    )
 
     assert cli(*arguments, "--out=more.csv")[0] == 0
     assert "informative" in set(pd.read_csv("more.csv")["chosen"])
@@ -77,7 +82,15 @@ def test_a_column_of_texts_is_found_shown_and_named_for_fit(cli):
     flags = "--classes=bill,order", "--choose=informative", "--encoder=tfidf", "--questions=10"
     status, out, err = cli("ask", "data.csv", *flags)
     assert status == 0, err
-    assert list(pd.read_csv("questions.csv")) == ["id", "class", "answer", "chosen", "body"]
+    assert list(pd.read_csv("questions.csv")) == [
+        "id",
+        "class",
+        "answer",
+        "chosen",
+        "body",
+        "question_key",
+        "fingerprint",
+    ]
     assert {"--text_column=body", "--encoder=tfidf"} <= set(printed("fit", out))
 
 

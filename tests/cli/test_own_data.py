@@ -190,7 +190,8 @@ def test_ask_then_fit_from_the_answers(ok, cli, id_column):
     flags = ["--id_column=tag"] if id_column == "Tag" else []
     ok("ask", "data.csv", SPECIES, *flags)
     sheet = cells("questions.csv")
-    assert sheet.columns.tolist() == ["id", "class", "answer"] and set(sheet.answer) == {""}
+    assert sheet.columns.tolist() == ["id", "class", "answer", "fingerprint"]
+    assert set(sheet.answer) == {""}
     yes = sheet["class"].to_numpy() == truth
     sheet["answer"] = np.where(yes, "Yes ", "n")
     sheet.loc[0, "answer"] = ""
@@ -268,6 +269,7 @@ def test_every_source_mixes_in_one_fit_and_none_becomes_an_input(ok):
     assert clf.feature_names_in_.tolist() == cells(NEW).columns[1:].tolist()
     ok("predict", "model.cll", data, *flags)
     assert float(cells("predictions.csv").p_Adelie[0]) == 1
+    ok("fit", LABELLED, "--not_column=not", *INSTANT)
     assert "Accuracy" in ok("evaluate", "model.cll", data, *flags)
 
 
@@ -282,7 +284,7 @@ def test_doubtful_answers(ok):
 
 
 def test_simulate_draws_labels_as_documented(ok):
-    truth = np.resize(["007", "NA", "a b", "x/y"], 8000)
+    truth = np.resize(["007", "NB", "a b", "x/y"], 8000)
     pd.DataFrame({"label": truth, "x": 1}).to_csv("data.csv", index=False)
     ok("simulate", "data.csv", "--label_column=label", "--noise_rate=0.3")
     marked = cells("marked.csv")

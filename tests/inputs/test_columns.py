@@ -51,7 +51,7 @@ def test_each_column_is_recognised():
         "counter": (np.arange(40) + 7, "left out"),
         "customerId": (SOME, "left out"),
         "code": ([f"A{value}x" for value in SOME], "left out"),
-        "comment": ([f"seen on day {value}" for value in SOME], "left out"),
+        "comment": ([f"day {value}x" for value in SOME], "left out"),
         "constant": ("same", "left out"),
         "blank": (None, "left out"),
         "nested": ([[1, 2]] * 40, "left out"),

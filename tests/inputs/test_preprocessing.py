@@ -7,7 +7,6 @@ from scipy import sparse
 
 from cll_jax import InputError
 from cll_jax._base import limits
-from cll_jax._base.notices import InputWarning
 from cll_jax.datasets import load_dataset
 from cll_jax.inputs.preprocessing import as_inputs, fit_preprocessor
 from cll_jax.inputs.stored import rebuild_preprocessor
@@ -47,12 +46,12 @@ def test_bytes_are_divided_by_255_whatever_they_hold(brightest):
     assert np.allclose(data.rows(data.x_train)[[0, 1]], expected)
 
 
-def test_images_on_another_scale_than_in_training_get_a_warning():
+def test_images_on_another_scale_than_in_training_are_refused():
     images = np.array([[[0, 255]], [[51, 0]]], np.uint8)
     for train, new in ((images, images / 255), (images / 255, images)):
-        with pytest.warns(InputWarning, match="Give both on one scale"):
+        with pytest.raises(InputError, match="Give both on one scale"):
             encoded(train, new)
-        with pytest.warns(InputWarning, match="brightest pixel of x_test"):
+        with pytest.raises(InputError, match="brightest pixel of x_test"):
             load_dataset({"x_train": train, "y_train": [0, 1], "x_test": new, "y_test": [0, 1]})
     with warnings.catch_warnings(action="error"):
         assert np.array_equal(encoded(images, images.astype(float)), encoded(images))

@@ -99,7 +99,7 @@ def test_two_votes_for_two_classes_get_a_message_that_says_how_to_give_them():
         ([0, -1, -2, -3], {"classes": range(3)}, "label -2 in row 2 is not one of the classes"),
         ([1, 2, 3, 4], {"classes": range(4)}, "label 4 in row 3"),
         (["cat", "dgo", "cat", "cat"], {"classes": ["cat", "dog"]}, "row 1.*Did you mean 'dog'"),
-        (["a", "NA", "b", "a"], {"classes": ["a", "b"]}, "'NA' in row 1"),
+        (["a", "none", "b", "a"], {"classes": ["a", "b"]}, "'none' in row 1"),
         (["a"] * 4, {}, "at least 2 classes"),
         ([0] * 4, {"classes": [0]}, "at least 2 classes"),
         ([None] * 4, {}, "No row has a label"),
@@ -133,8 +133,8 @@ def test_minus_one_is_no_label_only_where_it_is_not_a_class():
     assert as_labels(2, [-1, 2], classes=range(3)).counts.tolist() == [[0, 0, 0], [0, 0, 1]]
     assert as_labels(2, [-1, 1], classes=[-1, 0, 1]).counts.tolist() == [[1, 0, 0], [0, 0, 1]]
     assert as_labels(2, [-1, 1]).classes.tolist() == [-1, 1]
-    with pytest.warns(InputWarning, match="-1 is read as no label"):
-        assert as_labels(3, [-1, 0, 1]).counts.sum(1).tolist() == [0, 1, 1]
+    with pytest.warns(InputWarning, match="Read as no label: '-1'"):
+        assert as_labels(4, [-1, 0, 1, 2]).counts.sum(1).tolist() == [0, 1, 1, 1]
 
 
 def test_odd_class_names_stay_as_they_are():
@@ -166,8 +166,8 @@ def test_a_likely_misspelling_gets_a_warning(slip):
         as_labels(5, ["billing", "billing", "sales", "sales", slip])
 
 
-def test_names_that_differ_by_a_full_stop_get_a_warning_however_often_they_occur():
-    with pytest.warns(InputWarning, match="'spam\\.' and 'spam' are read as different classes"):
+def test_names_that_differ_by_a_full_stop_are_refused_however_often_they_occur():
+    with pytest.raises(InputError, match="'spam\\.' and 'spam' look like one class"):
         as_labels(4, ["spam", "spam", "spam.", "spam."])
 
 

@@ -65,18 +65,19 @@ def test_answers_reach_their_rows_whole_and_in_chunks(pairs):
     answers = sheet(*(f"row-{row + 1},{label},no" for row, label in pairs))
     expected = [[pairs.count((row, label)) for label in range(3)] for row in range(6)]
     assert read_labels(table, answers=answers, classes=range(3)).counts.tolist() == expected
-    reader = LabelReader(table.columns, Style(), answers=answers, classes=range(3))
-    chunks = [reader.read_chunk(chunk).counts for chunk in (table[:4], table[4:])]
-    assert np.concatenate(chunks).tolist() == expected
-    reader.warn_of_unmatched()
+    parts = table[:4], table[4:]
+    reader = LabelReader(table.columns, Style(), lambda: parts, answers=answers, classes=range(3))
+    assert np.concatenate([reader.read_chunk(part).counts for part in parts]).tolist() == expected
+    assert reader.count_lost() == 0
 
 
 def test_chunks_that_miss_an_answered_row_get_a_warning():
     answers = sheet("7,a,no", "5,b,no", "6,b,no", "4,b,")
-    reader = LabelReader(TABLE.columns, Style(), answers=answers, classes=["a", "b"])
-    reader.read_chunk(TABLE)
-    with pytest.warns(InputWarning, match=r"'5' in row 1 of sheet 1 .*\(2 such answers\)"):
-        reader.warn_of_unmatched()
+    reader = LabelReader(
+        TABLE.columns, Style(), lambda: [TABLE], answers=answers, classes=["a", "b"]
+    )
+    with pytest.warns(InputWarning, match=r"Set aside 2 answers .*'5' in row 1 of sheet 1"):
+        assert reader.count_lost(may_be_all=True) == 2
 
 
 @pytest.mark.parametrize("words", ["accept reject ignore", "Yes! N ?", "TRUE 0.0 skip"])
@@ -150,7 +151,10 @@ def test_lists_of_labels_are_read_from_every_format_as_text(tmp_path, suffix):
         ({"classes": ["a", "b"], "groups": [1, 2]}, "groups has 2 entries"),
         ({"classes": ["a", "b"], "trust_known": True}, "trust_known needs known classes"),
         ({"answers": sheet("7,a|b,yes")}, "about several classes"),
-        ({"answers": sheet("7,a,no", "6,b,no")}, "id '6' in row 1 of sheet 1 is not in the table"),
+        (
+            {"answers": sheet("7,a,no", "6,b,no", "5,b,no")},
+            "id '6' in row 1 of sheet 1 is not in the table",
+        ),
         ({"answers": sheet("7,a,no", "8,c,"), "classes": ["a", "b"]}, "'c' in row 1 of sheet 1"),
     ],
 )
@@ -186,7 +190,7 @@ def test_a_sheet_with_answers_is_told_from_files_that_may_be_overwritten(tmp_pat
     assert holds_answers(tmp_path / "sheet.csv") == expected
 
 
-def test_a_name_answers_the_question_too_unless_that_was_chosen_to_teach():
+def test_a_name_answers_the_question_too():
     lines = "7,a,B,", "7,b,b,Audit", "8,a,b,informative", "8,b,no,informative", "9,,a,", "9,a,skip,"
     labels = read_labels(TABLE, answers=sheet(*lines, columns=CHOSEN), classes=["a", "b"])
     assert [(row, name, yes, origin.name) for row, name, yes, _, origin in said(labels)] == [
@@ -194,6 +198,7 @@ def test_a_name_answers_the_question_too_unless_that_was_chosen_to_teach():
         (0, "b", True, "NAMED"),
         (0, "b", True, "AUDIT"),
         (0, "b", True, "NAMED"),
+        (1, "a", False, "CHOSEN"),
         (1, "b", True, "NAMED"),
         (1, "b", False, "CHOSEN"),
         (2, "a", True, "NAMED"),
@@ -224,14 +229,14 @@ def test_one_and_zero_stay_yes_and_no_among_classes_that_are_digits():
 
 def test_silence_in_a_log_is_a_statement_but_no_denial():
     log = sheet("7,a,accept", "8,a,reject", "9,b,", "9,,", "8,c,b")
-    labels = read_labels(TABLE, suggestions=[log, sheet("7,a,yes", "7,b,ignored")])
+    labels = read_labels(TABLE, suggestions=[log, sheet("7,c,yes", "7,b,ignored")])
     assert said(labels) == [
         (0, "a", True, "log 1", Origin.SUGGESTED),
         (1, "a", False, "log 1", Origin.SUGGESTED),
         (1, "c", False, "log 1", Origin.SUGGESTED),
         (1, "b", True, "log 1", Origin.NAMED),
         (2, "b", False, "log 1", Origin.IGNORED),
-        (0, "a", True, "log 2", Origin.SUGGESTED),
+        (0, "c", True, "log 2", Origin.SUGGESTED),
         (0, "b", False, "log 2", Origin.IGNORED),
     ]
     assert labels.counts.tolist() == [[0, 0, 0], [1, 0, 1], [0, 0, 0]]
@@ -280,8 +285,7 @@ def test_columns_and_arrays_give_the_same_statements():
 def test_rows_that_share_an_id_are_one_group_and_each_answer_counts_once():
     lines = "1,a,no,u,5,0", "2,b,yes,u,7,1", "1,b,no,v,5,1", "1.0,a,no,w,5,1"
     log = sheet(*lines, columns="id,class,answer,annotator,x,w")
-    with pytest.warns(InputWarning, match="'1' is in both row 0 and row 2, which differ in 'w'"):
-        assert read_labels(log, answers=log).counts.tolist() == [[2, 1], [0, 0], [0, 0], [0, 0]]
+    assert read_labels(log, answers=log).counts.tolist() == [[2, 1], [0, 0], [0, 0], [0, 0]]
     labels = read_labels(log, answers=log, weight_column="w")
     assert labels.counts.tolist() == [[0, 0], [0, 0], [2, 1], [0, 0]]
     assert labels.groups.tolist() == [0, 1, 0, 0]

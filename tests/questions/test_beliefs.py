@@ -1,14 +1,18 @@
 """The quick model, its error rates and the rule that picks questions."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from scipy import sparse
 
+from cll_jax.auto.label_models.contract import SourceRates
+from cll_jax.auto.noise import LabelNoise
+from cll_jax.auto.tuning import TUNING as AUTO
 from cll_jax.inputs.rows import Rows
 from cll_jax.labels.statements import Labels, Origin, Statements
 from cll_jax.questions import choosing
-from cll_jax.questions.beliefs import Model
-from cll_jax.questions.errors import ErrorRates
+from cll_jax.questions.beliefs import Beliefs, Model
 from cll_jax.questions.space import Space
 from cll_jax.questions.tuning import TUNING
 
@@ -24,12 +28,17 @@ def space(blobs):
     return Space.of(Rows(blobs["x_train"].shape, lambda rows: blobs["x_train"][rows]))
 
 
-def test_the_evidence_is_the_product_of_each_answers_chance():
-    rates = ErrorRates(np.array([0.1, 0.3, 0.2]), np.array([0.05, 0.2, 0.1]))
+def test_the_evidence_is_the_product_of_each_answers_chance(monkeypatch):
+    first = SourceRates("FIRST", "answers", 2, {"miss": 0.1, "false_yes": 0.05}, 0.85)
+    second = SourceRates("second ", "answers", 1, {"miss": 0.3, "false_yes": 0.2}, 0.5)
+    monkeypatch.setattr(
+        "cll_jax.auto.noise.TUNING", SimpleNamespace(**vars(AUTO) | {"noise_floor": 0})
+    )
+    beliefs = Beliefs(None, None, LabelNoise((first, second), np.full((3, 3), 1 / 3)), None)
     labels = answers(2, 3, 0, [0, 1, 0], [True, False, False], [0, 0, 1])
     by_hand = np.array([0.9 * 0.95 * 0.3, 0.05 * 0.1 * 0.8, 0.05 * 0.95 * 0.8])
     expected = [by_hand / by_hand.max(), [1, 1, 1]]
-    np.testing.assert_allclose(np.exp(rates.log_evidence(labels)), expected, rtol=1e-5)
+    np.testing.assert_allclose(np.exp(beliefs.evidence(labels)), expected, rtol=1e-5)
 
 
 def test_each_annotators_error_rates_are_recovered():
@@ -40,9 +49,10 @@ def test_each_annotators_error_rates_are_recovered():
     miss, false_yes = np.array([0.05, 0.3]), np.array([0.2, 0.02])
     yes = generator.random(rows) < np.where(asked == y, 1 - miss[who], false_yes[who])
     labels = answers(rows, 4, np.arange(rows), asked, yes, who)
-    rates = ErrorRates.fitted(np.log(p + 1e-12), labels, TUNING)
-    np.testing.assert_allclose(rates.miss[:2], miss, atol=0.04)
-    np.testing.assert_allclose(rates.false_yes[:2], false_yes, atol=0.02)
+    rates = LabelNoise.assumed(np.eye(4)).with_answers_fitted(np.log(p + 1e-12), labels)
+    rates = rates.met("answers", labels.sources)
+    np.testing.assert_allclose(rates["miss"], miss, atol=0.04)
+    np.testing.assert_allclose(rates["false_yes"], false_yes, atol=0.02)
 
 
 def test_a_class_that_is_not_yet_found_gets_the_rows_that_no_other_claims(space, blobs):

@@ -13,6 +13,7 @@ from scipy import stats
 
 import cll_jax
 from cll_jax import InputError, Questioner
+from cll_jax.labels.mentions import QuestionKey
 from cll_jax.questions.beliefs import Model
 
 CLASSES = ["ant", "bee", "cat", "dog"]
@@ -72,19 +73,24 @@ def test_a_whole_job_repeats_nothing_audits_a_share_and_notices_when_it_is_done(
 
     assert (questioner.predict() == truth).mean() > 0.99
     progress, audits = questioner.progress, pd.concat(later).query("chosen == 'audit'")
-    assert (progress.answers, progress.audits, progress.missing_classes) == (264, 20, ())
+    audits = audits[[not QuestionKey.read(key).is_control for key in audits["question_key"]]]
+    assert (progress.answers, progress.audits, progress.missing_classes) == (264, len(audits), ())
     exact = stats.binomtest(sum(audits["answer"] == "yes"), len(audits))
-    assert progress.accuracy == pytest.approx((exact.statistic, *exact.proportion_ci()))
+    assert 17 <= len(audits) <= 19 and progress.accuracy.value == exact.statistic
+    assert progress.accuracy.low <= exact.proportion_ci().low
+    assert progress.accuracy.high == pytest.approx(exact.proportion_ci().high)
     assert progress.stalled
     assert "more may not help" in str(progress)
 
 
 def test_the_accuracy_is_that_of_the_latest_audits_with_the_earlier_ones_beside_it(x):
     questioner = Questioner(x, CLASSES)
-    questioner.tell(lines(range(4), "ant", "no", chosen="audit"))
+    keys = [str(QuestionKey(questioner._pool.quick_mark, turn)) for turn in range(84)]
+    questioner.tell(lines(range(4), "ant", "no", chosen="audit", question_key=keys[:4]))
     assert questioner.progress.accuracy is None
     said = ["no", "yes"] * 20 + ["no"] * 4 + ["yes"] * 36
-    questioner.tell(lines(range(99, 19, -1), "ant", said, chosen="audit"))
+    sheet = lines(range(99, 19, -1), "ant", said, chosen="audit", question_key=keys[4:])
+    questioner.tell(sheet.sort_values("answer"))
     questioner.tell(lines(range(100, 200), "ant", "no", chosen="informative"))
     progress = questioner.progress
     assert (progress.earlier_accuracy.value, progress.accuracy.value) == (0.5, 0.9)
@@ -128,7 +134,8 @@ def test_pending_skipped_and_weightless_rows_are_left_alone(x, truth, choose):
     first, second = questioner.ask(150, choose), questioner.ask(150, choose, refit=False)
     assert len(first) == len(second) == 150
     assert set(first.index).isdisjoint(second.index)
-    assert max(*first.index, *second.index) < 400
+    # An audit that passed over the skipped rows would be too easy.
+    assert max(*first.index, *second.index) < (500 if choose == "audit" else 400)
 
 
 def test_single_questions_follow_a_row_and_still_hold_audits(x, truth):
@@ -258,7 +265,7 @@ def test_rows_that_share_an_id_are_asked_about_once_and_shown_columns_keep_apart
         (lambda q: q.ask(0), "n must be a whole number"),
         (lambda q: q.ask(1, "best"), "choose"),
         (lambda q: q.tell([1]), "must be a DataFrame or a file"),
-        (lambda q: q.tell(lines([0, 600], "ant", "no")), "'row-601' in .* is that of no row"),
+        (lambda q: q.tell(lines([600], "ant", "no")), "'row-601' in .* cannot be found"),
         (lambda q: q.tell(lines([0, 1], ["ant", "eel"], "no")), "'eel'.* not one of the classes"),
         (lambda q: q.tell(lines([0, 1], "ant", ["no", "maybe"])), "'maybe'"),
         (lambda q: q.forget(lines([0], "ant", "no")), "no such answer about 'row-1'"),
@@ -275,3 +282,30 @@ def test_bad_input_is_refused_and_changes_nothing(x, act, message):
     with pytest.raises(InputError, match=message):
         act(questioner)
     assert questioner.progress.answers == 0
+
+
+def test_audits_fall_to_people_at_random(blobs):
+    questioner = cll_jax.Questioner(blobs["x_train"], range(4))
+    questioner.tell(pd.DataFrame({"id": [0], "class": 0, "answer": "yes"}))
+    turns = np.flatnonzero(questioner.ask(240)["chosen"] == "audit")
+    assert 19 <= len(turns) <= 21 and set(turns % 3) == {0, 1, 2}
+
+
+def test_a_question_that_was_answered_by_a_name_does_not_come_again():
+    questioner = cll_jax.Questioner(np.arange(6.0)[:, None], ["ant", "bee", "cat"])
+    asked = []
+    while len(sheet := questioner.ask(1)):
+        asked.append((sheet.index[0], sheet["class"].iloc[0]))
+        questioner.tell(sheet.assign(answer="bee" if asked[-1][1] == "ant" else "ant"))
+    assert len(set(asked)) == len(asked) >= 6
+
+
+@pytest.mark.parametrize("choose", ["random", "informative"])
+def test_the_copies_of_a_skipped_row_are_left_alone(choose):
+    texts = ["this message was deleted"] * 100 + [
+        f"a red or blue note {i % 5} {i}" for i in range(20)
+    ]
+    table = pd.DataFrame({"text": texts, "id": range(120)})
+    questioner = cll_jax.Questioner(table, ["red", "blue"], text_column="text", encoder="tfidf")
+    questioner.tell(pd.DataFrame({"id": [0], "class": "red", "answer": "skip"}))
+    assert questioner.ask(15, choose).index.min() >= 100

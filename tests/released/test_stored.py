@@ -10,6 +10,8 @@ import pytest
 from sklearn.datasets import load_digits
 
 import cll_jax
+from cll_jax.auto import VERSION
+from cll_jax.sweeps.records import read_results
 
 STORED = Path(__file__).parent / "99fee89"
 NEW_PENGUINS = Path(__file__).parents[2] / "examples" / "new_penguins.csv"
@@ -57,13 +59,17 @@ def test_a_sheet_of_questions_is_read_once_it_is_answered(cli):
     assert f"{(~right).sum()} complementary labels and {right.sum()} true labels on 12 " in text
 
 
-def test_a_folder_of_auto_runs_resumes(blobs, tmp_path):
+def test_a_folder_of_auto_runs_is_kept_and_trained_again(blobs, tmp_path):
     """Of its three seeds, the first two are finished."""
     shutil.copytree(STORED / "auto_sweep", tmp_path, dirs_exist_ok=True)
     stored = json.loads((tmp_path / "results.json").read_text())["runs"]
     results = cll_jax.sweep(dataset=blobs, method="auto", seed=[0, 1, 2], out=tmp_path)
     assert [run.seed for run in results] == [0, 1, 2]
-    for run, record in zip(results.runs[:2], stored, strict=True):
-        assert record.items() <= run.record.items()
+    assert {run.record["auto_version"] for run in results} == {VERSION}
+    earlier = tmp_path / "auto-version-1"
+    for kept, record in zip(read_results(earlier), stored, strict=True):
+        assert record.items() <= kept.items()
+    for path in (STORED / "auto_sweep").glob("checkpoints/*"):
+        assert (earlier / "checkpoints" / path.name).read_bytes() == path.read_bytes()
     for run in results:
         assert np.mean(run.predict(blobs["x_test"]) == blobs["y_test"]) == run.test_accuracy

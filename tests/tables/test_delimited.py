@@ -5,7 +5,6 @@ import pandas as pd
 import pytest
 
 from cll_jax import InputError
-from cll_jax._base.notices import InputWarning
 from cll_jax.tables import Table, read_table, source
 
 PIECES = [
@@ -77,10 +76,10 @@ def test_stray_quotes_in_an_unquoted_tsv_are_text(tmp_path, changes):
     assert frame.index.tolist() == list(range(2, 162))
 
 
-def test_stray_quotes_that_happen_to_pair_are_reported_with_their_lines(tmp_path):
-    with pytest.warns(InputWarning, match=r"line 12 and line 92 .* 81 rows"):
+def test_stray_quotes_that_happen_to_pair_are_refused_with_their_lines(tmp_path):
+    with pytest.raises(InputError, match=r"line 12 and line 92 .* 81 rows"):
         read_table(unquoted_tsv(tmp_path, {11: '"Urgent', 91: 'a screen of 15"'})[0])
-    with pytest.warns(InputWarning, match=r"line 12 and line 13 .* 2 rows"):
+    with pytest.raises(InputError, match=r"line 12 and line 13 .* 2 rows"):
         read_table(unquoted_tsv(tmp_path, {11: '"Urgent', 12: 'a screen of 15"'})[0])
 
 

@@ -28,7 +28,9 @@ def propose(problem: Problem, earlier: Blend | None, on_progress: Progress) -> I
     rows = labelled[sample_rows(len(labelled), max(_FEWEST_ROWS, _MOST_VALUES // values_per_row))]
     labels, folds = problem.labels.select(rows), np.arange(len(problem.fold_weights))
     x = problem.features[np.ix_(rows, problem.columns)]
-    if not np.ptp(x, axis=0).any():
+    # Trees learn by heart the mistakes that a source repeats on similar rows, as a rule does.
+    overstatement = max(model.overstatement(labels) for model in problem.label_models)
+    if overstatement > tuning.most_tree_overstatement or not np.ptp(x, axis=0).any():
         return
     forests = boost(
         x,
@@ -47,8 +49,6 @@ def propose(problem: Problem, earlier: Blend | None, on_progress: Progress) -> I
     logits = across_cores(lambda forest: forest.logits(problem.features), forests)
     scores, factors = to_unit_size(np.stack(logits, 1))
     forests = [forest.scaled(factor) for forest, factor in zip(forests, factors, strict=True)]
-    # Trees learn by heart the mistakes that a source repeats on similar rows, as a rule does.
-    overstatement = max(model.overstatement(labels) for model in problem.label_models)
     weight = tuning.tree_weight * problem.label_share / overstatement
     # Held-out labels have also chosen the number of rounds.
     yield Proposal("boosted trees", scores, weight, comparisons=2, forests=forests)

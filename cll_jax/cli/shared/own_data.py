@@ -11,9 +11,9 @@ from cll_jax.labels.descriptions import read_descriptions
 from cll_jax.tables import Table
 
 _SHEET_FLAGS = ("answers", "suggestions")
-_LABEL_COLUMN_FLAGS = ("not_column", "known_column", "candidates_column")
-_LABEL_FLAGS = (*_LABEL_COLUMN_FLAGS, "rule_columns", *_SHEET_FLAGS)
-_COLUMN_FLAGS = (*_LABEL_COLUMN_FLAGS, "weight_column", "id_column", "group_column")
+LABEL_COLUMN_FLAGS = ("not_column", "known_column", "candidates_column")
+_LABEL_FLAGS = (*LABEL_COLUMN_FLAGS, "rule_columns", *_SHEET_FLAGS)
+_COLUMN_FLAGS = (*LABEL_COLUMN_FLAGS, "weight_column", "id_column", "group_column")
 
 WHERE_ARE_THE_LABELS = "Say where the labels are, with any of " + ", ".join(
     f"--{flag}" for flag in _LABEL_FLAGS
@@ -53,7 +53,9 @@ def input_files(values: Values) -> list[str]:
     return [path for path in [*named, *sheets] if path]
 
 
-def open_table_for_model(values: Values, columns: Sequence[Column]) -> Table:
+def open_table_for_model(
+    values: Values, columns: Sequence[Column], keeps_empty_rows: bool = False
+) -> Table:
     """Opens DATA, if it has those of a model's columns that the model reads."""
     needed = [column.name for column in columns if column.kind != "left out"]
     if not needed:
@@ -61,6 +63,6 @@ def open_table_for_model(values: Values, columns: Sequence[Column]) -> Table:
             f"{values['model_file']} was fitted on an array, so it has no column names to match. "
             "Fit it on a DataFrame, or predict in Python."
         )
-    table = tables.open_table(values, [*needed, *label_columns(values)])
+    table = tables.open_table(values, [*needed, *label_columns(values)], keeps_empty_rows)
     table.header.require(needed)
     return table

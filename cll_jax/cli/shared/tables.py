@@ -1,17 +1,21 @@
 """What the commands on users' tables share: opening DATA, and guarding the output."""
 
+import dataclasses
 import os
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 from cll_jax._base.errors import InputError
+from cll_jax._base.files import IF_OPEN
 from cll_jax.cli.shared.flags import Values
 from cll_jax.labels.sheets import holds_answers
 from cll_jax.tables import Options, Table
 
 
-def open_table(values: Values, expected: Iterable[str | None]) -> Table:
+def open_table(
+    values: Values, expected: Iterable[str | None], keeps_empty_rows: bool = False
+) -> Table:
     """Opens the command's DATA as the reading flags say. `expected` helps to find the header."""
     options = Options.parse(
         sheet=values["sheet"],
@@ -19,6 +23,7 @@ def open_table(values: Values, expected: Iterable[str | None]) -> Table:
         decimal=values["decimal"],
         date_order=values["date_order"],
     )
+    options = dataclasses.replace(options, keeps_empty_rows=keeps_empty_rows)
     return Table(values["data"], [name for name in expected if name], options)
 
 
@@ -32,8 +37,13 @@ def required(values: Values, name: str, example: str) -> Any:
 def check_output(path: str, *others: str | None) -> Path:
     """Refuses, before any work, an output that cannot be written or would destroy something."""
     target = check_writable(path, *others)
-    if os.path.exists(target) and holds_answers(target):
+    if holds_answers(target):
         raise InputError(f"{path} holds answers, which would be lost. Choose another name.")
+    try:
+        if target.exists():  # Windows cannot replace a file that a spreadsheet holds open.
+            target.open("rb+").close()
+    except OSError as error:
+        raise InputError(f"Cannot write {path}: {error.strerror}. {IF_OPEN}") from error
     return target
 
 

@@ -17,8 +17,8 @@ def flags() -> Flags:
     flags.add(
         "choose",
         "informative picks the questions that teach most, audit asks random rows about their "
-        "predicted class, and random asks them about random classes. Default: informative once "
-        "there are labels or a model, and otherwise random.",
+        "predicted class, and random asks them about random classes. Default: informative if "
+        "there are labels, a model, or texts to compare with the classes' names; otherwise random.",
     )
     flags.add(
         "questions",

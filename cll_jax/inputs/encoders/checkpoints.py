@@ -43,6 +43,11 @@ class Checkpoint(NamedTuple):
         nested = self.settings("processor_config.json").get("image_processor")
         return nested or self.settings("preprocessor_config.json")
 
+    @property
+    def files(self) -> str:
+        """The revision that a folder with these same files has."""
+        return FOLDER_REVISION + _hash_folder(self.folder)
+
     def may_be_partial(self) -> bool:
         """Whether it is a copy from the Hub that was never compared with the Hub's list of files.
 
@@ -72,13 +77,14 @@ def is_installed() -> bool:
 
 
 def locate(name: str, revision: str | None = None) -> Checkpoint:
-    """Finds or downloads a model: its latest revision, unless one is given."""
+    """Finds or downloads a model: its latest revision, unless one is given or follows an @."""
     if not is_installed():
         raise InputError(f"The encoder {name} needs PyTorch and transformers: {INSTALL}.")
     folder = Path(os.path.expanduser(name))
     is_local = revision.startswith(FOLDER_REVISION) if revision else os.path.isdir(folder)
     if not is_local:
-        folder = _download(name, revision)
+        name, _, commit = name.partition("@")
+        folder = _download(name, commit or revision)
         return _checked(Checkpoint(folder, name, folder.name))
     if not os.path.isdir(folder):
         raise InputError(

@@ -1,6 +1,7 @@
 """From the parameter `encoder` to one encoder for pictures and one for texts."""
 
 import os
+import re
 from collections.abc import Sequence
 from typing import TypeAlias
 
@@ -11,7 +12,7 @@ from cll_jax._base.errors import InputError
 from cll_jax._base.notices import listed, warn
 from cll_jax.inputs.encoders import checkpoints, tfidf
 from cll_jax.inputs.encoders.checkpoints import Checkpoint
-from cll_jax.inputs.encoders.pretrained import DEFAULTS, Item, Pretrained
+from cll_jax.inputs.encoders.pretrained import DEFAULTS, MULTILINGUAL, Item, Pretrained
 
 # Each has `kind`, `embed` and `embed_descriptions`, and describes itself as text.
 Encoder: TypeAlias = Pretrained | tfidf.Tfidf
@@ -19,6 +20,78 @@ EncoderNames: TypeAlias = str | os.PathLike[str] | Sequence[str | os.PathLike[st
 
 # The kinds of input that an encoder reads, and what a message calls one item of each.
 NOUNS = {"image": "picture", "text": "text"}
+# These are the commonest words of English, and of other languages that have few accents.
+_ENGLISH = frozenset(
+    [
+        "the",
+        "and",
+        "is",
+        "are",
+        "was",
+        "to",
+        "of",
+        "it",
+        "my",
+        "you",
+        "for",
+        "with",
+        "this",
+        "that",
+        "not",
+        "have",
+        "has",
+    ]
+)
+_FOREIGN = frozenset(
+    [
+        "el",
+        "los",
+        "las",
+        "que",
+        "por",
+        "una",
+        "mi",
+        "der",
+        "das",
+        "und",
+        "ich",
+        "ist",
+        "nicht",
+        "mein",
+        "le",
+        "les",
+        "est",
+        "une",
+        "pas",
+        "je",
+        "il",
+        "che",
+        "di",
+        "non",
+        "het",
+        "een",
+        "niet",
+        "ik",
+        "van",
+        "och",
+        "att",
+        "jag",
+        "ikke",
+        "uma",
+        "meu",
+        "nie",
+        "jest",
+        "yang",
+        "dan",
+        "tidak",
+        "saya",
+        "bir",
+        "ve",
+        "de",
+    ]
+)
+# So large a share of the texts in other languages is worth an encoder that reads them all.
+_FOREIGN_SHARE = 0.2
 
 
 def encoder_names(encoder: EncoderNames) -> list[str]:
@@ -33,10 +106,12 @@ def encoder_names(encoder: EncoderNames) -> list[str]:
     return [str(name) for name in names]
 
 
-def find_checkpoints(names: list[str], kinds: set[str]) -> dict[str, Checkpoint | None]:
+def find_checkpoints(
+    names: list[str], kinds: set[str], texts: Sequence[str] = ()
+) -> dict[str, Checkpoint | None]:
     """Finds the model for each kind of input: one of `names`, or else the default.
 
-    None stands for TF-IDF, which has no files.
+    The default for text suits the language of `texts`. None stands for TF-IDF, which has no files.
     """
     chosen: dict[str, Checkpoint | None] = {}
     for name in names:
@@ -52,8 +127,18 @@ def find_checkpoints(names: list[str], kinds: set[str]) -> dict[str, Checkpoint 
             warn(f"Texts are read by TF-IDF. For a pretrained encoder, {checkpoints.INSTALL}.")
             chosen[kind] = None
         else:
-            chosen[kind] = checkpoints.locate(DEFAULTS[kind])
+            is_foreign = kind == "text" and _are_foreign(texts)
+            chosen[kind] = checkpoints.locate(MULTILINGUAL if is_foreign else DEFAULTS[kind])
     return chosen
+
+
+def _are_foreign(texts: Sequence[str]) -> bool:
+    def is_foreign(words: list[str]) -> bool:
+        foreign = sum(word in _FOREIGN or not word.isascii() for word in words)
+        return foreign > sum(word in _ENGLISH for word in words)
+
+    split = [words for text in texts if (words := re.findall(r"[^\W\d_]+", text.lower()))]
+    return sum(map(is_foreign, split)) > _FOREIGN_SHARE * len(split)
 
 
 def fit_encoder(checkpoint: Checkpoint | None, sample: Sequence[Item], column: str) -> Encoder:

@@ -22,7 +22,7 @@ _UNSAFE_SETTINGS = ("auto_map", "quantization_config", "transformers_weights")
 def load_picture_model(
     checkpoint: Checkpoint, recipe: PictureRecipe
 ) -> Callable[[Sequence[np.ndarray]], np.ndarray]:
-    """Returns a function from [side, side, 3] arrays of bytes to the model's pooled outputs."""
+    """Returns a function from pictures, each as [squares, side, side, 3] bytes, to vectors."""
     import torch
 
     with _loading(checkpoint.name):
@@ -33,13 +33,25 @@ def load_picture_model(
     device = next(model.parameters()).device
 
     @torch.inference_mode()
-    def embed(squares: Sequence[np.ndarray]) -> np.ndarray:
-        inputs = picture_inputs(np.stack(squares), recipe)
+    def embed_squares(squares: np.ndarray) -> np.ndarray:
+        inputs = picture_inputs(squares, recipe)
         output = model(**{name: torch.from_numpy(x).to(device) for name, x in inputs.items()})
-        pooled = getattr(output, "pooler_output", None) if has_trained_pooler else None
+        uses_pooler = has_trained_pooler and recipe.pooling == "own"
+        pooled = getattr(output, "pooler_output", None) if uses_pooler else None
         if pooled is None:
-            pooled = output.last_hidden_state[:, 0]
+            states = output.last_hidden_state
+            # States of four dimensions have their channels first.
+            positions = (2, 3) if states.ndim == 4 else 1
+            pooled = states.mean(positions) if recipe.pooling == "mean" else states[:, 0]
         return pooled.flatten(1).float().cpu().numpy()
+
+    def embed(pictures: Sequence[np.ndarray]) -> np.ndarray:
+        squares, counts = np.concatenate(pictures), np.array(list(map(len, pictures)))
+        parts = np.split(squares, range(len(pictures), len(squares), len(pictures)))
+        vectors = np.concatenate(list(map(embed_squares, parts)))
+        return np.add.reduceat(vectors, counts.cumsum() - counts) / counts[:, None].astype(
+            np.float32
+        )
 
     return embed
 
@@ -74,6 +86,11 @@ def load_text_model(
         tokenizer = transformers.AutoTokenizer.from_pretrained(
             checkpoint.folder, config=model.config, trust_remote_code=False, local_files_only=True
         )
+    if len(tokenizer) <= len(tokenizer.all_special_tokens):
+        raise InputError(
+            f"The encoder {checkpoint.name} has no tokenizer, so every word would be unknown to "
+            "it. Save its tokenizer in the same folder."
+        )
     if model.config.is_encoder_decoder:
         model = model.get_encoder()
     device = next(model.parameters()).device
@@ -85,11 +102,23 @@ def load_text_model(
     @torch.inference_mode()
     def embed(texts: Sequence[str]) -> np.ndarray:
         tokens = tokenizer(
-            list(texts), padding=True, truncation=True, max_length=max_tokens, return_tensors="pt"
+            list(texts),
+            padding=True,
+            truncation=True,
+            max_length=max_tokens,
+            return_overflowing_tokens=recipe.windows and tokenizer.is_fast,
+            return_tensors="pt",
         ).to(device)
-        states = model(**tokens).last_hidden_state.float()
-        pooled = _pool(states, tokens["attention_mask"], recipe.pooling)
-        return torch.nn.functional.normalize(pooled).cpu().numpy()
+        owners = tokens.pop("overflow_to_sample_mapping", torch.arange(len(texts))).to(device)
+        vectors = []
+        for start in range(0, len(owners), len(texts)):
+            part = {name: values[start : start + len(texts)] for name, values in tokens.items()}
+            states, mask = model(**part).last_hidden_state.float(), part["attention_mask"]
+            pooled = torch.nn.functional.normalize(_pool(states, mask, recipe.pooling))
+            vectors.append(pooled * mask.sum(1, keepdim=True))
+        windows = torch.cat(vectors)
+        total = windows.new_zeros(len(texts), windows.shape[1]).index_add(0, owners, windows)
+        return torch.nn.functional.normalize(total).cpu().numpy()
 
     return embed
 

@@ -2,6 +2,7 @@
 
 import dataclasses
 import hashlib
+import io
 import math
 import warnings
 from pathlib import Path
@@ -13,15 +14,20 @@ from cll_jax._base.errors import InputError
 from cll_jax.inputs.scaling import pixel_range
 
 MAX_PIXELS = 120_000_000
+ON_BLACK = "on black"
 # Pillow opens more formats than these, but for some of them it starts another program.
 _FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "PPM", "AVIF")
+# A picture that is more than this much longer than wide is read in several squares, up to so many.
+_NEARLY_SQUARE, _MOST_SQUARES = 1.5, 8
+# A drawing on nothing whose darkest hundredth is this bright would vanish on white.
+_LIGHT = 200
 
 
 @dataclasses.dataclass(frozen=True)
 class PictureFile:
-    """A file that is known to be readable; `key` is the hash of its bytes."""
+    """A file, or its bytes, known to be readable. `key` is a hash of them."""
 
-    path: Path
+    path: Path | bytes
     key: bytes
     shorter_side: int
 
@@ -29,7 +35,7 @@ class PictureFile:
         try:
             return open_picture(self.path, side)[0]
         except InputError as error:
-            raise InputError(f"{self.path} changed while it was in use: {error}.") from error
+            raise InputError(f"{self.path!s} changed while it was in use: {error}.") from error
 
 
 @dataclasses.dataclass(frozen=True)
@@ -43,6 +49,8 @@ class Pixels:
     @property
     def key(self) -> bytes:
         pixels = self._bytes()
+        if pixels.shape[2] in (2, 4):
+            pixels = np.asarray(self.image(0))
         return hashlib.sha256(str(pixels.shape).encode() + pixels.tobytes()).digest()
 
     @property
@@ -79,17 +87,29 @@ def array_pictures(images: np.ndarray, black: float, span: float) -> list[Pixels
 
 def square(picture: Picture, side: int) -> np.ndarray:
     """Returns the largest square in the middle, as [side, side, 3] bytes."""
-    return np.asarray(ImageOps.fit(picture.image(side), (side, side), Image.Resampling.BICUBIC))
+    return squares(picture, side, windows=False)[0]
 
 
-def open_picture(path: Path, side: int) -> tuple[Image.Image, int]:
+def squares(picture: Picture, side: int, windows: bool) -> np.ndarray:
+    """Returns [n, side, side, 3] bytes: the middle square, or with `windows` all of it."""
+    image = picture.image(side)
+    length = max(image.size) / min(image.size)
+    count = min(math.ceil(length), _MOST_SQUARES) if windows and length > _NEARLY_SQUARE else 1
+    centres = np.linspace(0, 1, count) if count > 1 else [0.5]
+    resampling = Image.Resampling.BICUBIC
+    fitted = (ImageOps.fit(image, (side, side), resampling, centering=(c, c)) for c in centres)
+    return np.stack([np.asarray(square) for square in fitted])
+
+
+def open_picture(path: Path | bytes, side: int) -> tuple[Image.Image, int]:
     """Returns the RGB picture, with no more detail than `side` pixels need, and its shorter side.
 
     An error's message is only the reason, for the caller to put after the file's name.
     """
     Image.init()
+    file = io.BytesIO(path) if isinstance(path, bytes) else path
     try:
-        with Image.open(path, formats=[name for name in _FORMATS if name in Image.OPEN]) as image:
+        with Image.open(file, formats=[name for name in _FORMATS if name in Image.OPEN]) as image:
             size = image.size
             if math.prod(size) > MAX_PIXELS:
                 raise Image.DecompressionBombError
@@ -110,14 +130,20 @@ def quiet_pillow() -> warnings.catch_warnings:
 
 
 def opaque(image: Image.Image) -> Image.Image:
-    """Converts to RGB, on white where the picture was transparent."""
+    """Converts to RGB. What was transparent is white, or black behind a light drawing."""
     if image.mode.startswith(("I", "F")):  # `convert` would clip deep grey to white.
         values = np.asarray(image)
         image = Image.fromarray(_as_bytes(values, *pixel_range(values)))
     if not image.has_transparency_data:
         return image.convert("RGB")
-    white = Image.new("RGBA", image.size, "white")
-    return Image.alpha_composite(white, image.convert("RGBA")).convert("RGB")
+    image = image.convert("RGBA")
+    brightness, alpha = np.asarray(image.convert("LA")).reshape(-1, 2).T
+    visible = brightness[alpha > alpha.max() / 2]
+    is_light = alpha.min() < 255 and len(visible) > 0 and np.quantile(visible, 0.01) >= _LIGHT
+    background = Image.new("RGBA", image.size, "black" if is_light else "white")
+    result = Image.alpha_composite(background, image).convert("RGB")
+    result.info[ON_BLACK] = is_light
+    return result
 
 
 def _as_bytes(values: np.ndarray, black: float, span: float) -> np.ndarray:

@@ -28,6 +28,7 @@ Item: TypeAlias = str | pictures.Picture
 
 _log = logging.getLogger("cll_jax")
 DEFAULTS = {"image": "facebook/dinov2-small", "text": "sentence-transformers/all-MiniLM-L6-v2"}
+MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 _CACHE_FORMAT = 1
 _BATCH_SIZE = 32
 _BATCH_SIZE_OF_LARGE_PICTURES = 8
@@ -50,6 +51,7 @@ class Pretrained:
         side: it reads pictures as squares of this many pixels; None if it reads texts.
         recipe: None stands for the one that `of_format_2` reads from the model's files.
         precision: of its products, "float32" or "bfloat16". The vectors are float32 in both.
+        files: the revision of a folder that holds a copy of it, if that is known.
     """
 
     name: str
@@ -57,10 +59,17 @@ class Pretrained:
     side: int | None
     recipe: TextRecipe | PictureRecipe | CaptionRecipe | None
     precision: str = FLOAT32
+    files: str | None = dataclasses.field(default=None, compare=False)
 
     @classmethod
     def for_texts(cls, checkpoint: Checkpoint) -> "Pretrained":
-        return cls(checkpoint.name, checkpoint.revision, None, TextRecipe.of(checkpoint))
+        return cls(
+            checkpoint.name,
+            checkpoint.revision,
+            None,
+            TextRecipe.of(checkpoint),
+            files=checkpoint.files,
+        )
 
     @classmethod
     def for_pictures(
@@ -72,7 +81,13 @@ class Pretrained:
             side = _SMALL_SIDE
         else:
             side = recipes.trained_side(checkpoint)
-        return cls(checkpoint.name, checkpoint.revision, side, PictureRecipe.of(checkpoint))
+        return cls(
+            checkpoint.name,
+            checkpoint.revision,
+            side,
+            PictureRecipe.of(checkpoint),
+            files=checkpoint.files,
+        )
 
     @property
     def kind(self) -> str:
@@ -82,8 +97,15 @@ class Pretrained:
     @property
     def identity(self) -> list[object]:
         """What decides the vectors but for rounding. Stored runs and caches are named after it."""
-        recipe = [] if self.recipe is None else [dataclasses.asdict(self.recipe)]
-        return [self.revision, self.side, *recipe]
+        if self.recipe is None:
+            return [self.revision, self.side]
+        fields = dataclasses.asdict(self.recipe).items()
+        recipe = {
+            name: value
+            for name, value in fields
+            if (name, value) not in recipes.LATER_FIELDS.items()
+        }
+        return [self.revision, self.side, recipe]
 
     def __str__(self) -> str:
         revision = self.revision.removeprefix(checkpoints.FOLDER_REVISION)[:7]
@@ -92,7 +114,8 @@ class Pretrained:
             text += f" in {self.precision}"
         if isinstance(self.recipe, TextRecipe):
             pooling = _POOLING_WORDS[self.recipe.pooling]
-            return f"{text}, the {pooling} of up to {self.recipe.max_tokens:,} tokens"
+            at_once = " at a time" * self.recipe.windows
+            return f"{text}, the {pooling} of up to {self.recipe.max_tokens:,} tokens{at_once}"
         return text if self.side is None else f"{text} at {self.side} pixels"
 
     def at(self, precision: str) -> "Pretrained":
@@ -180,7 +203,11 @@ class Pretrained:
 
     def _compute(self, batch: list[Item]) -> np.ndarray:
         run_model = _load(self.at(FLOAT32))  # Both precisions use the same weights.
-        inputs = batch if self.side is None else _squares(batch, self.side)
+        inputs = (
+            batch
+            if self.side is None
+            else _squares(batch, self.side, getattr(self.recipe, "windows", False))
+        )
         try:
             with precision.computing_in(self.precision):
                 vectors = run_model(inputs)
@@ -197,9 +224,11 @@ def _key(item: Item) -> bytes:
     return hashlib.sha256(item.encode()).digest() if isinstance(item, str) else item.key
 
 
-def _squares(batch: Sequence[Item], side: int) -> list[np.ndarray]:
+def _squares(batch: Sequence[Item], side: int, windows: bool) -> list[np.ndarray]:
     with pictures.quiet_pillow(), concurrent.futures.ThreadPoolExecutor(_DECODING_THREADS) as pool:
-        return list(pool.map(functools.partial(pictures.square, side=side), batch))
+        return list(
+            pool.map(functools.partial(pictures.squares, side=side, windows=windows), batch)
+        )
 
 
 # A classifier has at most one model for pictures, that model's text side, and one for texts.

@@ -39,6 +39,12 @@ _PROMPTS = {
     "siglip": "this is a photo of {}.",
     "siglip2": "this is a photo of {}.",
 }
+# These have no class token, or a pooler that may never have been trained.
+_PICTURE_POOLING = dict.fromkeys(("vit", "deit"), "first") | dict.fromkeys(
+    ("ijepa", "segformer", "poolformer", "pvt_v2", "swiftformer"), "mean"
+)
+# The fields that recipes have gained, at the values that they had before.
+LATER_FIELDS = {"windows": False, "pooling": "own"}
 
 Channels = tuple[float, ...]
 
@@ -49,11 +55,13 @@ class TextRecipe:
 
     Attributes:
         pooling: "mean" or "max" over the tokens, or the "first" or the "last" of them.
-        max_tokens: a longer text is cut off here.
+        max_tokens: the most that the model reads at once.
+        windows: whether a longer text is read in parts, whose vectors are averaged, or cut off.
     """
 
     pooling: str
     max_tokens: int
+    windows: bool = False
 
     def __post_init__(self) -> None:
         if self.pooling not in _POOLING_OF_MODE.values() or self.max_tokens < 1:
@@ -72,7 +80,11 @@ class TextRecipe:
             checkpoint.settings("tokenizer_config.json").get("model_max_length"),
             checkpoint.settings("config.json").get("max_position_embeddings"),
         )
-        return cls(_pooling(checkpoint), int(min(n for n in limits if n is not None and n > 0)))
+        return cls(
+            _pooling(checkpoint),
+            int(min(n for n in limits if n is not None and n > 0)),
+            windows=True,
+        )
 
     @classmethod
     def of_format_2(cls, checkpoint: Checkpoint) -> "TextRecipe":
@@ -91,6 +103,9 @@ class PictureRecipe:
         bgr: whether the model then takes the channels in reverse order.
         patch_size: the side of the patches, if the model takes the picture already cut into them.
         masks_patches: whether a masked autoencoder hides patches at random, as it does in training.
+        windows: whether a long picture is read as several squares, whose vectors are averaged.
+        pooling: "first" for the class token, "mean" over the positions, or "own" for the model's
+            pooler, and without one the first entry of its states.
     """
 
     mean: Channels
@@ -98,6 +113,8 @@ class PictureRecipe:
     bgr: bool = False
     patch_size: int | None = None
     masks_patches: bool = False
+    windows: bool = False
+    pooling: str = "own"
 
     @classmethod
     def of(cls, checkpoint: Checkpoint) -> "PictureRecipe":
@@ -121,6 +138,8 @@ class PictureRecipe:
             _channels(deviation / white),
             bgr=bool(flips),
             patch_size=settings.get("patch_size") if "max_num_patches" in settings else None,
+            windows=True,
+            pooling=_PICTURE_POOLING.get(str(checkpoint.model_type), "own"),
         )
 
     @classmethod

@@ -4,6 +4,7 @@ scikit-learn is imported where it is used. It takes a second, and a model withou
 """
 
 import dataclasses
+import functools
 import re
 import unicodedata
 from collections.abc import Sequence
@@ -15,15 +16,14 @@ from scipy import sparse
 from cll_jax._base.errors import InputError
 from cll_jax._base.progress import Progress, quietly
 from cll_jax.inputs.reduction import truncated_svd
+from cll_jax.tables.names import UNSPACED
 
 NAME = "tfidf"
 _MAX_TERMS = 20_000
 _SAMPLE_TEXTS = 100_000
-# Thai, Lao, Japanese and Chinese have no spaces, so each pair of characters stands for a word.
-_UNSPACED = "\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff"
-# \w leaves out accents that combine and the vowel signs of India's scripts.
-_WORD = re.compile(rf"(?:[^\W{_UNSPACED}]|[\u0300-\u036f\u0900-\u0963\u0966-\u0dff])+")
-_PAIR = re.compile(rf"(?=([{_UNSPACED}]{{2}}))")
+# Model files before format 5 find their words so. It cuts up those of some scripts.
+_FIRST_UNSPACED = "\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff"
+_FIRST_WORD = rf"(?:[^\W{_FIRST_UNSPACED}]|[\u0300-\u036f\u0900-\u0963\u0966-\u0dff])+"
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -34,11 +34,13 @@ class Tfidf:
         terms: the V words that it knows.
         idf: their [V] inverse document frequencies.
         projection: [V, width], in float16 to keep model files small.
+        any_script: whether words are kept whole in every script.
     """
 
     terms: tuple[str, ...]
     idf: np.ndarray
     projection: np.ndarray
+    any_script: bool = True
 
     kind: ClassVar[str] = "text"
 
@@ -67,7 +69,8 @@ class Tfidf:
         from sklearn.feature_extraction.text import CountVectorizer
         from sklearn.preprocessing import normalize
 
-        counts = CountVectorizer(analyzer=_terms, vocabulary=self.terms).transform(texts)
+        terms = functools.partial(_terms, any_script=self.any_script)
+        counts = CountVectorizer(analyzer=terms, vocabulary=self.terms).transform(texts)
         return normalize(
             _weights(counts, self.idf) @ self.projection.astype(np.float32), copy=False
         )
@@ -77,9 +80,23 @@ class Tfidf:
         return self.embed(texts, quietly)
 
 
-def _terms(text: str) -> list[str]:
+def _terms(text: str, any_script: bool = True) -> list[str]:
     folded = unicodedata.normalize("NFKC", text).casefold()
-    return _WORD.findall(folded) + _PAIR.findall(folded)
+    return [term for pattern in _patterns(any_script) for term in pattern.findall(folded)]
+
+
+@functools.cache
+def _patterns(any_script: bool) -> list[re.Pattern[str]]:
+    """In a script without spaces, each pair of characters is a word, as is a lone one."""
+    if not any_script:
+        return [re.compile(_FIRST_WORD), re.compile(rf"(?=([{_FIRST_UNSPACED}]{{2}}))")]
+    # \w leaves out the accents and vowel signs that combine, and the joiners of Persian and
+    # Sinhala.
+    signs = "".join(c for c in map(chr, range(0x1F000)) if unicodedata.category(c)[0] == "M")
+    unspaced = f"[{UNSPACED}]"
+    word = rf"(?!{unspaced})\w(?:(?!{unspaced})[\w{signs}\u200c\u200d])*"
+    alone = rf"(?<!{unspaced}){unspaced}(?!{unspaced})"
+    return list(map(re.compile, (word, rf"(?=({unspaced}{{2}}))", alone)))
 
 
 def _weights(counts: sparse.csr_array, idf: np.ndarray) -> sparse.csr_array:

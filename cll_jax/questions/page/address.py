@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import ipaddress
 import json
+import logging
 import secrets
 import socket
 from pathlib import Path
@@ -17,6 +18,7 @@ from cll_jax._base.files import cache_dir, write_text
 LOOPBACK = "127.0.0.1"
 _EVERY_NETWORK = "0.0.0.0"
 _PORTS = range(2**16)
+_log = logging.getLogger(__name__)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -37,7 +39,12 @@ class Address:
         with contextlib.suppress(OSError, ValueError, KeyError):
             last = json.loads(record.read_text("utf-8"))
             token = last["token"]
-            listener = _listen(host, last["port"]) if port is None else None
+            try:
+                listener = _listen(host, last["port"]) if port is None else None
+            except InputError:
+                _log.warning(
+                    "Port %s is taken now, so open pages need the new address.", last["port"]
+                )
         address = cls(listener or _listen(host, port or 0), token)
         with contextlib.suppress(OSError, InputError):
             record.parent.mkdir(mode=0o700, parents=True, exist_ok=True)

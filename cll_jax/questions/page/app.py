@@ -8,6 +8,7 @@ from pathlib import Path
 import flask
 from werkzeug.exceptions import HTTPException, SecurityError
 
+from cll_jax._base.digests import digest
 from cll_jax._base.errors import InputError
 from cll_jax.labels import sheets
 from cll_jax.questions.page.dealer import Dealer, UnfitAnswerError
@@ -41,6 +42,8 @@ def create_app(
     app = flask.Flask(__name__, template_folder="static")
     app.config["TRUSTED_HOSTS"] = list(hosts)
     _add_guards(app, token)
+    # A page that has outlived its classes loads itself again.
+    job = digest(_classes(questioner))
 
     def state(top_up: bool) -> dict[str, object]:
         seat = _field("seat")
@@ -55,7 +58,8 @@ def create_app(
             }
             for question in hand
         ]
-        return {"questions": questions, "others": dealer.others(seat), **_progress(questioner)}
+        others = dealer.others(seat)
+        return {"job": job, "questions": questions, "others": others, **_progress(questioner)}
 
     @app.get("/")
     def page() -> str:
@@ -66,6 +70,7 @@ def create_app(
             classes=_classes(questioner),
             longest_name=_LONGEST_NAME,
             token=token,
+            job=job,
         )
 
     @app.post("/api/hand")

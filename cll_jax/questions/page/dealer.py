@@ -2,28 +2,29 @@
 
 import collections
 import dataclasses
-import secrets
+import logging
 import threading
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 
 import pandas as pd
 
 from cll_jax._base.errors import InputError
-from cll_jax._base.notices import listed
 from cll_jax.labels import sheets
+from cll_jax.labels.journal import DEALT, RELEASED
+from cll_jax.labels.mentions import QuestionKey
 from cll_jax.labels.vocabulary import Vocabulary
-from cll_jax.questions.page.sheet import TICKET, AnswerSheet
+from cll_jax.questions.page.sheet import AnswerSheet, new_ticket
 from cll_jax.questions.questioner import Questioner
-from cll_jax.questions.record import Line, read_lines
-from cll_jax.questions.rounds import CHOICES, RANDOM
-from cll_jax.tables.cells import style_of
+from cll_jax.questions.record import read_lines
+from cll_jax.questions.rounds import RANDOM
 from cll_jax.tables.names import as_text, fold
 
 # One question is on the screen, and the next one's picture is loading.
 _HAND_SIZE = 2
 # A browser lets a tab in the background speak only once a minute.
 _ABSENT_SECONDS = 150
+_log = logging.getLogger(__name__)
 
 
 class UnfitAnswerError(InputError):
@@ -35,26 +36,27 @@ class Question:
     """Is the row at position `row` of the class `name`? Equal questions may differ in the rest.
 
     Attributes:
-        chosen: How the question was chosen, as the sheet says it.
+        line: Its line of the sheet, without an answer.
         is_from_sheet: Whether it stood unanswered in the sheet, and did not come from the model.
         ticket: Is new each time that a question is dealt, and can be used for one answer.
     """
 
     row: int
     name: str
-    chosen: str = dataclasses.field(compare=False)
+    line: Mapping[str, str] = dataclasses.field(compare=False)
     is_from_sheet: bool = dataclasses.field(default=False, compare=False)
-    # The letter keeps a spreadsheet from reading a ticket as a number.
-    ticket: str = dataclasses.field(
-        default_factory=lambda: f"t{secrets.token_hex(6)}", compare=False
-    )
+    ticket: str = dataclasses.field(default_factory=new_ticket, compare=False)
+
+    @property
+    def chosen(self) -> str:
+        return fold(self.line[sheets.CHOSEN]) or RANDOM
 
 
 @dataclasses.dataclass
 class _Seat:
-    """One open page."""
+    """One open page. After a restart, it has no annotator until it is heard from."""
 
-    annotator: str = ""
+    annotator: str | None = None
     hand: list[Question] = dataclasses.field(default_factory=list)
     last_seen: float = 0.0
 
@@ -80,19 +82,18 @@ class Dealer:
         self._vocabulary = Vocabulary(questioner.classes)
         self._lock = threading.Lock()
         self._seats: dict[str, _Seat] = collections.defaultdict(_Seat)
-        self._undone: set[str] = set()
-
-        lines = sheet.lines()
-        self._from_sheet = collections.deque(dict.fromkeys(self._unanswered(lines)))
-        _tell_once(questioner, lines[lines["answer"] != ""])
+        self._from_sheet: collections.deque[Question] = collections.deque()
+        self._take_in()
+        self._restore_hands()
 
     def hand(self, seat: str, annotator: str, top_up: bool = True) -> list[Question]:
         """The seat's questions, in order. Without `top_up`, more come only if it has none."""
         with self._lock:
+            self._follow_sheet()
             hand = self._attend(seat, annotator).hand
-            while len(hand) < (_HAND_SIZE if top_up else 1) and (question := self._next()):
-                if not any(question in other.hand for other in self._seats.values()):
-                    hand.append(question)
+            while len(hand) < (_HAND_SIZE if top_up else 1) and (question := self._next(not hand)):
+                if not self._is_held(question):
+                    self._deal(question, seat, len(hand))
             if top_up:
                 self.may_refit.set()
             return list(hand)
@@ -100,7 +101,8 @@ class Dealer:
     def others(self, seat: str) -> list[str]:
         """The names of the people at the other seats."""
         with self._lock:
-            return sorted({each.annotator for key, each in self._seats.items() if key != seat})
+            names = {each.annotator for key, each in self._seats.items() if key != seat}
+            return sorted(name for name in names if name is not None)
 
     def answer(self, ticket: str, line: dict[str, str], named: str | None = None) -> None:
         """Stores an answer, even to a question that was dealt before a restart.
@@ -110,28 +112,31 @@ class Dealer:
             line: The answer's `id`, `class`, `answer`, `annotator` and `chosen`.
             named: The class that the person named in place of an answer.
         """
-        if named is not None:
-            line = line | {"answer": sheets.naming(self._class_name(named))}
-        question = self._question(line)
         with self._lock:
-            if ticket in self._undone or len(self._sheet.lines(ticket)):
+            self._follow_sheet()
+            journal = self._sheet.journal
+            if ticket in journal.answers or ticket in journal.withdrawn:
                 return
-            self._sheet.add(line | {TICKET: ticket})
+            said = {name: line[name] for name in ("answer", sheets.ANNOTATOR)}
+            if named is not None:
+                said["answer"] = sheets.naming(self._class_name(named))
+            # The journal knows the question as it was dealt, even if the table has changed since.
+            question = self._question(journal.dealt.get(ticket, line))
+            self._sheet.add({**question.line, **said, sheets.TICKET: ticket})
             self._questioner.tell(self._sheet.lines(ticket))
             self._withdraw(question)
 
     def undo(self, ticket: str, seat: str) -> None:
         """Takes an answer back, and puts its question first in the seat's hand."""
         with self._lock:
-            line = self._sheet.lines(ticket).head(1)
-            if not len(line):
+            self._follow_sheet()
+            if ticket not in self._sheet.journal.answers:
                 return
-            question = self._question(line.iloc[0])
+            question = self._question(self._sheet.journal.answers[ticket])
             self._sheet.remove(ticket)
-            self._undone.add(ticket)
-            self._questioner.forget(line)
+            self._questioner._change(lambda record: record.retold([ticket], []))
             self._withdraw(question)
-            self._seats[seat].hand.insert(0, question)
+            self._deal(question, seat, 0)
             self._seats[seat].last_seen = time.monotonic()
 
     def leave(self, seat: str) -> None:
@@ -140,10 +145,63 @@ class Dealer:
             self._vacate(seat)
 
     def close(self) -> None:
-        """Gives back the questions of every seat."""
+        """Gives back every seat's questions. The journal keeps them, for pages that stay open."""
         with self._lock:
+            self._follow_sheet()
             for seat in list(self._seats):
-                self._vacate(seat)
+                self._give_back(self._seats.pop(seat).hand)
+
+    def _take_in(self) -> None:
+        """Follows whatever another program has done to the sheet."""
+        if (frame := self._sheet.changes()) is None:
+            return
+        lines = read_lines(frame, self._questioner._pool)
+        if len(frame) and not lines:
+            raise InputError(f"No line of {self._sheet.path} is about a row of the table.")
+        told = {*self._sheet.journal.answers, *frame[sheets.TICKET]} - {""}
+        self._sheet.accept(frame)
+        self._questioner._change(lambda record: record.retold(told, lines))
+        cells = frame.to_dict("records")
+        waiting = (
+            self._question_about(*line.question, cells[line.position], is_from_sheet=True)
+            for line in lines
+            if not line.is_filled and line.question[1] >= 0
+        )
+        self._from_sheet = collections.deque(dict.fromkeys(waiting))
+
+    def _follow_sheet(self) -> None:
+        try:
+            self._take_in()
+        except InputError as error:
+            _log.warning("%s Until that is mended, answers are kept in its journal alone.", error)
+
+    def _restore_hands(self) -> None:
+        journal = self._sheet.journal
+        for ticket in list(journal.held):
+            line = journal.dealt[ticket]
+            try:
+                question = dataclasses.replace(self._question(line), ticket=ticket)
+            except UnfitAnswerError:  # The table or the classes are others now.
+                journal.add(RELEASED, {ticket: {}})
+                continue
+            question = dataclasses.replace(question, is_from_sheet=question in self._from_sheet)
+            self._withdraw(question)
+            self._hold(question, line["seat"], int(line["place"]))
+            self._seats[line["seat"]].last_seen = time.monotonic()
+
+    def _deal(self, question: Question, seat: str, place: int) -> None:
+        line = {**question.line, "seat": seat, "place": str(place)}
+        self._sheet.journal.add(DEALT, {question.ticket: line})
+        self._hold(question, seat, place)
+
+    def _hold(self, question: Question, seat: str, place: int) -> None:
+        self._seats[seat].hand.insert(place, question)
+        asked = question.row, self._vocabulary.index(question.name)
+        key = QuestionKey.read(question.line[sheets.KEY])
+        self._questioner._change(lambda record: record.given({asked: key}))
+
+    def _is_held(self, question: Question) -> bool:
+        return any(question in seat.hand for seat in self._seats.values())
 
     def _attend(self, seat: str, annotator: str) -> _Seat:
         now, present = time.monotonic(), self._seats[seat]
@@ -155,62 +213,56 @@ class Dealer:
 
     def _vacate(self, seat: str) -> None:
         hand = self._seats.pop(seat, _Seat()).hand
-        self._from_sheet.extendleft(each for each in reversed(hand) if each.is_from_sheet)
-        ids = self._questioner.ids
-        lines = [(ids[each.row], each.name, "") for each in hand if not each.is_from_sheet]
-        if lines:
-            self._questioner.release(pd.DataFrame(lines, columns=sheets.COLUMNS))
+        self._sheet.journal.add(RELEASED, {each.ticket: {} for each in hand})
+        self._give_back(hand)
 
-    def _next(self) -> Question | None:
+    def _give_back(self, hand: list[Question]) -> None:
+        self._from_sheet.extendleft(each for each in reversed(hand) if each.is_from_sheet)
+        if hand:
+            self._questioner.release(pd.DataFrame([each.line for each in hand]))
+
+    def _next(self, is_needed: bool) -> Question | None:
         if self._from_sheet:
             # Whoever held it before may still answer under the old ticket.
-            waiting = self._from_sheet.popleft()
-            return Question(waiting.row, waiting.name, waiting.chosen, is_from_sheet=True)
+            return dataclasses.replace(self._from_sheet.popleft(), ticket=new_ticket())
         asked = self._questioner.ask(1, choose=self._choose, refit=False)
-        return self._question(asked.iloc[0]) if len(asked) else None
+        if len(asked):
+            label = self._vocabulary.index(asked["class"].iloc[0])
+            return self._question_about(int(asked.index[0]), label, asked.iloc[0])
+        # The last questions may be with pages that were closed while the command was stopped.
+        silent = [key for key, seat in self._seats.items() if seat.annotator is None]
+        if is_needed and silent:
+            self._vacate(silent[0])
+            return self._next(is_needed)
+        return None
 
     def _withdraw(self, question: Question) -> None:
-        """Removes the question wherever it waits, also under another ticket after a restart."""
+        """Removes the question wherever it waits, also under another ticket."""
         for waiting in (self._from_sheet, *(seat.hand for seat in self._seats.values())):
-            if question in waiting:
-                waiting.remove(question)
+            for other in [other for other in waiting if other == question]:
+                waiting.remove(other)
+                if other.ticket != question.ticket and other.ticket in self._sheet.journal.held:
+                    self._sheet.journal.add(RELEASED, {other.ticket: {}})
 
-    def _unanswered(self, lines: pd.DataFrame) -> Iterator[Question]:
-        """The questions that wait in the sheet."""
-        waiting = lines[(lines["answer"] == "") & (lines["class"] != "")]
-        for number, line in zip(waiting.index, waiting.to_dict("records"), strict=True):
-            try:
-                yield self._question(line, is_from_sheet=True)
-            except UnfitAnswerError as error:
-                place = style_of(lines).place(number)
-                raise InputError(f"The question in {place} cannot be asked. {error}") from None
+    def _question(self, cells: Mapping[str, str]) -> Question:
+        """The question of a line that may have been made for the table as it once was."""
+        line = {name: cells.get(name, "") for name in sheets.FIELDS} | {"answer": ""}
+        try:
+            found = read_lines(pd.DataFrame([line]), self._questioner._pool)
+        except InputError as error:
+            raise UnfitAnswerError(str(error)) from None
+        if not found or found[0].question[1] < 0:
+            raise UnfitAnswerError(f"No row of the table has the id {line['id']!r} and its cells.")
+        return self._question_about(*found[0].question, line)
 
-    def _question(self, line: Mapping[str, object], is_from_sheet: bool = False) -> Question:
-        row = self._questioner._pool.rows_by_key.get(fold(line["id"]))
-        if row is None:
-            raise UnfitAnswerError(f"No row of the table has the id {as_text(line['id'])!r}.")
-        chosen = fold(line[sheets.CHOSEN]) or RANDOM
-        if chosen not in CHOICES:
-            raise UnfitAnswerError(f"chosen must be one of {listed(CHOICES)}, not {chosen!r}.")
-        return Question(int(row), self._class_name(line["class"]), chosen, is_from_sheet)
+    def _question_about(
+        self, row: int, label: int, cells: Mapping[str, object], is_from_sheet: bool = False
+    ) -> Question:
+        line = {name: as_text(cells.get(name)) for name in sheets.FIELDS}
+        line |= dict.fromkeys(("answer", sheets.ANNOTATOR, sheets.TICKET), "")
+        return Question(row, as_text(self._vocabulary.classes[label]), line, is_from_sheet)
 
     def _class_name(self, spelled: object) -> str:
-        index = self._vocabulary.find(spelled)
-        if index is None or index < 0:
+        if not self._vocabulary.has(spelled):
             raise UnfitAnswerError(f"{as_text(spelled)!r} is not one of the classes.")
-        return as_text(self._vocabulary.classes[index])
-
-
-def _tell_once(questioner: Questioner, lines: pd.DataFrame) -> None:
-    """Tells those answers that the questioner lacks. It has some if it has served a page before."""
-    told = collections.Counter(map(_identity, questioner._record.lines))
-    is_new = []
-    for line in map(_identity, read_lines(lines, questioner._pool)):
-        is_new.append(told[line] <= 0)
-        told[line] -= 1
-    if any(is_new):
-        questioner.tell(lines[is_new])
-
-
-def _identity(line: Line) -> tuple[object, ...]:
-    return line.question, line.annotator, *line.said
+        return as_text(self._vocabulary.classes[self._vocabulary.index(spelled)])

@@ -12,11 +12,11 @@ from cll_jax.inputs.encoders.picture_files import find_picture
 from cll_jax.inputs.encoders.pictures import open_picture
 from cll_jax.questions.pool import Pool
 from cll_jax.tables.cells import style_of
-from cll_jax.tables.names import as_text
+from cll_jax.tables.names import as_text, is_packed_picture
 
 # Nobody reads more values than this for one answer.
 _MOST_VALUES = 60
-_LONGEST_SIDE = 1400
+_LONGEST_SIDE = 2400
 _JPEG_QUALITY = 92
 # This many rows show what kind of cells a column holds.
 _SAMPLE_ROWS = 1000
@@ -62,7 +62,7 @@ class Display:
             "pictures": [
                 {"column": as_text(name), "path": f"pictures/{position}/{index}"}
                 for index, name in enumerate(self._pictures)
-                if self._text(position, name)
+                if self._text(position, name) or is_packed_picture(self._table[name].iloc[position])
             ],
             "texts": [cell for cell in cells(self._texts) if cell["text"]],
             "values": cells(self._values[:_MOST_VALUES]),
@@ -74,7 +74,7 @@ class Display:
         path = None
         if position < len(self._table) and index < len(self._pictures):
             path = find_picture(self._table[self._pictures[index]].iloc[position], self._style)
-        if path is None or not path.is_file():
+        if path is None:
             raise InputError("is missing")
         image, _ = open_picture(path, _LONGEST_SIDE // 2)
         image.thumbnail((_LONGEST_SIDE, _LONGEST_SIDE))

@@ -33,7 +33,8 @@ class LabellingPage:
     """Serves a web page on which people answer a questioner's questions, as `cll-jax label` does.
 
     The page runs in the background from now until `close`, or the end of a `with` block. Each
-    answer is saved in the sheet and told to the questioner, whose model is refitted meanwhile.
+    answer is saved in the sheet and in a journal beside it, and told to the questioner, whose model
+    is refitted meanwhile.
 
     Args:
         questioner: Chooses the questions. Its rows are a table, texts or pictures' files.
@@ -76,6 +77,7 @@ class LabellingPage:
         if not isinstance(questioner, Questioner):
             raise InputError(f"questioner must be a Questioner, got {type(questioner).__name__}.")
         choose, pool = checks.choice(CHOICES)("choose", choose), questioner._pool
+        questioner._measure_for(choose)
         display = Display(pool, _as_list(show))
         self._is_closed = threading.Event()
         with contextlib.ExitStack() as stack:

@@ -13,7 +13,7 @@ import numpy as np
 from cll_jax import auto
 from cll_jax._base.arrays import Arrays
 from cll_jax._base.errors import InputError
-from cll_jax._base.notices import counted, warn
+from cll_jax._base.notices import warn
 from cll_jax._base.progress import Progress
 from cll_jax.auto import stored
 from cll_jax.auto.learned import Learned
@@ -144,15 +144,3 @@ class AutoRuns(RunKind):
         if "inputs" not in arrays:  # Earlier versions also scaled a table as the data set does.
             return self.dataset.rows
         return rebuild_preprocessor(json.loads(str(arrays["inputs"])), arrays).transform
-
-    def warning_on_reuse(self, records: Sequence[Record]) -> str | None:
-        # The version is no part of a run's id, so that an older folder still opens and resumes.
-        others = [run["auto_version"] for run in records if run["auto_version"] != auto.VERSION]
-        if not others:
-            return None
-        versions = " and ".join(map(str, sorted(set(others))))
-        return (
-            f"The folder holds {counted(len(others), 'run')} by version {versions} of method auto, "
-            f"and this is version {auto.VERSION}. Stored runs are reused and not trained again, "
-            "and reports keep the versions apart. To train them again, choose another folder."
-        )

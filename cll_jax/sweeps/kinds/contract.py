@@ -101,7 +101,3 @@ class RunKind(abc.ABC):
     def stored_inputs(self, arrays: Arrays) -> Callable[[np.ndarray], Rows]:
         """`inputs` as it was when a finished chunk saved these arrays."""
         return self.inputs
-
-    def warning_on_reuse(self, records: Sequence[Record]) -> str | None:
-        """What the user should know before these stored runs stand in for new ones."""
-        return None

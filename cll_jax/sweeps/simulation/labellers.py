@@ -206,7 +206,7 @@ class Given(Labeller):
         counts = _not_empty(self._training_rows(counts, table.name, "labels"), table.name)
         wrong = counts[self._true_classes()].astype(bool).mean()
         if wrong > 0.5 and is_named(self.settings.assumed, "uniform"):
-            warn(
+            raise InputError(
                 f"{table.name} rules out the true class in {wrong:.0%} of the rows. Give ordinary "
                 "labels as human_labels, and a mask of candidates as ~mask."
             )

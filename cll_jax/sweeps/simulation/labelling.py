@@ -10,6 +10,7 @@ from cll_jax._base.errors import InputError
 from cll_jax._base.notices import warn
 from cll_jax.datasets import Dataset
 from cll_jax.datasets.embedded import EmbeddedDataset
+from cll_jax.datasets.label_files import LabelTable
 from cll_jax.methods import Assumptions
 from cll_jax.sweeps.settings import (
     MATRIX_NOISES,
@@ -95,6 +96,11 @@ class Simulation:
                 raise InputError(
                     "Labels from a file are not drawn: leave out transition and noise."
                 )
+            if "labels_per_example" not in grid:
+                table = LabelTable.read(
+                    settings.labels_file, "labels_file", self.dataset.num_classes
+                )
+                changes["labels_per_example"] = table.columns_in_use
             return dataclasses.replace(settings, **changes, transition=None)
         if settings.noise_rate and not _takes_rate(noise):
             if not any(map(_takes_rate, noises)):

@@ -136,19 +136,23 @@ def embed_pictures(folder):
 )
 def test_pooling_files_of_old_and_new_sentence_transformers(tmp_path, settings, pooling):
     files = {"1_Pooling/config.json": settings, "tokenizer_config.json": {"model_max_length": 128}}
-    assert TextRecipe.of(write_settings(tmp_path, files)) == TextRecipe(pooling, 128)
+    assert TextRecipe.of(write_settings(tmp_path, files)) == TextRecipe(pooling, 128, windows=True)
 
 
 def test_a_pooling_that_is_not_supported_warns(tmp_path):
     files = {"1_Pooling/config.json": {"pooling_mode": "weightedmean"}}
     with pytest.warns(InputWarning, match="weightedmean, which is not supported"):
-        assert TextRecipe.of(write_settings(tmp_path, files)) == TextRecipe("mean", 512)
+        assert TextRecipe.of(write_settings(tmp_path, files)) == TextRecipe(
+            "mean", 512, windows=True
+        )
 
 
 def test_an_older_file_of_mobilevit_asks_for_bgr_from_0_to_1(tmp_path):
     settings = {"crop_size": 256, "do_center_crop": True, "do_flip_channels": True, "size": 288}
     checkpoint = write_settings(tmp_path, {"preprocessor_config.json": settings})
-    assert PictureRecipe.of(checkpoint) == PictureRecipe((0, 0, 0), (1, 1, 1), bgr=True)
+    assert PictureRecipe.of(checkpoint) == PictureRecipe(
+        (0, 0, 0), (1, 1, 1), bgr=True, windows=True
+    )
     assert recipes.trained_side(checkpoint) == 256
 
 

@@ -89,11 +89,11 @@ def test_a_list_of_texts_without_the_extra(tickets, core_only, tmp_path):
     assert np.isfinite(loaded.predict_proba(["unheard-of words \ud83d"])).all()
 
 
-def test_the_commands_hint_at_a_text_column_and_then_read_it(cli, tickets):
+def test_the_commands_find_a_text_column_and_read_it(cli, tickets):
     tickets.to_csv("tickets.csv", index=False)
     pd.DataFrame({"hour": 9, "text": NEW}).to_csv("new.csv", index=False)
     fit = ("fit", "tickets.csv", "--not_column=not", *(f"--{k}={v}" for k, v in QUICK.items()))
-    assert "which --text_column would read" in cli(*fit, "--ignore=hour")[2]
+    assert "TF-IDF of 17 words" in cli(*fit, "--ignore=hour", "--encoder=tfidf")[1]
     assert "cannot be an input and also" in cli(*fit, "--text_column=not")[2]
     assert "TF-IDF of 17 words" in cli(*fit, "--text_column=text", "--encoder=tfidf")[1]
     assert cli("predict", "model.cll", "new.csv")[0] == 0
@@ -106,7 +106,7 @@ def test_the_commands_hint_at_a_text_column_and_then_read_it(cli, tickets):
         ({"image_column": "text"}, r"dinov2-small needs PyTorch.*cll-jax\[encoders\]"),
         ({"text_column": "text", "encoder": "some/model"}, "some/model needs PyTorch"),
         ({"text_column": "txet"}, "no column 'txet'. Did you mean 'text'"),
-        ({"encoder": "tfidf"}, "Say what the encoder reads"),
+        ({"encoder": "tfidf", "ignore": "text"}, "Say what the encoder reads"),
         ({"image_column": "text", "encoder": "tfidf"}, "reads texts, and none are given"),
         ({"text_column": "text", "image_column": "text"}, "named twice"),
         ({"text_column": "text", "encoder": ["tfidf", "tfidf"]}, "Give one encoder for texts"),

@@ -152,7 +152,7 @@ def test_the_keyboard_alone_answers_skips_names_and_undoes(page, visit, on_disk)
     expect(tab.locator("#count")).to_have_text("3")
     press(tab, "u", 2)
     tab.keyboard.press("u")
-    expect(tab.locator("#last")).to_contain_text("Not")
+    expect(tab.locator("#last")).to_contain_text("Undone. Skipped")
     press(tab, "u", 1)
     assert shown(tab) == asked[1] and len(on_disk()) == 1
 
@@ -255,3 +255,52 @@ def test_the_page_says_when_nothing_is_left(visit):
         expect(tab.get_by_role("button", name="Yes")).to_be_disabled()
         press(tab, "u", 1)
         expect(tab.get_by_role("button", name="Yes")).to_be_enabled()
+
+
+def test_no_answer_is_lost_to_an_older_copy_or_a_deleted_sheet(page, visit, on_disk):
+    tab, sheet = visit(page.url), Path("answers.csv")
+    press(tab, "y", 1)
+    older = sheet.read_bytes()
+    press(tab, "n", 2)
+    sheet.write_bytes(older)
+    press(tab, "n", 3)
+    sheet.unlink()
+    press(tab, "y", 4)
+    assert [line["answer"] for line in on_disk()] == ["yes", "no", "no", "yes"]
+
+
+def test_a_double_click_on_a_class_answers_once_and_tab_does_not_lead_to_undo(page, visit, on_disk):
+    tab = visit(page.url)
+    tab.keyboard.type("/g")
+    tab.get_by_role("option").last.dblclick(delay=60)
+    expect(tab.locator("#count")).to_have_text("1")
+    tab.keyboard.press("Tab")
+    expect(tab.get_by_role("button", name="Yes")).to_be_focused()
+    assert [line["answer"] for line in on_disk()] == ["goose"]
+
+
+def test_an_open_page_keeps_its_question_through_a_restart_and_follows_new_classes(
+    questioner, visit
+):
+    with cll_jax.LabellingPage(questioner(), "answers.csv", choose="random") as page:
+        tabs = [visit(page.url) for _ in range(3)]
+        before = list(map(shown, tabs))
+    expect(tabs[0].get_by_role("alert")).to_contain_text("If it then prints another address")
+    with cll_jax.LabellingPage(questioner(), "answers.csv", choose="random"):
+        for tab in tabs:
+            expect(tab.get_by_role("alert")).to_be_hidden()
+        assert list(map(shown, tabs)) == before
+    with cll_jax.LabellingPage(questioner(["owl", "tit"]), "answers.csv", choose="random"):
+        expect(tabs[0].locator("#missing li")).to_have_text(["owl", "tit"])
+
+
+def test_a_wide_row_keeps_its_question_in_view_and_a_picture_can_be_enlarged(visit):
+    Image.new("RGB", (2000, 1500), "teal").save("large.png")
+    table = pd.DataFrame({"photo": ["large.png"] * 2} | {f"c{i}": [i, -i] for i in range(40)})
+    asker = cll_jax.Questioner(table, ["wren", "gull"], image_column="photo")
+    with cll_jax.LabellingPage(asker, "answers.csv", choose="random") as page:
+        tab = visit(page.url, viewport={"width": 1000, "height": 500})
+        tab.locator("#item dd").last.scroll_into_view_if_needed()
+        expect(tab.locator("#question")).to_be_in_viewport(ratio=1)
+        tab.locator("#item img").click()
+        expect(tab.locator("#zoom img")).to_have_js_property("width", 2000)

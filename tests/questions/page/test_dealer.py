@@ -126,8 +126,8 @@ def test_any_class_can_be_named(classes, questioner):
     [
         ("b99,wren,no", "'b99' in line 2"),
         ("b1,owl,no", "'owl' in line 2"),
-        ("b99,wren,", "line 2 .* 'b99'"),
-        ("b1,wr", "line 2 .* 'wr'"),
+        ("b99,wren,", "No line of answers.csv is about a row"),
+        ("b1,wr", "'wr' in line 2"),
         ("b1,wren,ye", "'ye' in line 2"),
     ],
 )
@@ -136,3 +136,29 @@ def test_a_sheet_that_is_cut_off_or_about_other_rows_is_refused(line, message, q
     with pytest.raises(cll_jax.InputError, match=message), dealing(questioner()):
         pass
     assert Path("answers.csv").read_text() == text
+
+
+def test_after_a_restart_each_page_keeps_its_questions(questioner):
+    with dealing(questioner()) as dealer:
+        hands = {seat: dealer.hand(seat, seat) for seat in "abc"}
+        give(dealer, hands["a"].pop(0))
+    with dealing(questioner()) as dealer:
+        assert dealer.others("d") == []
+        newcomer = dealer.hand("d", "")
+        for seat in "cba":
+            kept = dealer.hand(seat, seat)[: len(hands[seat])]
+            assert [each.ticket for each in kept] == [each.ticket for each in hands[seat]]
+            assert not set(kept) & set(newcomer)
+
+
+def test_an_edit_in_a_spreadsheet_reaches_the_model_and_a_faulty_one_waits(questioner, on_disk):
+    with dealing(asker := questioner()) as dealer:
+        give(dealer, dealer.hand("a", "")[0])
+        text = Path("answers.csv").read_text()
+        Path("answers.csv").write_text(text.replace(",no,", ",nope,"))
+        give(dealer, dealer.hand("a", "")[0])
+        assert [line["answer"] for line in on_disk()] == ["nope"]
+        Path("answers.csv").write_text(text.replace(",no,", ",yes,"))
+        dealer.hand("a", "")
+        assert [line["answer"] for line in on_disk()] == ["yes", "no"]
+        assert asker.labels.statements.yes.tolist() == [True, False]

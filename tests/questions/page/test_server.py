@@ -16,6 +16,7 @@ import pytest
 from PIL import Image
 
 import cll_jax
+from cll_jax.labels.mentions import QuestionKey
 from cll_jax.questions.page.address import host_names
 
 
@@ -69,7 +70,8 @@ def test_the_page_loads_only_its_own_files_and_keeps_class_names_as_text(questio
 )
 def test_an_answer_that_fit_could_not_read_is_refused(wrong, page, client, on_disk):
     person = client(page.url)
-    assert person.answer(person.question(), **{"answer": "no"} | wrong)[0] == 422
+    question = person.question() | {"ticket": "t000000000000"}
+    assert person.answer(question, **{"answer": "no"} | wrong)[0] == 422
     assert on_disk() == []
 
 
@@ -101,8 +103,9 @@ def test_questions_keep_coming_while_the_model_is_refitted(questioner, client):
 
 
 def test_the_accuracy_is_that_of_the_audits(questioner, client):
-    lines = [f"b{row},wren,{'yes' if row < 8 else 'no'},audit" for row in range(10)]
-    Path("answers.csv").write_text("\n".join(["id,class,answer,chosen", *lines]))
+    keys = [QuestionKey(questioner()._pool.quick_mark, turn) for turn in range(10)]
+    lines = [f"b{row},wren,{'yes' if row < 8 else 'no'},audit,{keys[row]}" for row in range(10)]
+    Path("answers.csv").write_text("\n".join(["id,class,answer,chosen,question_key", *lines]))
     with cll_jax.LabellingPage(questioner(), "answers.csv", choose="random") as page:
         state = client(page.url).state()
     # These are the Clopper-Pearson ends for 8 of 10.
@@ -122,7 +125,7 @@ def test_only_the_pictures_that_the_table_names_are_served_upright_and_as_jpeg(c
     with cll_jax.LabellingPage(asker, "answers.csv", choose="random") as page:
         person = client(page.url)
         assert re.fullmatch(r"pictures/\d/0", person.question()["row"]["pictures"][0]["path"])
-        for row, size, colour in [(0, (700, 1400), (255, 0, 0)), (1, (8, 4), (0, 0, 255))]:
+        for row, size, colour in [(0, (1200, 2400), (255, 0, 0)), (1, (8, 4), (0, 0, 255))]:
             image = Image.open(io.BytesIO(person.send("GET", f"pictures/{row}/0")[2]))
             assert (image.format, image.size) == ("JPEG", size)
             assert image.getpixel((1, 1)) == pytest.approx(colour, abs=3)

@@ -4,6 +4,9 @@
 
 const RETRY_MILLISECONDS = 1000;
 const TIMEOUT_MILLISECONDS = 15000;
+const LOST =
+  "The connection is lost. Trying again… If the command has stopped, start it again. " +
+  "If it then prints another address, open that one.";
 
 // The server read the request and will never accept it.
 class Refusal extends Error {}
@@ -51,11 +54,13 @@ class Connection {
       });
       reply = await response.json();
     } catch {
-      this.#onTrouble("The connection is lost. Trying again…");
+      this.#onTrouble(LOST);
       return null;
     }
     if (response.status === 422) throw new Refusal(reply.error);
-    this.#onTrouble(response.ok ? "" : reply.error);
-    return response.ok ? reply : null;
+    // Another program may have taken the port.
+    const isOurs = response.ok ? reply?.job : response.status === 503;
+    this.#onTrouble(isOurs ? (reply.error ?? "") : LOST);
+    return isOurs && response.ok ? reply : null;
   }
 }

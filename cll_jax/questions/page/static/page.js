@@ -24,6 +24,8 @@ let isSaving = false;
 let isSyncing = false;
 let settledAt = 0;
 let clickedAt = 0;
+// What the last undo took back, until the next answer.
+let undone = null;
 
 function person() {
   return { seat, annotator: byId("name").value };
@@ -42,7 +44,8 @@ function enableControls() {
   byId("card").setAttribute("aria-busy", isSaving);
 }
 
-function show({ questions, ...progress }) {
+function show({ job, questions, ...progress }) {
+  if (job !== document.body.dataset.job) return location.reload();
   const address = (path) => connection.address(path);
   rows = new Map(questions.map((q) => [q.ticket, rows.get(q.ticket) ?? drawRow(q.row, address)]));
   const next = questions[0] ?? null;
@@ -54,7 +57,7 @@ function show({ questions, ...progress }) {
   current = next;
   retryPictures();
   showProgress(progress);
-  setText("last", done.at(-1)?.summary ?? "");
+  setText("last", undone ? `Undone. ${undone}` : done.length ? `Saved. ${done.at(-1).summary}` : "");
   enableControls();
 }
 
@@ -97,7 +100,10 @@ async function save(method, ticket, body, onSaved) {
 // The browser keeps the answer meanwhile, so that it is sent even if this tab is closed first.
 function deliver({ ticket, body, summary }) {
   localStorage.setItem(UNSENT + ticket, JSON.stringify({ ticket, body, summary }));
-  return save("PUT", ticket, { ...body, seat }, () => done.push({ ticket, summary }));
+  return save("PUT", ticket, { ...body, seat }, () => {
+    done.push({ ticket, summary });
+    undone = null;
+  });
 }
 
 // `said` has either an `answer`, or the class that is `named`.
@@ -106,12 +112,21 @@ function answer(said) {
   const { ticket, id, chosen, row } = current;
   const title = titleOf(said.named ?? current.class);
   const verdict = { no: `Not ${title}`, skip: "Skipped" }[said.answer] ?? `Is ${title}`;
-  const summary = `Saved. ${verdict}: ${row.texts[0]?.text.slice(0, 200) ?? id}`;
+  const summary = `${verdict}: ${row.texts[0]?.text.slice(0, 200) ?? id}`;
   deliver({ ticket, body: { ...person(), id, class: current.class, chosen, ...said }, summary });
 }
 
 function undo() {
-  if (done.length && !isSaving) save("DELETE", done.at(-1).ticket, person(), () => done.pop());
+  if (!done.length || isSaving || performance.now() < settledAt) return;
+  save("DELETE", done.at(-1).ticket, person(), () => (undone = done.pop().summary));
+}
+
+function onPick(option, isClick) {
+  answer({ named: option.name });
+  // The list is gone, so the second half of a double click would land on a button.
+  if (isClick) settledAt = performance.now() + SETTLE_MILLISECONDS;
+  // From here, Tab leads to the answers, and not to Undo.
+  byId("item").focus({ focusVisible: false });
 }
 
 // The second half of a double click must not answer a question that nobody has seen.
@@ -123,7 +138,7 @@ function onClick({ currentTarget, detail, timeStamp }) {
 
 function onKey(event) {
   const isTyping = event.target instanceof HTMLInputElement;
-  if (isTyping || event.ctrlKey || event.metaKey || event.altKey) return;
+  if (isTyping || byId("zoom").open || event.ctrlKey || event.metaKey || event.altKey) return;
   // A key that is held down answers once, even if it is Enter on a button.
   if (event.repeat) return event.key === "Enter" && event.preventDefault();
   // On a keyboard without Latin letters, the keys in the same places serve.
@@ -144,7 +159,8 @@ async function start() {
 
   for (const id of ["yes", "no", "skip"]) byId(id).addEventListener("click", onClick);
   byId("undo").addEventListener("click", undo);
-  new ClassSearch(byId("search"), byId("matches"), CLASSES, (option) => answer({ named: option.name }));
+  new ClassSearch(byId("search"), byId("matches"), CLASSES, onPick);
+  byId("zoom").addEventListener("click", () => byId("zoom").close());
   addEventListener("keydown", onKey);
   addEventListener("beforeunload", (event) => isSaving && event.preventDefault());
   addEventListener("pagehide", () => connection.sendLast("DELETE", `api/seats/${seat}`));

@@ -9,7 +9,8 @@ class ClassSearch {
   #matches = [];
   #active = -1;
 
-  // `classes` have a `name`, a `title` and a `description`. `onPick` is given one of them.
+  // `classes` have a `name`, a `title` and a `description`. `onPick` is given one of them,
+  // and whether it was clicked.
   constructor(input, list, classes, onPick) {
     this.#input = input;
     this.#list = list;
@@ -51,7 +52,7 @@ class ClassSearch {
     const lines = this.#matches.map((option, index) => {
       const line = element("li", { id: `match-${index}`, role: "option" }, option.title);
       if (option.description) line.append(element("small", {}, option.description));
-      line.addEventListener("click", () => this.#pick(index));
+      line.addEventListener("click", () => this.#pick(index, true));
       return line;
     });
     this.#list.replaceChildren(...lines);
@@ -77,9 +78,9 @@ class ClassSearch {
     line?.scrollIntoView({ block: "nearest" });
   }
 
-  #pick(index) {
+  #pick(index, isClick = false) {
     this.#input.blur();
-    this.#onPick(this.#matches[index]);
+    this.#onPick(this.#matches[index], isClick);
   }
 
   #onKey(event) {

@@ -2,6 +2,7 @@
 "use strict";
 
 const SHORT_TEXT_CHARACTERS = 240;
+const FEW_VALUES = 12;
 const CLASSES = JSON.parse(document.getElementById("classes").textContent);
 const CLASS_BY_NAME = new Map(CLASSES.map((option) => [option.name, option]));
 
@@ -28,7 +29,9 @@ function drawRow({ pictures, texts, values, more }, address) {
   if (pictures.length) {
     const images = pictures.map(({ column, path }) => {
       const alt = `The picture in column ${column}`;
-      const image = element("img", { alt, src: address(path) });
+      const image = element("img", { alt, src: address(path), tabindex: 0, title: "Click to enlarge" });
+      image.addEventListener("click", () => zoom(image));
+      image.addEventListener("keydown", ({ key }) => key === "Enter" && zoom(image));
       image.addEventListener("error", () => (image.alt = `${alt} cannot be shown.`));
       image.addEventListener("load", () => (image.alt = alt));
       return image;
@@ -45,10 +48,15 @@ function drawRow({ pictures, texts, values, more }, address) {
     const pairs = values.map(({ column, text }) =>
       element("div", {}, element("dt", {}, column), element("dd", {}, text || "–")),
     );
-    parts.push(element("dl", {}, ...pairs));
+    parts.push(element("dl", { class: values.length > FEW_VALUES ? "many" : "" }, ...pairs));
   }
   if (more) parts.push(element("p", { class: "note" }, `And ${counted(more, "more column")}.`));
   return parts.length ? parts : [element("p", { class: "empty" }, "This row is empty.")];
+}
+
+function zoom(image) {
+  byId("zoom").firstChild.src = image.src;
+  byId("zoom").showModal();
 }
 
 function showQuestion(question, row) {
@@ -84,7 +92,7 @@ function showProgress({ answers, accuracy, audits, missing, advice, others }) {
   setText(
     "accuracy-note",
     accuracy
-      ? `95% interval ${percent(accuracy.low)} to ${percent(accuracy.high)}, from the latest ${counted(audits, "audit")}`
+      ? `95% interval ${Math.floor(100 * accuracy.low)}% to ${Math.ceil(100 * accuracy.high)}%, from the latest ${counted(audits, "audit")}`
       : "Too few audits so far. An audit is a question that checks the model's guess for a random row.",
   );
   byId("interval").hidden = byId("point").hidden = !accuracy;
