@@ -1,5 +1,6 @@
 """`auto` as a whole."""
 
+import zipfile
 from pathlib import Path
 
 import jax
@@ -90,6 +91,15 @@ def test_trees_take_over_where_neighbours_say_little_and_stay_in_the_file(tmp_pa
     assert np.load(tmp_path / "trees.cll")["weights/params/trees/values"].shape[::2] == (4, 8)
     loaded = cll_jax.load(tmp_path / "trees.cll")
     assert np.array_equal(loaded.predict_proba(x), clf.predict_proba(x))
+    edited = dict(np.load(tmp_path / "trees.cll"))
+    edited["weights/params/trees/columns"] += 100
+    with zipfile.ZipFile(tmp_path / "edited.cll", "w") as archive:
+        archive.writestr("model.json", edited.pop("model.json"))
+        for name, values in edited.items():
+            with archive.open(f"{name}.npy", "w") as member:
+                np.save(member, values)
+    with pytest.raises(cll_jax.InputError, match="its trees do not fit its features"):
+        cll_jax.load(tmp_path / "edited.cll")
 
 
 def test_a_table_compiles_nothing(caplog):

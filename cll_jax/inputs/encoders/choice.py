@@ -21,74 +21,10 @@ EncoderNames: TypeAlias = str | os.PathLike[str] | Sequence[str | os.PathLike[st
 # The kinds of input that an encoder reads, and what a message calls one item of each.
 NOUNS = {"image": "picture", "text": "text"}
 # These are the commonest words of English, and of other languages that have few accents.
-_ENGLISH = frozenset(
-    [
-        "the",
-        "and",
-        "is",
-        "are",
-        "was",
-        "to",
-        "of",
-        "it",
-        "my",
-        "you",
-        "for",
-        "with",
-        "this",
-        "that",
-        "not",
-        "have",
-        "has",
-    ]
-)
-_FOREIGN = frozenset(
-    [
-        "el",
-        "los",
-        "las",
-        "que",
-        "por",
-        "una",
-        "mi",
-        "der",
-        "das",
-        "und",
-        "ich",
-        "ist",
-        "nicht",
-        "mein",
-        "le",
-        "les",
-        "est",
-        "une",
-        "pas",
-        "je",
-        "il",
-        "che",
-        "di",
-        "non",
-        "het",
-        "een",
-        "niet",
-        "ik",
-        "van",
-        "och",
-        "att",
-        "jag",
-        "ikke",
-        "uma",
-        "meu",
-        "nie",
-        "jest",
-        "yang",
-        "dan",
-        "tidak",
-        "saya",
-        "bir",
-        "ve",
-        "de",
-    ]
+_ENGLISH = re.compile("the|and|is|are|was|to|of|it|my|you|for|with|this|that|not|have|has")
+_FOREIGN = re.compile(
+    "el|los|las|que|por|una|mi|der|das|und|ich|ist|nicht|mein|le|les|est|une|pas|je|il|che|di|non|"
+    "het|een|niet|ik|van|och|att|jag|ikke|uma|meu|nie|jest|yang|dan|tidak|saya|bir|ve|de"
 )
 # So large a share of the texts in other languages is worth an encoder that reads them all.
 _FOREIGN_SHARE = 0.2
@@ -134,8 +70,8 @@ def find_checkpoints(
 
 def _are_foreign(texts: Sequence[str]) -> bool:
     def is_foreign(words: list[str]) -> bool:
-        foreign = sum(word in _FOREIGN or not word.isascii() for word in words)
-        return foreign > sum(word in _ENGLISH for word in words)
+        foreign = [word for word in words if not word.isascii() or _FOREIGN.fullmatch(word)]
+        return len(foreign) > len(list(filter(_ENGLISH.fullmatch, words)))
 
     split = [words for text in texts if (words := re.findall(r"[^\W\d_]+", text.lower()))]
     return sum(map(is_foreign, split)) > _FOREIGN_SHARE * len(split)

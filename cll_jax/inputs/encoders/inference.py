@@ -49,9 +49,8 @@ def load_picture_model(
         squares, counts = np.concatenate(pictures), np.array(list(map(len, pictures)))
         parts = np.split(squares, range(len(pictures), len(squares), len(pictures)))
         vectors = np.concatenate(list(map(embed_squares, parts)))
-        return np.add.reduceat(vectors, counts.cumsum() - counts) / counts[:, None].astype(
-            np.float32
-        )
+        sums = np.add.reduceat(vectors, counts.cumsum() - counts)
+        return (sums / counts[:, None]).astype(np.float32)
 
     return embed
 

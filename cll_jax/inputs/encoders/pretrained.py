@@ -63,13 +63,8 @@ class Pretrained:
 
     @classmethod
     def for_texts(cls, checkpoint: Checkpoint) -> "Pretrained":
-        return cls(
-            checkpoint.name,
-            checkpoint.revision,
-            None,
-            TextRecipe.of(checkpoint),
-            files=checkpoint.files,
-        )
+        recipe = TextRecipe.of(checkpoint)
+        return cls(checkpoint.name, checkpoint.revision, None, recipe, files=checkpoint.files)
 
     @classmethod
     def for_pictures(
@@ -81,13 +76,8 @@ class Pretrained:
             side = _SMALL_SIDE
         else:
             side = recipes.trained_side(checkpoint)
-        return cls(
-            checkpoint.name,
-            checkpoint.revision,
-            side,
-            PictureRecipe.of(checkpoint),
-            files=checkpoint.files,
-        )
+        recipe = PictureRecipe.of(checkpoint)
+        return cls(checkpoint.name, checkpoint.revision, side, recipe, files=checkpoint.files)
 
     @property
     def kind(self) -> str:
@@ -203,11 +193,8 @@ class Pretrained:
 
     def _compute(self, batch: list[Item]) -> np.ndarray:
         run_model = _load(self.at(FLOAT32))  # Both precisions use the same weights.
-        inputs = (
-            batch
-            if self.side is None
-            else _squares(batch, self.side, getattr(self.recipe, "windows", False))
-        )
+        windows = isinstance(self.recipe, PictureRecipe) and self.recipe.windows
+        inputs = batch if self.side is None else _squares(batch, self.side, windows)
         try:
             with precision.computing_in(self.precision):
                 vectors = run_model(inputs)

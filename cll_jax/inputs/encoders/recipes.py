@@ -80,11 +80,8 @@ class TextRecipe:
             checkpoint.settings("tokenizer_config.json").get("model_max_length"),
             checkpoint.settings("config.json").get("max_position_embeddings"),
         )
-        return cls(
-            _pooling(checkpoint),
-            int(min(n for n in limits if n is not None and n > 0)),
-            windows=True,
-        )
+        max_tokens = int(min(n for n in limits if n is not None and n > 0))
+        return cls(_pooling(checkpoint), max_tokens, windows=True)
 
     @classmethod
     def of_format_2(cls, checkpoint: Checkpoint) -> "TextRecipe":

@@ -96,7 +96,7 @@ def create_app(
         dealer.undo(ticket, _field("seat"))
         return state(top_up=False)
 
-    @app.delete("/api/seats/<seat>")
+    @app.post("/api/leave/<seat>")
     def leave(seat: str) -> dict[str, object]:
         dealer.leave(seat)
         return {}

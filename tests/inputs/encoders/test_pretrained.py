@@ -85,7 +85,7 @@ def test_pictures_get_the_pooled_output_of_the_models_own_pipeline(crops, pictur
     assert np.allclose(ours, theirs.detach().numpy(), atol=1e-3)
 
 
-def test_texts_get_the_normalised_mean_of_their_own_tokens_and_are_cut_to_length():
+def test_texts_get_the_normalised_mean_of_their_own_tokens():
     import transformers
 
     name, texts = DEFAULTS["text"], ["My card was charged twice.", "long " * 900]
@@ -197,7 +197,7 @@ def test_a_folders_own_code_and_pickles_are_never_loaded(tiny, tmp_path):
     (tiny / "config.json").write_text(json.dumps(config))
     recipe = PictureRecipe.of(checkpoints.locate(str(tiny)))
     run = inference.load_picture_model(checkpoints.locate(str(tiny)), recipe)
-    assert run([np.zeros((28, 28, 3), np.uint8)]).shape == (1, 8)
+    assert run([np.zeros((1, 28, 28, 3), np.uint8)]).shape == (1, 8)
     (tiny / "config.json").write_text(json.dumps(config | {"model_type": "own"}))
     with pytest.raises(InputError, match="without code from the model's own files"):
         inference.load_picture_model(checkpoints.locate(str(tiny)), recipe)
@@ -221,3 +221,30 @@ def test_a_sweep_embeds_only_the_rows_it_uses_and_says_so(cli, crops, embedded):
     run = cll_jax.sweep(**settings)[0]
     assert run.encoder_revision == checkpoints.locate(DEFAULTS["image"]).revision
     assert (run.test_accuracy, run.predict(crops[6:]).tolist()) == (1, y[6:].tolist())
+
+
+def test_a_new_commit_on_the_hub_strands_no_sweep_and_no_model(crops, tiny, tmp_path, monkeypatch):
+    head = ["a" * 40]
+
+    def download(name, revision):
+        assert name == "someone/tiny"
+        folder = tmp_path / "hub" / (revision or head[0])
+        return shutil.copytree(tiny, folder, dirs_exist_ok=True)
+
+    monkeypatch.setattr(checkpoints, "_download", download)
+    y = np.arange(12) % 2
+    data = {"x_train": crops[:10], "y_train": y[:10], "x_test": crops[10:], "y_test": y[10:]}
+    settings = {"dataset": data, "encoder": "someone/tiny", "model": "linear", "epochs": 1}
+    first = cll_jax.sweep(**settings, out=tmp_path / "out")[0]
+    clf = fit(crops, encoder="someone/tiny")
+    clf.save(tmp_path / "m.cll")
+
+    head[0] = "b" * 40
+    again = cll_jax.sweep(**settings, out=tmp_path / "out")[0]
+    assert (again.id, again.encoder_revision) == (first.id, "a" * 40)
+    assert checkpoints.locate("someone/tiny").revision == "b" * 40
+    assert checkpoints.locate("someone/tiny@" + "a" * 40).revision == "a" * 40
+
+    monkeypatch.delattr(checkpoints, "_download")
+    from_a_copy = cll_jax.load(tmp_path / "m.cll", encoder=tiny)
+    assert np.array_equal(from_a_copy.predict_proba(crops), clf.predict_proba(crops))

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from cll_jax import InputError
 from cll_jax._base.notices import InputWarning
 from cll_jax._base.progress import quietly
 from cll_jax.inputs.encoders import checkpoints, recipes
@@ -298,3 +299,53 @@ def test_an_encoder_without_a_recipe_gives_the_vectors_of_format_2(tmp_path, nam
     expected = json.loads(RELEASED_VECTORS.read_text())[name]
     assert np.allclose(vectors[:, :8], expected, rtol=1e-4, atol=1e-5)
     assert describe_preprocessor(loaded)[0] == description
+
+
+@needs_transformers
+def test_a_folder_without_its_tokenizer_is_refused(tmp_path):
+    save_model(tmp_path, "Bert", TEXT_TOWER)
+    with pytest.raises(InputError, match="has no tokenizer"):
+        Pretrained.for_texts(checkpoints.locate(str(tmp_path))).embed(TEXTS, quietly)
+
+
+@needs_transformers
+def test_a_long_text_is_the_mean_of_its_parts_by_their_lengths(tmp_path):
+    model = save_text_model(tmp_path)
+    write_settings(tmp_path, {"sentence_bert_config.json": {"max_seq_length": 3}})
+    ours = Pretrained.for_texts(checkpoints.locate(str(tmp_path))).embed(TEXTS, quietly)
+    start, end, short = (
+        unit(token_states(model, part).mean(0))
+        for part in ("my card was", "charged twice", TEXTS[1])
+    )
+    assert np.allclose(ours, [unit(3 * start + 2 * end), short], atol=1e-5)
+
+
+@needs_transformers
+def test_a_long_picture_is_the_mean_of_its_squares(tmp_path):
+    save_picture_model(tmp_path, "vit")
+    wide = array_pictures(np.concatenate(IMAGES, axis=1)[None], 0, 255)
+    encoder = Pretrained.for_pictures(checkpoints.locate(str(tmp_path)), wide)
+    assert np.allclose(encoder.embed(wide, quietly)[0], embed_pictures(tmp_path).mean(0), atol=1e-4)
+
+
+@needs_transformers
+@pytest.mark.parametrize(
+    ("family", "settings", "pool"),
+    [
+        ("ViT", VIT, lambda states: states[:, 0]),
+        ("IJepa", VIT, lambda states: states.mean(1)),
+        (
+            "PoolFormer",
+            {"hidden_sizes": [4, 4, 4, 6], "depths": [1] * 4},
+            lambda states: states.mean((2, 3)),
+        ),
+    ],
+)
+def test_pictures_are_pooled_as_the_familys_classifier_does(tmp_path, family, settings, pool):
+    import torch
+
+    model = save_model(tmp_path, family, settings)
+    write_settings(tmp_path, {"preprocessor_config.json": {"size": 32, "do_normalize": False}})
+    pixels = torch.tensor(IMAGES.transpose(0, 3, 1, 2) / 255, dtype=torch.float32)
+    expected = pool(model(pixels).last_hidden_state).detach().numpy()
+    assert np.allclose(embed_pictures(tmp_path), expected, atol=1e-4)

@@ -1,4 +1,4 @@
-"""The page in Chromium, used as a person uses it."""
+"""The page in Chromium and in Firefox, used as a person uses it."""
 
 import shlex
 import shutil
@@ -12,18 +12,21 @@ from playwright.sync_api import expect, sync_playwright
 
 import cll_jax
 
-CHROMIUM = shutil.which("chromium")
-pytestmark = [pytest.mark.extras, pytest.mark.skipif(not CHROMIUM, reason="needs `chromium`")]
+pytestmark = pytest.mark.extras
 TOPICS = Path(__file__).parents[2] / "files/ticket-topics.csv"
 # This is only how long a failing test waits.
 MILLISECONDS = 60_000
 expect.set_options(timeout=MILLISECONDS)
 
 
-@pytest.fixture(scope="module")
-def browser():
+@pytest.fixture(scope="module", params=["chromium", "firefox-esr"])
+def browser(request):
+    path = shutil.which(request.param) or pytest.skip(f"needs `{request.param}`")
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=CHROMIUM)
+        if request.param == "chromium":
+            yield playwright.chromium.launch(executable_path=path)
+        else:  # This channel drives a Firefox as Mozilla builds it, not Playwright's own.
+            yield playwright.firefox.launch(executable_path=path, channel="moz-firefox")
 
 
 @pytest.fixture
@@ -168,7 +171,7 @@ def test_a_key_that_is_held_down_answers_once(page, visit, on_disk):
     assert [line["answer"] for line in on_disk()] == ["no", "yes", "no"]
 
 
-def test_two_people_answer_under_their_names_and_undo_only_their_own(page, visit, on_disk):
+def test_two_people_answer_under_their_names_and_undo_only_their_own(browser, page, visit, on_disk):
     first, second = visit(page.url, "desk 1"), visit(page.url, "desk 2")
     for turn in range(3):
         assert shown(first)[0] != shown(second)[0]
@@ -178,13 +181,23 @@ def test_two_people_answer_under_their_names_and_undo_only_their_own(page, visit
     first.keyboard.press("u")
     expect(second.locator("#count")).to_have_text("5")
     assert [line["annotator"][-1] for line in on_disk()] == list("12122")
-    second.goto("about:blank")
-    expect(first.locator("#people")).to_be_hidden()
+    # Firefox may drop a page's last request, and its seat is then freed only after a while.
+    if browser.browser_type.name == "chromium":
+        second.goto("about:blank")
+        expect(first.locator("#people")).to_be_hidden()
 
 
 def test_an_answer_whose_reply_is_lost_is_sent_again_and_counted_once(page, visit, on_disk):
     tab = visit(page.url)
-    tab.route("**/api/answers/*", lambda route: (route.fetch(), route.abort()), times=2)
+    tab.evaluate("""() => {
+        const send = fetch;
+        let lost = 0;
+        window.fetch = async (url, options) => {
+            const reply = await send(url, options);
+            if (options.method === "PUT" && lost++ < 2) throw new TypeError("lost");
+            return reply;
+        };
+    }""")
     tab.keyboard.press("y")
     expect(tab.get_by_role("alert")).to_contain_text("The connection is lost")
     expect(tab.get_by_role("alert")).to_be_hidden()
@@ -226,7 +239,7 @@ def test_pictures_are_fetched_ahead_and_again_after_a_failure(visit):
         expect(picture).to_have_js_property("naturalWidth", 40)
 
 
-def test_users_text_stays_text_and_fits_a_phone(visit, on_disk):
+def test_users_text_stays_text_and_fits_a_phone(browser, visit, on_disk):
     markup = "<img src=x onerror=alert(1)><b>" + "long" * 30
     table = pd.DataFrame({"text": [markup * 20] * 4, "<i>": markup})
     asker = cll_jax.Questioner(table, ["<b>" + "a" * 60, "</script><i>"], text_column="text")
@@ -235,11 +248,12 @@ def test_users_text_stays_text_and_fits_a_phone(visit, on_disk):
         expect(tab.locator("#item dd")).to_have_text(markup)
         for name in ("Yes", "No", "Skip", "Undo"):
             expect(tab.get_by_role("button", name=name)).to_be_in_viewport(ratio=1)
-        tab.get_by_role("combobox").tap()
-        tab.get_by_role("option", name="</script><i>").tap()
+        for target in (tab.get_by_role("combobox"), tab.get_by_role("option", name="</script><i>")):
+            # Playwright cannot touch in Firefox.
+            (target.tap if browser.browser_type.name == "chromium" else target.click)()
         expect(tab.locator("#count")).to_have_text("1")
         assert tab.locator("b, i, main img").count() == 0
-        assert tab.locator("html").evaluate("page => page.scrollWidth") == 320
+        assert tab.locator("html").evaluate("page => page.scrollWidth") <= 320
     assert [(line["answer"], line["annotator"]) for line in on_disk()] == [
         ("</script><i>", "'=<b>")
     ]

@@ -38,11 +38,6 @@ class Connection {
     return reply;
   }
 
-  // Sends a request that outlives the page.
-  sendLast(method, path) {
-    fetch(this.address(path), { method, keepalive: true }).catch(() => {});
-  }
-
   async #attempt(method, path, body) {
     let response, reply;
     try {

@@ -158,12 +158,16 @@ async function start() {
   name.addEventListener("keydown", ({ key }) => ["Enter", "Escape"].includes(key) && name.blur());
 
   for (const id of ["yes", "no", "skip"]) byId(id).addEventListener("click", onClick);
+  // A click that is ignored must not move the focus either.
+  addEventListener("mousedown", (event) => {
+    if (event.target.closest("button") && performance.now() < settledAt) event.preventDefault();
+  });
   byId("undo").addEventListener("click", undo);
   new ClassSearch(byId("search"), byId("matches"), CLASSES, onPick);
   byId("zoom").addEventListener("click", () => byId("zoom").close());
   addEventListener("keydown", onKey);
   addEventListener("beforeunload", (event) => isSaving && event.preventDefault());
-  addEventListener("pagehide", () => connection.sendLast("DELETE", `api/seats/${seat}`));
+  addEventListener("pagehide", () => navigator.sendBeacon(connection.address(`api/leave/${seat}`)));
 
   const unsent = Object.entries(localStorage).filter(([key]) => key.startsWith(UNSENT));
   for (const [, stored] of unsent) await deliver(JSON.parse(stored));
