@@ -220,7 +220,7 @@ class Tuning:
     # for whole clusters, which a model can learn and so confirm.
     rule_noise: RatePrior = RatePrior(-2.5, 0.7, 0.7)
     # In weighing the candidates, all the votes of one rule count as at most this many rows.
-    rule_worth: float = 20.0
+    rule_worth: float = 8.0
     candidates_noise: RatePrior = RatePrior(-3.5, 0.7, 0.3)
     # A model that learns from sets alone errs this much more often than its held-out sets suggest.
     # It lies between what real sets of faces and of image regions showed.

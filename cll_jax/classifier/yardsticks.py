@@ -19,7 +19,12 @@ from cll_jax.classifier.randomness import Seen, doubt_denials, doubt_questions, 
 from cll_jax.labels.statements import Labels, Origin, of_origin
 
 _TESTED = "Tests found no sign against that, but cannot prove it."
-_UNTESTED = "Rejected suggestions would void that, and with two classes no test can tell."
+_TWO_CLASSES = (
+    'With two classes, "not" labels on only some rows cannot be told from rejected suggestions, so '
+    "they measure nothing. If those rows were picked at random, give their classes as known."
+)
+# With two classes, labels on this share of the rows are not a selection that could mislead.
+_NEARLY_ALL = 0.99
 _RANDOM_QUESTIONS = f"It assumes that the questions were picked at random. {_TESTED}"
 _LOWERED = "Random mistakes in the labels only lower the estimate, so the accuracy may be higher."
 
@@ -80,6 +85,10 @@ def survey(seen: Seen, labels: Labels, t_hat: np.ndarray, all_rows: int) -> Surv
 
     # Answers follow no given matrix, so they cannot be pooled with labels that do.
     asked_no = asked & ~said.yes & intervals.is_uniform(t_hat)
+    # With two classes a label gives the class, so there is no choice of class to test.
+    if len(t_hat) == 2 and 0 < len(np.unique(said.row[given_no])) < _NEARLY_ALL * all_rows:
+        doubts.append(_TWO_CLASSES)
+        given_no = np.zeros_like(given_no)
     denials = asked_no if bias else asked_no | given_no
     yardsticks = []
     if denials.any():
@@ -149,9 +158,9 @@ def _of_denials(labels: Labels, t_hat: np.ndarray, all_rows: int) -> Yardstick:
             else "drawn from the given matrix"
         )
         typical = ", and that the labelled rows are typical" if len(rows) < all_rows else ""
-        # With two classes a label gives the class, so there is no choice to test.
-        tested = _TESTED if len(t_hat) > 2 else _UNTESTED
-        assumption = f"It assumes that each was {drawn}{typical}. {tested}"
+        assumption = f"It assumes that each was {drawn}{typical}. {_TESTED}"
+        if len(t_hat) == 2:
+            assumption = "It assumes that new rows are like these."
     interval = functools.partial(intervals.by_denials, t_hat=t_hat)
     return _yardstick(what, labels, interval, (assumption, _LOWERED))
 

@@ -225,3 +225,13 @@ def test_the_interval_holds_at_its_stated_rate_for_every_source():
     assert np.mean([t["low too high"] or t["high too low"] for t in trials]) <= 0.05
     assert np.mean([t["doubted"] for t in trials]) <= 0.02
     assert np.mean([t["measured"] for t in trials]) > 0.4
+
+
+def test_with_two_classes_rejections_measure_nothing_but_a_whole_column_does():
+    world = World(2, 1000, 0.8, seed=0)
+    report = world.report(worlds.rejections(world))
+    assert report.accuracy is None and report.accuracy_bound is None
+    assert "cannot be told from rejected suggestions" in report.doubts[0]
+    world = World(2, 1000, 0.8, seed=0)
+    accuracy = world.report(worlds.not_labels(world)).accuracy
+    assert accuracy.value == pytest.approx(np.mean(world.predictions == world.truth))
