@@ -71,8 +71,7 @@ class LabelNoise:
 
         start = model.init(said, labels.weights, log_p.argmax(1))
         fitted = model.describe(minimise(cost, start.params, start.step_sizes), labels)
-        # Before a model can judge, a run of "yes" must not make each of them speak against its
-        # class.
+        # While the model is weak, a run of "yes" must not come to speak against their classes.
         fitted = [
             each._replace(rates={name: min(rate, _WORST_RATE) for name, rate in each.rates.items()})
             for each in fitted

@@ -168,13 +168,10 @@ def _with_leniency(
     low = min(accuracy(product + root, below), right.low)
     remark = f'{yeses:,} of {count:,} controls, which ask about another class, got a "yes"'
     if stats.binom.sf(yeses - 1, count, most_wrong / others) >= RISK:
-        return right._replace(
-            low=low
-        ), f"{remark}. The low end allows for the leniency that they leave possible."
-    value = min(accuracy(wrong, denied.value), right.value)
-    return Estimate(
-        value, low, right.high
-    ), f"{remark}, so the answers are lenient, and the figures allow for that."
+        allowed = "The low end allows for the leniency that they leave possible."
+        return right._replace(low=low), f"{remark}. {allowed}"
+    lenient = Estimate(min(accuracy(wrong, denied.value), right.value), low, right.high)
+    return lenient, f"{remark}, so the answers are lenient, and the figures allow for that."
 
 
 def _with_wrong_answers(estimate: Estimate, miss: float, false_yes: float) -> Estimate:

@@ -18,7 +18,6 @@ from cll_jax.inputs.rows import Rows
 from cll_jax.labels.statements import Labels, Origin
 from cll_jax.maths.types import Array
 from cll_jax.methods import Method, registry
-from cll_jax.methods.contract import logits_as_scores
 from cll_jax.models import build_model
 from cll_jax.models.adapter import Network
 from cll_jax.training.choices import Choices
@@ -104,7 +103,8 @@ def _train_method(inputs: Rows, labels: Labels, choices: Choices, on_progress: P
     name = method.name if loss is None else f"{method.name} with {loss.name}"
     description = f"{name}, {registry.name_of(settings['model'])} model"
     held_out = crossfit.held_out(predictors)
-    if method.decode is logits_as_scores:
+    # The softmax of a user's own decoder is the probabilities, by its contract.
+    if not isinstance(predictors[-1].decoder, str):
         return Learned(predictors[-1], held_out, description)
     factor = _inverse_temperature(held_out, labels, assumptions.t_hat)
     predictor = dataclasses.replace(predictors[-1], inverse_temperature=factor)
@@ -112,14 +112,13 @@ def _train_method(inputs: Rows, labels: Labels, choices: Choices, on_progress: P
 
 
 def _inverse_temperature(scores: np.ndarray, labels: Labels, t_hat: Array) -> float:
-    """The factor under which held-out labels are likeliest, since decoded scores have no scale."""
+    """The factor under which held-out labels are likeliest, since CPE's distances have no scale."""
     evidence = LabelNoise.assumed(np.asarray(t_hat)).log_evidence(labels)
 
     def cost(log_factor: float) -> float:
         log_p = log_softmax(math.exp(log_factor) * scores, axis=1)
-        return (log_factor / _FACTOR_DEVIATION) ** 2 / 2 - labels.weights @ logsumexp(
-            log_p + evidence, 1
-        )
+        likelihood = labels.weights @ logsumexp(log_p + evidence, axis=1)
+        return (log_factor / _FACTOR_DEVIATION) ** 2 / 2 - likelihood
 
     return math.exp(minimize_scalar(cost, bounds=(-3 * _FACTOR_DEVIATION, 3 * _FACTOR_DEVIATION)).x)
 

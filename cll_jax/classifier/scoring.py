@@ -50,15 +50,13 @@ def complementary_scorer(
     labels = as_labels(len(predictions), not_labels, None, sample_weight, estimator.classes_)
     is_predicted = predictions[:, None] == labels.classes
     uniform = intervals.uniform(len(labels.classes))
+    uniform_inverse = 1 - (len(uniform) - 1) * np.eye(len(uniform))
     # Random questions follow no matrix.
     matrices = {Origin.GIVEN: _transition_of(estimator, uniform), Origin.ASKED: uniform}
     total = weight = 0.0
     for origin, matrix in matrices.items():
         label_weights = (of_origin(labels, origin).counts > 0) * labels.weights[:, None]
-        is_uniform = intervals.is_uniform(matrix)
-        inverse = (
-            1 - (len(matrix) - 1) * np.eye(len(matrix)) if is_uniform else np.linalg.inv(matrix)
-        )
+        inverse = uniform_inverse if intervals.is_uniform(matrix) else np.linalg.inv(matrix)
         total += np.sum(label_weights * (is_predicted @ inverse.T))
         weight += label_weights.sum()
     if not weight:

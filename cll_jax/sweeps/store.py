@@ -163,10 +163,8 @@ class FolderStore:
 
         current = [run for run in finished if version_of(run) == version]
         for other in set(map(version_of, finished)) - {version}:
-            path, runs = (
-                apart(other) / records.RESULTS_FILE,
-                [r for r in finished if version_of(r) == other],
-            )
+            path = apart(other) / records.RESULTS_FILE
+            runs = [run for run in finished if version_of(run) == other]
             earlier = records.read_runs(path) if path.exists() else []
             records.write_runs(path, list({run["id"]: run for run in [*earlier, *runs]}.values()))
             _log.info(
@@ -176,11 +174,11 @@ class FolderStore:
             )
         held, kept = self._held_runs(), []
         for fields in chunks:
-            # The first version did not record its number.
-            settings = held.get(fields["ids"][0], {"encoder": None}) if fields["finished"] else {}
-            other = version_of(
-                records.up_to_date(settings | fields["outcomes"][0]) if settings else {}
-            )
+            other = version
+            if fields["finished"]:
+                # This fills in the number of the first version, which did not record it.
+                settings = held.get(fields["ids"][0], {"encoder": None})
+                other = version_of(records.up_to_date(settings | fields["outcomes"][0]))
             if other == version:
                 kept.append(fields)
                 continue

@@ -121,7 +121,10 @@ def test_every_format_gives_the_clean_files_model_and_predictions(ok, name):
     expected = cll_jax.load("clean.cll").predict_proba(pd.read_csv(LABELLED))
     assert np.array_equal(cll_jax.load("model.cll").predict_proba(pd.read_csv(LABELLED)), expected)
     ok("predict", "clean.cll", name, "--out=p.parquet")
-    assert np.allclose(pd.read_parquet("p.parquet")[PROBABILITIES], expected, atol=1e-6)
+    predicted = pd.read_parquet("p.parquet")[PROBABILITIES]
+    assert np.allclose(predicted[: len(expected)], expected, atol=1e-6)
+    # The untidy file ends with an empty row, which stays and gets no prediction.
+    assert predicted[len(expected) :].isna().all(axis=1).tolist() == [True] * (name == "untidy.csv")
 
 
 def test_predict_takes_new_values_gaps_and_formulas(ok, model):

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from cll_jax.cli import run
+from cll_jax.sweeps.records import read_results
 from cll_jax.sweeps.settings import OPTIONS
 
 QUICK = ["--model=linear", "--epochs=3"]
@@ -48,11 +49,11 @@ def test_repeated_flags_add_up(cli):
     ]
 
 
-def test_unused_columns_of_labels_get_a_note(cli):
-    np.savetxt("labels.csv", np.arange(1437 * 9).reshape(-1, 9) % 10, "%d", ",")
-    status, _, errors = cli("run", *QUICK, "--labels_file=labels.csv")
-    assert status == 0
-    assert errors.count("has 9 columns of labels, and only the first is used") == 1
+def test_all_the_columns_of_a_file_of_labels_are_used(cli):
+    np.savetxt("labels.csv", np.arange(1437 * 3).reshape(-1, 3) % 10, "%d", ",")
+    status, _, errors = cli("run", *QUICK, "--labels_file=labels.csv", "--out=out")
+    assert (status, "columns of labels" in errors) == (0, False)
+    assert [run["labels_per_example"] for run in read_results(Path("out"))] == [3]
 
 
 def test_a_long_run_states_its_time_first(cli, monkeypatch):

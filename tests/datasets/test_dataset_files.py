@@ -3,7 +3,6 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import cll_jax as cll
-from cll_jax._base.notices import InputWarning
 from cll_jax.datasets import load_dataset, npz
 from cll_jax.datasets.label_files import LabelTable
 
@@ -72,10 +71,9 @@ def test_labels_may_be_an_array_or_ragged_lists(labels):
     assert_array_equal(read_labels(labels, 3, 2), [[0, 1, 1], [1, 0, 0], [0, 0, 0]])
 
 
-def test_columns_of_labels_that_are_not_used_get_a_warning(tmp_path):
+def test_the_first_column_of_labels_can_be_asked_for(tmp_path):
     np.savez(tmp_path / "nine.npz", labels=[0, 1], cl_labels=[[1] + [2] * 8, [2] + [0] * 8])
-    with pytest.warns(InputWarning, match="9 columns of labels, and only the first is used"):
-        assert_array_equal(read_labels(tmp_path / "nine.npz", 3, 1), [[0, 1, 0], [0, 0, 1]])
+    assert_array_equal(read_labels(tmp_path / "nine.npz", 3, 1), [[0, 1, 0], [0, 0, 1]])
 
 
 @pytest.mark.parametrize("labels", [["cat", "dog"], np.zeros((2, 2, 2)), [], [[[0]]]])

@@ -65,30 +65,26 @@ def test_a_finished_run_of_auto_is_not_repeated_and_still_predicts(mixed, blobs,
 
 
 @pytest.mark.parametrize("lost", [None, "results.json", "checkpoints"])
-def test_runs_of_an_older_learner_are_kept_and_named_as_such(
-    blobs, calls, tmp_path, monkeypatch, caplog, lost
+def test_runs_of_an_older_learner_are_kept_apart_and_trained_again(
+    blobs, calls, tmp_path, monkeypatch, lost
 ):
     shutil.copytree(RELEASED, tmp_path / "out", ignore=lost and shutil.ignore_patterns(lost))
     monkeypatch.setattr(auto, "VERSION", 7)
     results = cll_jax.sweep(dataset=blobs, method="auto", seed=[0, 1, 2], out=tmp_path / "out")
-    assert ([run.auto_version for run in results], len(calls)) == ([1, 1, 7], 1)
-    assert "2 runs by version 1 of method auto, and this is version 7" in caplog.text
-    records = read_results(tmp_path / "out")
-    report = SweepReport(records)
-    assert [(cell.row[-1], len(cell.runs)) for cell in report.comparison.cells] == [
-        ("1", 2),
-        ("7", 1),
-    ]
-    assert "versions 1, 7 are kept apart" in report.caption(marker="Bold")
-    assert len(summary_table(records)[1]) == len(accuracy_plot(records).axes[0].lines) == 2
+    assert ([run.auto_version for run in results], len(calls)) == ([7, 7, 7], 3)
+    kept = {path.name for path in (tmp_path / "out" / "auto-version-1").iterdir()}
+    assert kept == {"results.json", "checkpoints"} - {lost}
 
 
 def test_a_report_keeps_both_versions_of_one_run(blobs, calls, tmp_path, monkeypatch):
     shutil.copytree(RELEASED, tmp_path / "old")
     monkeypatch.setattr(auto, "VERSION", 7)
     cll_jax.sweep(dataset=blobs, method="auto", out=tmp_path / "new")
-    cells = SweepReport(read_results(tmp_path)).comparison.cells
-    assert [[run["seed"] for run in cell.runs] for cell in cells] == [[0], [0, 1]]
+    records = read_results(tmp_path)
+    report = SweepReport(records)
+    assert [[run["seed"] for run in cell.runs] for cell in report.comparison.cells] == [[0], [0, 1]]
+    assert "versions 1, 7 are kept apart" in report.caption(marker="Bold")
+    assert len(summary_table(records)[1]) == len(accuracy_plot(records).axes[0].lines) == 2
 
 
 @pytest.mark.parametrize("first", [0, 2])
@@ -128,15 +124,6 @@ def test_codes_in_a_table_are_missing_also_in_a_restored_run(blobs, calls):
     inputs, *_, learned = calls[0]
     assert inputs[np.arange(30)][:, [0, -1]].tolist() == [[0, 1]] * 30
     assert np.array_equal(run.predict(x), learned.predictor.log_probabilities(inputs).argmax(1))
-
-
-def test_a_run_of_an_older_learner_keeps_its_scaling(blobs, calls, tmp_path):
-    shutil.copytree(RELEASED, tmp_path / "out")
-    run, *_ = cll_jax.sweep(dataset=blobs, method="auto", seed=[0, 1, 2], out=tmp_path / "out")
-    x, train = 20 * blobs["x_test"], blobs["x_train"]
-    predictor, inputs = run._restored
-    assert np.allclose(inputs(x)[np.arange(len(x))], (x - train.mean(0)) / train.std(0), atol=1e-3)
-    assert np.array_equal(run.predict(x), predictor.log_probabilities(inputs(x)).argmax(1))
 
 
 def test_an_assumed_matrix_and_class_shares_count_as_told(blobs, calls):

@@ -192,8 +192,8 @@ def test_a_mask_of_labels_is_used_whole(small, y):
     assert spec.described["labels_per_example"] is None
 
 
-def test_labels_of_the_wrong_kind_or_order_get_a_warning(small, y):
-    with pytest.warns(cll.InputWarning, match="rules out the true class in 100%"):
+def test_labels_of_the_wrong_kind_are_refused_and_of_the_wrong_order_doubted(small, y):
+    with pytest.raises(cll.InputError, match="rules out the true class in 100%"):
         specs(small, labels_file=y)
     with pytest.warns(cll.InputWarning, match="in the order of"):
         specs(small, human_labels=np.random.default_rng(0).permutation(y))

@@ -171,8 +171,7 @@ def test_two_classes_several_labels_and_the_supervised_ceiling(small):
 def test_labels_from_a_file_are_the_ones_used(small, tmp_path):
     labels = (small["dataset"]["y_train"][:, None] + [[1, 1, 2]]) % 4
     np.savez(tmp_path / "real.npz", cl_labels=labels, ord_labels=labels[:, 0])
-    with pytest.warns(cll.InputWarning, match="3 columns of labels"):
-        (run,) = cll.sweep(**small, labels_file=tmp_path / "real.npz", labels_per_example=2)
+    (run,) = cll.sweep(**small, labels_file=tmp_path / "real.npz", labels_per_example=2)
     assert_array_equal(run.labels, 2 * np.eye(4)[labels[:, 0]])
     assert json.dumps(run.record)
 

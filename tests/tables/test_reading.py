@@ -192,7 +192,7 @@ def test_a_short_file_with_a_single_accent(tmp_path, encoding):
 @pytest.mark.parametrize(
     ("encoding", "names"),
     [
-        ("cp1250", ["Łódź", "Kraków", "Gdańsk"]),
+        ("cp1251", ["кошка", "собака"]),
         ("cp1250", ["płatność", "wysyłka", "zamówienie", "błąd"]),
         ("cp932", ["東京", "大阪", "ねこ", "いぬ"]),
     ],

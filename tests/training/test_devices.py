@@ -92,7 +92,9 @@ def test_the_layout_suits_the_model():
 def test_the_footprint_counts_every_pass_of_a_loop():
     plan = Plan([{"model": "cnn"}])
     program = plan.epoch_runs.trainer(plan.settings(plan.chunks()[0])).program
-    # The later convolutions take half of their 9 · 32 multiplications for each output.
-    products = 32 * 32 * 27 * 32 + (16 * 16 + 8 * 8 + 4 * 4) * 144 * 32 + 32 * 10
-    assert footprint(program, (32, 32, 3), 10).flops >= 3 * 2 * 256 * products
-    assert footprint(program, (32, 32, 3), 10).flops < 3 * 2 * 256 * products * 1.3
+    # The first convolution pairs its pixels, and its normalisation takes a 48 × 48 Gram matrix for
+    # each pooled pixel. The later ones take half of their 9 · 32 multiplications for each output.
+    first = 32 * 32 * 36 * 32 + 16 * 16 * 48 * 48
+    products = first + (16 * 16 + 8 * 8 + 4 * 4) * 144 * 32 + 32 * 10
+    flops = footprint(program, (32, 32, 3), 10).flops
+    assert flops == pytest.approx(3 * 2 * 256 * products, rel=0.01)

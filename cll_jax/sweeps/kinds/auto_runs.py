@@ -141,6 +141,6 @@ class AutoRuns(RunKind):
         return self.dataset.rows(x) if self._columns is None else self._columns.transform(x)
 
     def stored_inputs(self, arrays: Arrays) -> Callable[[np.ndarray], Rows]:
-        if "inputs" not in arrays:  # Earlier versions also scaled a table as the data set does.
+        if "inputs" not in arrays:  # Only a table has columns to store.
             return self.dataset.rows
         return rebuild_preprocessor(json.loads(str(arrays["inputs"])), arrays).transform
