@@ -118,7 +118,8 @@ def _describe_embedding(embedding: Embedding, prefix: str) -> tuple[Json, Arrays
     arrays = {f"{prefix}centre": embedding.centre}
     if isinstance(encoder, Pretrained):
         entry |= {"encoder": encoder.name, "revision": encoder.revision, "side": encoder.side}
-        entry["files"] = encoder.files
+        if encoder.files is not None:
+            entry["files"] = encoder.files
         if encoder.recipe is not None:
             entry["recipe"] = dataclasses.asdict(encoder.recipe)
         if encoder.precision != FLOAT32:

@@ -48,7 +48,7 @@ def test_emulated_bfloat16_is_raced_briefly_and_marked(has_bfloat16, monkeypatch
     monkeypatch.setattr(benchmark, "device_has_bfloat16", lambda: has_bfloat16)
     monkeypatch.setattr("experiments.benchmark.agreement.agreement", lambda *_: {})
     monkeypatch.setattr("experiments.benchmark.race.race", lambda work, *_: {"speedup": work.steps})
-    races = benchmark._races(1, ["eager"], None)["races"]
+    races = benchmark._races(1, ["eager"], None, [])["races"]
     marked = {name for name, race in races.items() if race["emulated"]}
     assert marked == {name for name, race in races.items() if race["speedup"] == 1}
     assert marked == (set() if has_bfloat16 else {"sweep_bf16", "cnn_bf16"})

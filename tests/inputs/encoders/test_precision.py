@@ -81,8 +81,9 @@ def test_a_processor_that_only_emulates_it_has_no_bfloat16(monkeypatch, capabili
     assert precision.has_bfloat16() is expected
 
 
-def test_a_model_whose_differences_are_rounded_away_stays_in_float32(tmp_path):
-    """Its outputs all lie so near 1 that the cosine to float32 would pass them."""
+def test_a_model_whose_differences_are_rounded_away_stays_in_float32(tmp_path, monkeypatch):
+    """Its pooler's outputs all lie so near 1 that the cosine to float32 would pass them."""
+    monkeypatch.setattr("cll_jax.inputs.encoders.recipes._PICTURE_POOLING", {})
     encoder = fitted(IMAGES, save_vit(tmp_path / "flat", pooler_bias=4.0)).encoders[0]
     exact, rounded = (encoder.at(each).embed(PICTURES, quietly) for each in precision.PRECISIONS)
     assert np.allclose(rounded, exact, rtol=0.01)
@@ -92,8 +93,9 @@ def test_a_model_whose_differences_are_rounded_away_stays_in_float32(tmp_path):
 def test_a_model_that_gives_nan_in_bfloat16_stays_in_float32(vit, monkeypatch):
     import torch
 
-    def run(squares):
-        return np.stack(squares)[:, 0, 0] * (np.nan if torch.is_autocast_enabled("cpu") else 1.0)
+    def run(pictures):
+        corners = np.concatenate(pictures)[:, 0, 0]
+        return corners * (np.nan if torch.is_autocast_enabled("cpu") else 1.0)
 
     monkeypatch.setattr(inference, "load_picture_model", lambda checkpoint, recipe: run)
     monkeypatch.setattr(precision, "best_device", lambda: torch.device("cpu"))

@@ -120,7 +120,9 @@ def test_the_commands_on_a_folder_of_pictures_with_text(cli, crops, embedded, mo
     assert (status, err.count("is missing"), embedded) == (2, 2, [1, 1, 7, 2])
     assert cli("predict", "model.cll", "data/new.csv")[0] == 0
     assert pd.read_csv("predictions.csv").prediction.tolist() == ["temple", "flower"] * 2
-    assert "estimate 100.0%" in cli("evaluate", "model.cll", "data/new.csv", "--label_column=is")[1]
+    # The new pictures are the old ones, moved by a few pixels.
+    _, out, err = cli("evaluate", "model.cll", "data/new.csv", "--label_column=is")
+    assert "near-copies" in out + err
 
 
 def test_paths_and_an_array_of_the_same_pictures_agree(crops, tiny, tmp_path):

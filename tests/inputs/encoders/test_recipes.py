@@ -163,7 +163,10 @@ def test_pictures_get_the_vectors_of_the_models_own_processor(tmp_path, name):
     model, processor = save_picture_model(tmp_path, name)
     model.config.mask_ratio = 0.0
     output = getattr(model, "vision_model", model)(**processor(list(IMAGES), return_tensors="pt"))
-    expected = output.get("pooler_output", output.last_hidden_state[:, 0]).detach().numpy()
+    # ViT's classifier takes the class token, so its pooler may never have been trained.
+    uses_pooler = "pooler_output" in output and model.config.model_type != "vit"
+    expected = (output.pooler_output if uses_pooler else output.last_hidden_state[:, 0]).detach()
+    expected = expected.numpy()
     assert np.abs(expected[0] - expected[1]).max() > 1e-3
     assert np.allclose(embed_pictures(tmp_path), expected, rtol=1e-4, atol=1e-5)
 
