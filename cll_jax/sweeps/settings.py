@@ -268,7 +268,8 @@ class Settings:
         None,
         named_or_own(SCHEDULES),
         f"How the rate falls: {', '.join(SCHEDULES)}; or an optax schedule as module:attribute, "
-        "which gives the rate of each step. Under ishiguro: constant.",
+        "which gives the rate of each step. Under ishiguro: constant. For cnn with no --protocol: "
+        "tenth_at_three_quarters.",
         sweeps=True,
     )
     weight_decay: float | None = _setting(

@@ -15,6 +15,8 @@ PAPER_DATASETS = ("mnist", "fashion_mnist", "kmnist", "cifar10")
 _PAPER_ROWS = 60_000
 # Ishiguro chooses among five rates. On CIFAR-10, validation prefers this one to the MLP's.
 _CNN_RATE = 1e-3
+# At that rate the network never settles, and validation prefers a lower one at the end.
+_CNN_SCHEDULE = "tenth_at_three_quarters"
 
 HIGH_EFFORT = "high"
 EFFORTS = ("normal", HIGH_EFFORT)
@@ -28,6 +30,7 @@ CRITERIA = ("loss", "hit_rate", "brier")
 SCHEDULES: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "constant": np.ones_like,
     "halve_each_quarter": lambda done: 0.5 ** np.floor(4 * done),
+    "tenth_at_three_quarters": lambda done: 0.1 ** np.digitize(done, [0.75]),
     "tenth_at_half_and_three_quarters": lambda done: 0.1 ** np.digitize(done, [0.5, 0.75]),
     "cosine": lambda done: (1 + np.cos(np.pi * done)) / 2,
 }
@@ -82,7 +85,8 @@ def training_defaults(
     """The defaults for training inputs of `shape`. They never depend on the method.
 
     Without a protocol, other data gets Ishiguro's with rate × steps kept near the paper's: a
-    higher rate for fewer rows, and fewer epochs for more.
+    higher rate for fewer rows, and fewer epochs for more. Unless the protocol is named, the
+    convolutional network's rate also falls for the last quarter.
     """
     rows, *example = shape
     name = dataset.removeprefix("tfds:")
@@ -92,13 +96,15 @@ def training_defaults(
     defaults = {"model": usual, "sl_alpha": 0.1 if name == "cifar10" else 0.01}
     if protocol is not None and protocol != "ishiguro":
         return defaults | PROTOCOLS[protocol] | {"protocol": protocol}
-    least_rate = _CNN_RATE if (model or usual) == "cnn" else 1e-4
+    is_cnn = (model or usual) == "cnn"
+    least_rate = _CNN_RATE if is_cnn else 1e-4
+    defaults |= _ISHIGURO | ({"schedule": _CNN_SCHEDULE} if is_cnn and protocol is None else {})
     if protocol is not None or name in PAPER_DATASETS:
-        return defaults | _ISHIGURO | {"protocol": "ishiguro", "learning_rate": least_rate}
+        return defaults | {"protocol": "ishiguro", "learning_rate": least_rate}
     exact_rate = np.clip(1e-4 * _PAPER_ROWS / rows, least_rate, 3e-3)
     rate = float(f"{exact_rate:.0e}")  # One significant digit is kept.
     epochs = int(np.clip(300 * _PAPER_ROWS // rows, 10, 300))
-    return defaults | _ISHIGURO | {"learning_rate": rate, "epochs": epochs}
+    return defaults | {"learning_rate": rate, "epochs": epochs}
 
 
 def selection_criterion(protocol: str | None) -> str:

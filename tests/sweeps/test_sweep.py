@@ -228,6 +228,9 @@ def test_the_papers_presets():
     cifar = training_defaults(None, "cifar10", (50_000, 32, 32, 3))
     names = ("model", "optimizer", "learning_rate", "epochs", "batch_size", "sl_alpha")
     assert [cifar[name] for name in names] == ["cnn", "adam", 1e-3, 300, 256, 0.1]
+    rates = protocols.learning_rates(cifar["schedule"], 1e-3, 300)
+    assert rates.tolist() == pytest.approx([1e-3] * 225 + [1e-4] * 75)
+    assert training_defaults("ishiguro", "cifar10", (50_000, 32, 32, 3))["schedule"] == "constant"
     assert training_defaults(None, "cifar10", (50_000, 32, 32, 3), "mlp")["learning_rate"] == 1e-4
     assert training_defaults(None, "own", (90_000, 28, 28, 1), "cnn")["learning_rate"] == 1e-3
     assert training_defaults(None, "digits", (1437, 8, 8, 1))["learning_rate"] == 3e-3
