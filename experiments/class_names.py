@@ -1,38 +1,37 @@
-"""`python -m experiments.class_names`: how far the classes' names go with no label at all."""
+"""How far the classes' names go with no label at all."""
 
+import functools
 import sys
 from collections.abc import Callable, Sequence
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from sklearn.metrics.pairwise import cosine_similarity
 
 import cll_jax
-from cll_jax._base.errors import InputError, unknown_name
 from cll_jax.cli.main import guarded
-from cll_jax.cli.shared import runtime
-from cll_jax.cli.shared.flags import Flags
-from cll_jax.datasets import load_dataset
 from cll_jax.inputs.class_names import in_words
 from cll_jax.inputs.embedded import EmbeddingPreprocessor
 from cll_jax.inputs.preprocessing import fit_preprocessor
-from experiments.label_sources.data import Data, Parts
-from experiments.shared import TEXT_ENCODER, markdown
+from cll_jax.sweeps.records import Record
+from experiments.data import TEXT_ENCODER, Data, Split
+from experiments.tables import markdown, percent
+from experiments.trials import Part, Results, Trial, part_flags, run_parts
 
 # The rows, the names of their true classes, and the encoder.
 Sample = tuple[pd.Series | np.ndarray, np.ndarray, str]
 
 _PICTURE_ENCODER, _PICTURES = "google/siglip-base-patch16-224", 1000
+_WAYS = ("plain cosine", "first guess", "fitted")
 _CIFAR_CLASSES = "airplane automobile bird cat deer dog frog horse ship truck"
 
 
-def _texts(parts: Parts) -> Sample:
-    return parts.train.text, parts.train.label.to_numpy(), TEXT_ENCODER
+def _texts(split: Split) -> Sample:
+    return split.x_train.text, split.y_train, TEXT_ENCODER
 
 
 def _pictures(data: Data) -> Sample:
-    whole = load_dataset("cifar10", data.folder)
+    whole = data.images("cifar10")
     truth = np.array(_CIFAR_CLASSES.split())[whole.y_test[:_PICTURES]]
     return whole.x_test[:_PICTURES], truth, _PICTURE_ENCODER
 
@@ -64,23 +63,28 @@ def accuracies(x: pd.Series | np.ndarray, truth: np.ndarray, encoder: str) -> li
     return [float(np.mean(classes[np.argmax(each, axis=1)] == truth)) for each in scores]
 
 
+def _measure(name: str, data: Data) -> Record:
+    x, truth, encoder = SAMPLES[name](data)
+    figures = dict(zip(_WAYS, accuracies(x, truth, encoder), strict=True))
+    return {"rows": len(truth), "classes": len(set(truth))} | figures
+
+
+def table(results: Results) -> str:
+    runs = ((name, results[name].to_dict("records")[0]) for name in SAMPLES if name in results)
+    rows = (
+        [name, f"{run['rows']:,}", str(run["classes"]), *(percent(run[way]) for way in _WAYS)]
+        for name, run in runs
+    )
+    return markdown(["data", "rows", "classes", *_WAYS], rows)
+
+
 def main(arguments: Sequence[str]) -> None:
-    flags = Flags("python -m experiments.class_names [flags]", __doc__)
-    flags.add("data_dir", "The folder with the data; docs/results/encoders.md names its files.")
-    flags.add("rows", "The data sets to measure.", ",".join(SAMPLES))
-    values = flags.parse(arguments)
-    names = values["rows"].split(",")
-    if unknown := [name for name in names if name not in SAMPLES]:
-        raise unknown_name("row", unknown[0], SAMPLES)
-    if values["data_dir"] is None:
-        raise InputError("Give --data_dir. docs/results/encoders.md names the files that it needs.")
-    runtime.start_jax()
-    data, rows = Data(Path(values["data_dir"]).expanduser()), []
-    for name in names:
-        x, truth, encoder = SAMPLES[name](data)
-        figures = (f"{100 * share:.1f}" for share in accuracies(x, truth, encoder))
-        rows.append([name, f"{len(truth):,}", str(len(set(truth))), *figures])
-    print(markdown(["data", "rows", "classes", "plain cosine", "first guess", "fitted"], rows))
+    def trials(data: Data, name: str) -> list[Trial]:
+        return [Trial({}, functools.partial(_measure, name, data))]
+
+    values = part_flags("class_names", __doc__, SAMPLES, "rows").parse(arguments)
+    parts = {name: Part(functools.partial(trials, name=name), 1) for name in SAMPLES}
+    print(table(run_parts(parts, values, "rows")))
 
 
 if __name__ == "__main__":

@@ -5,38 +5,35 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 from unittest import mock
 
 import numpy as np
 from sklearn.metrics.pairwise import paired_cosine_distances
 
-from cll_jax._base.errors import InputError
 from cll_jax._base.progress import quietly
 from cll_jax.cli.main import guarded
-from cll_jax.cli.shared.flags import Flags
-from cll_jax.datasets import load_dataset
 from cll_jax.inputs.encoders.checkpoints import locate
 from cll_jax.inputs.encoders.pictures import array_pictures
 from cll_jax.inputs.encoders.precision import BFLOAT16, PRECISIONS
 from cll_jax.inputs.encoders.pretrained import DEFAULTS, Item, Pretrained
-from experiments.label_sources.data import Data
-from experiments.shared import markdown
+from experiments.data import Data
+from experiments.tables import markdown
+from experiments.trials import new_flags
 
 HEADER = ["input", "items", "float32", "bfloat16", "ratio", "mean cosine", "least", "least, alone"]
 _SIGLIP = "google/siglip-base-patch16-224"
 _ALONE = 8
 
 
-def cases(folder: Path) -> Iterator[tuple[str, Pretrained, Sequence[Item]]]:
-    images = load_dataset("cifar10", folder).x_train[:256]
+def cases(data: Data) -> Iterator[tuple[str, Pretrained, Sequence[Item]]]:
+    images = data.images("cifar10").x_train[:256]
     small = array_pictures(images, 0, 255)
     large = array_pictures(images[:32].repeat(7, 1).repeat(7, 2), 0, 255)
     default = locate(DEFAULTS["image"])
     yield "a picture at 98 pixels", Pretrained.for_pictures(default, small), small
     yield "a picture at 224 pixels", Pretrained.for_pictures(default, large), large
     yield f"the same by `{_SIGLIP}`", Pretrained.for_pictures(locate(_SIGLIP), large), large[:16]
-    texts = Data(folder).news().train.text[:256].tolist()
+    texts = data.news().x_train.text[:256].tolist()
     yield "an AG News text", Pretrained.for_texts(locate(DEFAULTS["text"])), texts
 
 
@@ -66,12 +63,7 @@ def _cosines(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 
 
 def main(arguments: Sequence[str]) -> None:
-    flags = Flags("python -m experiments.encoder_speed [flags]", __doc__)
-    flags.add("data_dir", "The folder with the data; docs/results/encoders.md names its files.")
-    values = flags.parse(arguments)
-    if values["data_dir"] is None:
-        raise InputError("Give --data_dir. docs/results/encoders.md names the files that it needs.")
-    measured = cases(Path(values["data_dir"]).expanduser())
+    measured = cases(Data(new_flags("encoder_speed", __doc__).parse(arguments)["data_dir"]))
     print(markdown(HEADER, ([name, *compare(encoder, items)] for name, encoder, items in measured)))
 
 

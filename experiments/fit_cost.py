@@ -15,28 +15,23 @@ import numpy as np
 import psutil
 
 import cll_jax
-from cll_jax._base.errors import InputError
 from cll_jax.cli.main import guarded
-from cll_jax.cli.shared.flags import Flags
-from experiments.auto import sources
+from experiments.data import Data
 from experiments.predict_cost import CHECKOUT, checkouts_with, measure
-from experiments.processes import in_new_process
-from experiments.shared import markdown
+from experiments.tables import markdown
+from experiments.trials import in_new_process, new_flags
 
 _ROWS = 5_000
 
 
 def main(arguments: Sequence[str]) -> None:
-    flags = Flags("python -m experiments.fit_cost [flags]", __doc__.splitlines()[0])
-    flags.add("data_dir", "The folder that holds tables/pendigits.csv.")
+    flags = new_flags("fit_cost", __doc__.splitlines()[0])
     flags.add("baseline", "The folder of another checkout, to measure in turn with this one.")
     flags.add("rounds", "How often each fit is timed.", 3, int)
     values = flags.parse(arguments)
-    if values["data_dir"] is None:
-        raise InputError("Give --data_dir. docs/results/auto.md lists the files that it must hold.")
     checkouts, rows = checkouts_with(values["baseline"]), []
     with tempfile.TemporaryDirectory() as folder:
-        pendigits = _write_pendigits(Path(values["data_dir"]), Path(folder))
+        pendigits = _write_pendigits(Data(values["data_dir"]), Path(folder))
         for table in (CHECKOUT / "examples" / "penguins.csv", pendigits):
             in_turn = [
                 [_cold_fit(checkout, table) for checkout in checkouts.values()]
@@ -49,8 +44,8 @@ def main(arguments: Sequence[str]) -> None:
     print("\n" + ", ".join(f"{megabytes[n - 1]:.0f} MB after {n} fits" for n in (10, 50, 100)))
 
 
-def _write_pendigits(data_dir: Path, folder: Path) -> Path:
-    frame, classes = sources.table(data_dir, "pendigits")
+def _write_pendigits(data: Data, folder: Path) -> Path:
+    frame, classes = data.table("pendigits")
     frame["not"] = (classes + np.random.default_rng(0).integers(1, 10, len(frame))) % 10
     frame.sample(_ROWS, random_state=0).to_csv(folder / "pendigits.csv", index=False)
     return folder / "pendigits.csv"

@@ -4,6 +4,7 @@ Run it as `python -m experiments.label_curve`. Every label is simulated, and the
 the two that come with scikit-learn.
 """
 
+import functools
 import math
 import sys
 from collections.abc import Iterator, Sequence
@@ -20,7 +21,10 @@ from cll_jax._base.files import atomic_path
 from cll_jax.cli.main import guarded
 from cll_jax.cli.shared import console, runtime
 from cll_jax.cli.shared.flags import Flags
-from cll_jax.sweeps.records import write_runs
+from cll_jax.sweeps.records import Record
+from experiments.data import Split
+from experiments.tables import markdown
+from experiments.trials import Trial, complete, read_records
 
 # The numbers of labels that are tried on each set.
 BUDGETS = {"wine": (15, 30, 60, 120), "digits": (100, 300, 650, 1300, 2600, 5200)}
@@ -50,30 +54,41 @@ def draw_labels(
     return np.asarray(mask), np.full(len(classes), -1)
 
 
-def measure(name: str, budgets: Sequence[int], seed: int) -> Iterator[dict[str, object]]:
-    """A record for each budget and kind. Past one label a row, rows get several."""
+def trials(name: str, seed: int) -> Iterator[Trial]:
+    """One for each budget and kind. Past one label a row, rows get several."""
     x, y = getattr(datasets, f"load_{name}")(return_X_y=True)
     x, x_test, y, y_test = train_test_split(x, y, test_size=0.25, stratify=y, random_state=seed)
-    size = int(y.max()) + 1
-    for budget in budgets:
+    split = Split(x, y, x_test, y_test, range(y.max() + 1))
+    key = {"data": f"{name}, {len(split.classes)} classes", "seed": seed}
+    for budget in BUDGETS[name]:
         per_row = math.ceil(budget / len(y))
-        rows = budget // per_row
-        for kind in KINDS:
-            if kind == "true labels" and per_row > 1:
-                continue  # A row has only one true label.
-            labels = draw_labels(kind, y[:rows], size, per_row, np.random.default_rng(seed))
-            classifier = cll_jax.ComplementaryClassifier(range(size), random_state=seed)
-            report = classifier.fit(x[:rows], *labels).report_
-            yield {
-                "data": f"{name}, {size} classes",
-                "kind": kind,
-                "labels": budget,
-                "seed": seed,
-                "accuracy": round(float(np.mean(classifier.predict(x_test) == y_test)), 4),
-                "bound": report.accuracy_bound and [round(v, 4) for v in report.accuracy_bound],
-                "learned": report.learned,
-                "bias": report.bias is not None,
-            }
+        labelled = split.training_on(slice(budget // per_row))
+        # A row has only one true label.
+        for kind in (kind for kind in KINDS if kind != "true labels" or per_row == 1):
+            measure = functools.partial(_measure, labelled, kind, per_row, seed)
+            yield Trial(key | {"kind": kind, "labels": budget}, measure)
+
+
+def _measure(split: Split, kind: str, per_row: int, seed: int) -> Record:
+    generator = np.random.default_rng(seed)
+    labels = draw_labels(kind, split.y_train, len(split.classes), per_row, generator)
+    classifier = cll_jax.ComplementaryClassifier(split.classes, random_state=seed)
+    report = classifier.fit(split.x_train, *labels).report_
+    return {
+        "accuracy": np.mean(classifier.predict(split.x_test) == split.y_test),
+        "bound": report.accuracy_bound and [round(v, 4) for v in report.accuracy_bound],
+        "learned": report.learned,
+        "bias": report.bias is not None,
+    }
+
+
+def table(runs: pd.DataFrame) -> str:
+    means = 100 * runs.pivot_table("accuracy", ["data", "labels"], "kind", sort=False)
+    rows = (
+        [name, f"{labels:,}", *("–" if np.isnan(mean) else f"{mean:.0f}" for mean in row)]
+        for (name, labels), row in means.iterrows()
+    )
+    return markdown(["data", "labels", *means], rows)
 
 
 def plot(runs: pd.DataFrame) -> Figure:
@@ -98,22 +113,24 @@ def plot(runs: pd.DataFrame) -> Figure:
 def main(arguments: Sequence[str]) -> None:
     flags = Flags("python -m experiments.label_curve [flags]", __doc__.splitlines()[0])
     flags.add("seeds", "How many splits and draws of labels.", 3, int)
-    flags.add("out", "The file of results.", "experiments/results/label_curve.json")
+    flags.add(
+        "out",
+        "The file of results. Runs that it holds are not repeated.",
+        "experiments/results/label_curve.json",
+    )
     flags.add("figure", "The picture.", "docs/figures/label_curve.png")
     values = flags.parse(arguments)
     runtime.start_jax()
-    records: list[dict[str, object]] = []
+    out = Path(values["out"]).expanduser()
     with console.progress() as update:
         for seed in range(values["seeds"]):
-            for name, budgets in BUDGETS.items():
+            for name in BUDGETS:
                 update(seed / values["seeds"], name)
-                records += measure(name, budgets, seed)
-    write_runs(values["out"], records)
-    runs = pd.DataFrame(records)
+                complete(out, trials(name, seed))
+    runs = pd.DataFrame(read_records(out))
     with atomic_path(Path(values["figure"])) as temporary:
         plot(runs).savefig(temporary, dpi=130)
-    means = runs.pivot_table("accuracy", ["data", "labels"], "kind", sort=False)
-    print((100 * means).round(1).to_string())
+    print(table(runs))
     bounded = runs[runs.bound.notna()]
     held = sum(run.bound[1] <= run.accuracy for run in bounded.itertuples())
     print(f"The interval's low end was at most the test accuracy in {held} of {len(bounded)} runs.")

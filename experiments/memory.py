@@ -4,6 +4,7 @@ Run it as `python -m experiments.memory`.
 """
 
 import contextlib
+import functools
 import io
 import os
 import sys
@@ -21,18 +22,18 @@ import pyarrow.csv
 from scipy import sparse
 
 import cll_jax
-from cll_jax._base.errors import InputError, unknown_name
+from cll_jax._base import checks
+from cll_jax._base.errors import InputError
 from cll_jax._base.limits import LIMITS
 from cll_jax.auto import recipe
 from cll_jax.cli import main as commands
 from cll_jax.cli.shared.flags import Flags
 from cll_jax.inputs import reduction
 from cll_jax.inputs.reduction import COMPONENTS
-from cll_jax.sweeps.environment import describe_environment
-from cll_jax.sweeps.records import Record, write_runs
+from cll_jax.sweeps.records import Record
 from cll_jax.training import crossfit
-from experiments.processes import in_new_process, peak_bytes
-from experiments.shared import markdown, read_records, rounded
+from experiments.tables import markdown
+from experiments.trials import Trial, complete, in_new_process, peak_bytes, read_records
 
 STORED = Path(__file__).parent / "results" / "memory.json"
 _ROWS, _COLUMNS, _FEATURES = LIMITS["rows"], LIMITS["columns"], LIMITS["features"]
@@ -146,10 +147,9 @@ def measure(name: str, share: float, cap_gb: float) -> Record:
         path = Path(folder, "data.npz" if corner.cells == "words" else "data.csv")
         in_new_process(write_data, corner, path)
         try:
-            measured = in_new_process(fit, corner, share, path, cap_gb)
+            return in_new_process(fit, corner, share, path, cap_gb)
         except BrokenExecutor:
             raise InputError(f"The fit of {name} died, or passed {cap_gb:g} GB.") from None
-    return rounded({"corner": name, "share": share} | measured)
 
 
 def peak_at_the_limit(peaks: Mapping[float, float]) -> str:
@@ -178,18 +178,19 @@ def main(arguments: Sequence[str]) -> None:
     flags.add_list("corners", f"Those to measure, of {', '.join(CORNERS)}. None prints the table.")
     flags.add("share", "The share of each corner's size to measure.", 1.0, float)
     flags.add("cap_gb", "A fit is ended once it holds more memory than this.", 16.0, float)
-    flags.add("out", "The file that the runs are added to.", str(STORED))
+    flags.add("out", "The file of results. Runs that it holds are not repeated.", str(STORED))
     values = flags.parse(arguments)
     names, share, out = values["corners"] or [], values["share"], Path(values["out"]).expanduser()
-    if unknown := [name for name in names if name not in CORNERS]:
-        raise unknown_name("corner", unknown[0], CORNERS)
+    names = [checks.choice(CORNERS)("corner", name) for name in names]
+    cap_gb = checks.POSITIVE("cap_gb", values["cap_gb"])
     if not 0 < share <= 1:
         raise InputError(f"--share must be above 0 and at most 1, got {share}.")
-    runs = {(r["corner"], r["share"]): r for r in (read_records(out) if out.exists() else ())}
-    for name in names:
-        runs[name, share] = measure(name, share, values["cap_gb"])
-        write_runs(out, [runs[key] for key in sorted(runs)], describe_environment())
-    print(table(list(runs.values())))
+    trials = [
+        Trial({"corner": name, "share": share}, functools.partial(measure, name, share, cap_gb))
+        for name in names
+    ]
+    complete(out, trials)
+    print(table(read_records(out) if out.exists() else []))
 
 
 def _exit_above(cap_gb: float) -> None:

@@ -8,7 +8,7 @@ import statistics
 import subprocess
 import sys
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -17,7 +17,8 @@ import pandas as pd
 from cll_jax._base.errors import InputError
 from cll_jax.cli.main import guarded
 from cll_jax.cli.shared.flags import Flags
-from experiments.processes import MAXRSS_UNIT
+from experiments.tables import markdown
+from experiments.trials import MAXRSS_UNIT
 
 CHECKOUT = Path(__file__).parent.parent
 KINDS = ("numbers", "mixed")
@@ -79,24 +80,24 @@ def main(arguments: Sequence[str]) -> None:
     flags.add("rounds", "How often the short file is timed.", 3, int)
     values = flags.parse(arguments)
     checkouts = checkouts_with(values["baseline"])
-    print("| table | rows | code | processor seconds | range | peak MB |\n" + "|---" * 6 + "|")
+    rows: list[list[str]] = []
     for kind in KINDS:
         with tempfile.TemporaryDirectory() as folder:
-            _compare(kind, checkouts, Path(folder), values["rows"], values["rounds"])
+            rows += _compare(kind, checkouts, Path(folder), values["rows"], values["rounds"])
+    print(markdown(["table", "rows", "code", "processor seconds", "range", "peak MB"], rows))
 
 
-def _compare(kind: str, checkouts: dict[str, Path], folder: Path, rows: int, rounds: int) -> None:
+def _compare(
+    kind: str, checkouts: dict[str, Path], folder: Path, rows: int, rounds: int
+) -> Iterator[list[str]]:
     def predict(name: str) -> tuple[float, float]:
         (folder / "out.csv").unlink(missing_ok=True)
         return measure(checkouts[name], folder, "predict", "model.cll", "data.csv", "--out=out.csv")
 
-    def show(name: str, num_rows: int, runs: Sequence[tuple[float, float]]) -> None:
+    def row(name: str, num_rows: int, runs: Sequence[tuple[float, float]]) -> list[str]:
         seconds, megabytes = zip(*runs, strict=True)
-        print(
-            f"| {kind} | {num_rows:,} | {name} | {statistics.median(seconds):.1f} "
-            f"| {min(seconds):.1f}–{max(seconds):.1f} | {max(megabytes):,.0f} |",
-            flush=True,
-        )
+        times = f"{statistics.median(seconds):.1f}", f"{min(seconds):.1f}–{max(seconds):.1f}"
+        return [kind, f"{num_rows:,}", name, *times, f"{max(megabytes):,.0f}"]
 
     # The baseline fits the one model that both sides use, since it may not read a newer file.
     write_copies(folder / "data.csv", made_up_table(kind, _TRAINING_ROWS, seed=0), 1)
@@ -109,9 +110,9 @@ def _compare(kind: str, checkouts: dict[str, Path], folder: Path, rows: int, rou
     write_copies(folder / "data.csv", table, 1)
     in_turn = [{name: predict(name) for name in checkouts} for _ in range(rounds)]
     for name in checkouts:
-        show(name, rows, [runs[name] for runs in in_turn])
+        yield row(name, rows, [runs[name] for runs in in_turn])
     write_copies(folder / "data.csv", table, 10)
-    show("this checkout", 10 * rows, [predict("this checkout")])
+    yield row("this checkout", 10 * rows, [predict("this checkout")])
 
 
 if __name__ == "__main__":

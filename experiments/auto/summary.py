@@ -1,15 +1,15 @@
 """The stored runs as the manual's tables, and as a plot beside the papers' figures."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 import pandas as pd
 from matplotlib.figure import Figure
 
 from cll_jax.sweeps.report.published import published_cells
-from experiments.auto import deep
-from experiments.auto.accuracy import BASELINES, NOISE
-from experiments.auto.public_tables import RATES
-from experiments.shared import Results, markdown, spread
+from experiments.auto import ablation
+from experiments.auto.accuracy import BASELINES, NOISE, RATES
+from experiments.tables import crossed, markdown, percent, spread
+from experiments.trials import Results
 
 PAPER_SETS = {"mnist": "MNIST", "fashion_mnist": "Fashion-MNIST", "cifar10": "CIFAR-10"}
 SCRATCH = PAPER_SETS | {"pendigits": "pendigits"}
@@ -29,16 +29,17 @@ def tables(results: Results) -> Iterator[str]:
         by_change = results["spoiled"].groupby("data", sort=False).accuracy
         yield markdown(["pendigits", "auto"], ([how, spread(runs)] for how, runs in by_change))
     if "parts" in results:
-        yield _crossed(results["parts"], "without", "data", lambda runs: f"{100 * runs.mean():.1f}")
+        yield ablation.table(results["parts"])
     if "tables" in results and "baselines" in results:
         header = ["table", "labels", *BASELINES, "auto", "its confidence"]
         yield markdown(header, _table_rows(pd.concat([results["tables"], results["baselines"]])))
     if "pretrained" in results:
-        yield _crossed(results["pretrained"], "labels", "data")
+        yield crossed(results["pretrained"], "labels", "data")
     if "text" in results:
-        yield _crossed(results["text"], "data", "method")
+        yield crossed(results["text"], "data", "method")
     if "deep" in results:
-        yield deep.table(results["deep"])
+        header = ["data", "labels", "accuracy", "core-minutes", "cores", "model"]
+        yield markdown(header, _deep_rows(results["deep"]))
     if "cost" in results:
         jobs = results["cost"].itertuples()
         rows = ([j.job, f"{j.seconds:.0f}", f"{j.peak_gb:.1f}", f"{j.accuracy:.1%}"] for j in jobs)
@@ -107,16 +108,13 @@ def _table_rows(runs: pd.DataFrame) -> Iterator[list[str]]:
 def _eleven_rows(runs: pd.DataFrame) -> Iterator[list[str]]:
     for name, group in (*runs.groupby("data", sort=False), ("mean", runs)):
         figures = group.groupby("labels")[["accuracy", "confidence"]].mean().to_numpy().ravel()
-        yield [str(name), *(f"{100 * figure:.1f}" for figure in (group.commonest.mean(), *figures))]
+        yield [str(name), *map(percent, (group.commonest.mean(), *figures))]
 
 
-def _crossed(
-    runs: pd.DataFrame, down: str, across: str, cell: Callable[[pd.Series], str] = spread
-) -> str:
-    cells = runs.groupby([down, across]).accuracy.agg(cell)
-    names = list(runs[across].unique())
-    rows = ([row, *(cells.get((row, name), "–") for name in names)] for row in runs[down].unique())
-    return markdown([down, *names], rows)
+def _deep_rows(runs: pd.DataFrame) -> Iterator[list[str]]:
+    for run in runs.to_dict("records"):
+        cost = f"{run['cpu_seconds'] / 60:.0f}", str(run["cores"])
+        yield [run["data"], run["labels"], percent(run["accuracy"]), *cost, run["chosen"]]
 
 
 def _best_stop(runs: pd.DataFrame) -> pd.Series:

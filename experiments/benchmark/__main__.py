@@ -22,7 +22,7 @@ from cll_jax.training.devices import available_cores
 from experiments.benchmark.allocator import keep_freed_memory
 from experiments.benchmark.scaling import host_time, scaling
 from experiments.benchmark.workloads import Workload
-from experiments.processes import in_new_process
+from experiments.trials import in_new_process
 
 _RACES = {
     "mlp": Workload("mlp", 1, 211),

@@ -7,7 +7,7 @@ import numpy as np
 
 import cll_jax
 from experiments.benchmark import workloads
-from experiments.processes import in_new_process, peak_bytes
+from experiments.trials import in_new_process, peak_bytes
 
 _SIZES = {"base": (20_000, 2), "rows": (200_000, 2), "runs": (20_000, 20)}
 _HOST_RUNS, _HOST_ROWS, _TEST_ROWS, _HOST_EPOCHS = 64, 60_000, 10_000, 8

@@ -13,7 +13,7 @@ from cll_jax.cli.shared import console, runtime
 from cll_jax.cli.shared.flags import Flags
 from experiments.coverage.fits import fits, small_fits
 from experiments.coverage.worlds import CASES, Case, World, own_audit
-from experiments.shared import markdown
+from experiments.tables import markdown, percent
 
 # Each trial draws one value of each setting.
 SETTINGS = {
@@ -57,10 +57,7 @@ def table(trials: pd.DataFrame, by: str, columns: Sequence[str] = ()) -> str:
     """The shares of the trials with each outcome, and the means of some more columns, in %."""
     columns = ["measured", "low too high", "high too low", "doubted", *columns]
     means = trials.groupby(by, sort=by != "labels")[columns].mean()
-    rows = [
-        [str(name), *("–" if np.isnan(mean) else f"{100 * mean:.1f}" for mean in row)]
-        for name, row in means.iterrows()
-    ]
+    rows = ([str(name), *map(percent, row)] for name, row in means.iterrows())
     return markdown([by, *columns], rows)
 
 

@@ -3,12 +3,12 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from experiments.shared import read_folder
 
 from cll_jax.auto.candidates import Candidate
 from cll_jax.cli.main import guarded
 from experiments.auto import __main__ as command
 from experiments.auto import accuracy, parts, public_tables, sources, summary
-from experiments.shared import read_folder
 
 ROOT = Path(__file__).parents[2]
 PAGES = ("auto", "deep")

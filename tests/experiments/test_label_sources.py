@@ -3,6 +3,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from experiments.label_sources.cases import CASES
+from experiments.label_sources.data import Data
+from experiments.shared import read_folder
 
 from cll_jax import auto
 from cll_jax.cli.main import guarded
@@ -10,9 +13,6 @@ from cll_jax.labels.statements import Origin
 from experiments import class_names
 from experiments.label_sources import __main__ as command
 from experiments.label_sources import cases, measuring, summary
-from experiments.label_sources.cases import CASES
-from experiments.label_sources.data import Data
-from experiments.shared import read_folder
 
 ROOT = Path(__file__).parents[2]
 TOPICS = np.array(["money", "science", "sport", "world"])

@@ -4,11 +4,11 @@ import dataclasses
 import functools
 
 import pandas as pd
+from experiments.shared import read_records
 
 import cll_jax
 from experiments.questions import __main__ as command
 from experiments.questions import cases
-from experiments.shared import read_records
 
 
 def test_a_comparison_goes_on_where_it_stopped(blobs, tmp_path, monkeypatch, capsys):

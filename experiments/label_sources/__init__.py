@@ -1,1 +1,0 @@
-"""The default learner on labels as they really arise: answers, suggestions, rules and more."""

@@ -1,1 +1,0 @@
-"""What chosen questions reach, beside random ones and true labels."""
