@@ -72,7 +72,7 @@ def _texts(data: Data, name: str, has_names: bool = True) -> Unlabelled:
     codes = [f"c{number}" for number in generator.permutation(len(split.classes))]
     names = np.array(split.classes if has_names else codes)
     y, y_test = (names[np.searchsorted(split.classes, y)] for y in (split.y_train, split.y_test))
-    split = Split(split.x_train[["text"]], y, split.x_test[["text"]], y_test, np.sort(names))
+    split = Split(split.x_train[["text"]], y, split.x_test[["text"]], y_test, sorted(names))
     return Unlabelled(split, y, {"text_column": "text", "encoder": TEXT_ENCODER})
 
 

@@ -5,11 +5,14 @@ Each array is the member `NAME.npy`, so `numpy.load` opens the archive too. Noth
 
 import zipfile
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+# A file holds these, and beside them a description as JSON data.
 Arrays = dict[str, np.ndarray]
+Json = dict[str, Any]
 _SUFFIX = ".npy"
 
 

@@ -44,6 +44,11 @@ def atomic_path(path: str | os.PathLike[str]) -> Iterator[Path]:
             with contextlib.suppress(OSError):  # The target is new, or its disk has no modes.
                 shutil.copymode(target, partial)
             _replace(partial, target)
+        # The new name survives a power cut only once its folder is flushed, which Windows refuses.
+        with contextlib.suppress(OSError), contextlib.ExitStack() as stack:
+            folder = os.open(target.parent, os.O_RDONLY)
+            stack.callback(os.close, folder)
+            os.fsync(folder)
     except OSError as error:
         advice = f" {IF_OPEN}" if isinstance(error, PermissionError) and target.exists() else ""
         raise InputError(f"Cannot write {target}: {error.strerror or error}.{advice}") from error

@@ -4,6 +4,7 @@ import contextlib
 import importlib
 import inspect
 import os
+import pkgutil
 import sys
 from collections.abc import Callable
 
@@ -13,12 +14,11 @@ from cll_jax._base.errors import InputError
 
 def import_object(reference: str) -> object:
     """Imports `module:attribute`, looking in the current folder after the installed packages."""
-    module_name, _, attribute = reference.partition(":")
     folder = os.getcwd()
     sys.path.append(folder)
     try:
         importlib.invalidate_caches()
-        return getattr(importlib.import_module(module_name.removesuffix(".py")), attribute)
+        return pkgutil.resolve_name(reference.replace(".py:", ":"))
     except (ImportError, AttributeError, SyntaxError, TypeError, ValueError) as error:
         raise InputError(f"Cannot import {reference!r}: {error}.") from error
     finally:

@@ -5,7 +5,6 @@ import math
 from collections.abc import Callable, Sequence
 
 import numpy as np
-from scipy.special import logsumexp
 
 from cll_jax._base.progress import Progress, between
 from cll_jax.auto.forest import Forest
@@ -21,13 +20,10 @@ from cll_jax.methods import registry
 from cll_jax.models import build_model
 from cll_jax.models.adapter import Network
 from cll_jax.training.choices import Choices
-from cll_jax.training.crossfit import CrossFit, Schedule, held_out_weights
+from cll_jax.training.crossfit import CrossFit, Schedule
 from cll_jax.training.predictor import Predictor
 from cll_jax.training.step import Program, Task
 from cll_jax.training.trainer import seed_key
-
-# It gives a teacher's [n, K] probabilities without one fold, with zeros for rows that have none.
-Targets = Callable[[int], np.ndarray]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -60,23 +56,18 @@ class Networks:
     choices: Choices
     tuning: Tuning
 
-    def held_out_losses(self, label_fit: LabelFit) -> Callable[[np.ndarray], np.ndarray]:
-        """The function from `FoldModels.held_out` to each labelled row's −log P(labels | x)."""
-        labelled = self.labels.select(self.labels.labelled_rows)
-        evidence, weights = label_fit.log_evidence(labelled), held_out_weights(labelled)
-        return lambda log_p: -weights * logsumexp(log_p + evidence, axis=1)
-
     def train(
         self,
-        targets: Targets,
+        targets: Callable[[int], np.ndarray],
         label_fit: LabelFit,
         forests: Sequence[Forest],
         on_progress: Progress,
     ) -> FoldModels:
         """Fits the targets and the labels' likelihood. Only the targets teach an unlabelled row.
 
-        A small network learns what the `forests`, one for each fold, leave to it, and keeps them.
-        A user's own model has to learn all of it.
+        `targets` gives a teacher's [n, K] probabilities without one fold, and zeros for rows that
+        have none. A small network learns what the `forests`, one for each fold, leave to it, and
+        keeps them. A user's own model has to learn all of it.
         """
         heard = label_fit.beside_teacher()
 

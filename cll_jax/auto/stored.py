@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from cll_jax._base.arrays import Arrays
+from cll_jax._base.arrays import Arrays, Json
 from cll_jax._base.errors import InputError
 from cll_jax.auto.deep.network import ConvNet
 from cll_jax.auto.projected import Projected
@@ -19,8 +19,6 @@ from cll_jax.models import MODELS, build_model
 from cll_jax.models.adapter import Network
 from cll_jax.models.building import definition_of
 from cll_jax.training.predictor import HostModel, Predictor
-
-Json = dict[str, Any]
 
 # This name stands for a user's own function or module, since a file holds no code.
 CUSTOM = "custom"

@@ -4,6 +4,7 @@ import functools
 import math
 
 import numpy as np
+from sklearn.metrics import precision_recall_fscore_support
 
 from cll_jax.auto.noise import LabelNoise
 from cll_jax.classifier import intervals
@@ -15,6 +16,7 @@ from cll_jax.classifier.yardsticks import Survey, Yardstick, of_audit, survey
 from cll_jax.inputs.rows import Rows
 from cll_jax.labels.statements import OUTRIGHT, Labels, Origin, Statements, of_origin
 from cll_jax.maths.evidence import chance_test, count_table
+from cll_jax.maths.transition import uniform_matrix
 
 _MOST_SUSPECTS = 20
 _THRESHOLDS = (0.0, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
@@ -67,7 +69,7 @@ def assess(
     all_rows = math.ceil(np.count_nonzero(labels.weights) * len(judged) / max(len(labelled), 1))
     if not labelled.has_not_labels:
         # Without "not" labels only random questions rule out classes, and they follow no matrix.
-        t_hat = intervals.uniform(size)
+        t_hat = uniform_matrix(size)
     found = survey(Seen(probabilities, inputs), judged, t_hat, all_rows)
     everywhere = np.full(len(labels), -1)
     everywhere[rows] = predictions
@@ -264,19 +266,15 @@ def _suspects(probabilities: np.ndarray, labels: Labels, rows: np.ndarray) -> tu
 
 
 def _class_scores(predictions: np.ndarray, labels: Labels) -> tuple[ClassScore, ...]:
-    known = labels.known
-
-    def share_right(rows: np.ndarray) -> float | None:
-        if not rows.any():
-            return None
-        return float(np.average(predictions[rows] == known[rows], weights=labels.weights[rows]))
-
-    return tuple(
-        ClassScore(
-            name,
-            rows=int(np.sum(known == index)),
-            recall=share_right(known == index),
-            precision=share_right((predictions == index) & (known >= 0)),
-        )
-        for index, name in enumerate(labels.classes.tolist())
+    known, classes = labels.known, labels.classes.tolist()
+    rows = known >= 0
+    precisions, recalls, *_ = precision_recall_fscore_support(
+        known[rows],
+        predictions[rows],
+        labels=range(len(classes)),
+        sample_weight=labels.weights[rows],
+        zero_division=np.nan,
     )
+    shares = ([None if np.isnan(s) else float(s) for s in each] for each in (recalls, precisions))
+    counts = np.bincount(known[rows], minlength=len(classes)).tolist()
+    return tuple(map(ClassScore, classes, counts, *shares))

@@ -480,7 +480,7 @@ class ComplementaryClassifier(ClassifierMixin, BaseEstimator):
         state["method"] = pickling.unpack_method(state["method"])
         if "_fitted" in state:
             self._adopt(pickling.unpack_fitted(state.pop("_fitted")))
-        super().__setstate__(dict.fromkeys(_LATER_PARAMETERS) | state)
+        super().__setstate__(state)
 
     def _parameters(self) -> dict[str, Any]:
         """This class's parameters. `get_params` would give a subclass's, which may be others."""
@@ -501,8 +501,6 @@ class ComplementaryClassifier(ClassifierMixin, BaseEstimator):
 
 
 _PARAMETER_NAMES = sorted(inspect.signature(ComplementaryClassifier).parameters)
-# An older pickle lacks these.
-_LATER_PARAMETERS = ("effort", "hyperparameters", "optimizer", "schedule", "precision")
 _ROWS_UNKNOWN = (
     "This model is from a release that did not record its training rows, and they would flatter "
     "it. Fit it again to have them left out."

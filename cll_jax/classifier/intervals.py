@@ -10,6 +10,7 @@ import numpy as np
 from cll_jax.classifier.figures import RISK, Estimate
 from cll_jax.labels.statements import Labels
 from cll_jax.maths import metrics
+from cll_jax.maths.transition import uniform_matrix
 
 
 def by_classes(predictions: np.ndarray, labels: Labels, risk: float = RISK) -> Estimate:
@@ -72,14 +73,9 @@ def one_of_each_group(rows: np.ndarray, labels: Labels) -> np.ndarray:
     return np.sort(shuffled[np.unique(labels.groups[shuffled], return_index=True)[1]])
 
 
-def uniform(size: int) -> np.ndarray:
-    """The matrix that names every wrong class equally often, and never the right one."""
-    return (1 - np.eye(size)) / (size - 1)
-
-
 def is_uniform(t_hat: np.ndarray) -> bool:
-    """Whether the matrix is `uniform`, up to the rounding of one that was typed."""
-    return bool(np.allclose(t_hat, uniform(len(t_hat)), atol=1e-4))
+    """Whether the matrix is uniform, up to the rounding of one that was typed."""
+    return bool(np.allclose(t_hat, uniform_matrix(len(t_hat)), atol=1e-4))
 
 
 def share_of_rows(values: np.ndarray, rows: np.ndarray, labels: Labels, risk: float) -> Estimate:

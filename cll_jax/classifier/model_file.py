@@ -11,11 +11,10 @@ import math
 import zipfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-from cll_jax._base.arrays import Arrays, read_arrays, write_arrays
+from cll_jax._base.arrays import Arrays, Json, read_arrays, write_arrays
 from cll_jax._base.errors import InputError
 from cll_jax._base.files import atomic_path, check_format
 from cll_jax._base.version import __version__
@@ -43,8 +42,6 @@ _BUILT_IN = {
     "optimizer": OPTIMIZERS,
     "schedule": SCHEDULES,
 }
-
-Json = dict[str, Any]
 
 
 def write_model(path: FileName, fitted: FittedModel, settings: Mapping[str, object]) -> None:

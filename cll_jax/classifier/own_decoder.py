@@ -1,18 +1,16 @@
 """A user's own `Method.decode` in a model file, which holds its numbers but never its code."""
 
 import dataclasses
-from typing import Any
 
 import jax
 
-from cll_jax._base.arrays import Arrays
+from cll_jax._base.arrays import Arrays, Json
 from cll_jax._base.errors import InputError
 from cll_jax.auto.stored import CUSTOM, by_path, filled
 from cll_jax.methods import Method, registry
 from cll_jax.methods.contract import logits_as_scores
 from cll_jax.training.predictor import Predictor
 
-Json = dict[str, Any]
 _FOLDER = "own_method"
 
 

@@ -27,25 +27,31 @@ from cll_jax.training.protocols import (
     named_or_own,
 )
 
-_MOST_FOLDS = 20
+_FOLDS = checks.number(int, "a whole number from 2 to 20", lambda folds: 2 <= folds <= 20)
+# What each of these parameters may be, apart from None.
+_ALLOWED: dict[str, checks.Parser] = {
+    "epochs": checks.COUNT,
+    "batch_size": checks.COUNT,
+    "learning_rate": checks.POSITIVE,
+    "weight_decay": checks.NON_NEGATIVE,
+    "optimizer": named_or_own(OPTIMIZERS),
+    "schedule": named_or_own(SCHEDULES),
+    "precision": checks.choice(PRECISIONS),
+    "effort": checks.choice(EFFORTS),
+}
 
 
 def checked_choices(parameters: Mapping[str, Any], classes: np.ndarray) -> Choices:
     """Checks the parameters that the learner takes, so that a mistake shows early."""
-
-    def optional(name: str, check: checks.Parser) -> Any:
-        return None if parameters[name] is None else check(name, parameters[name])
-
-    folds, method, transition = parameters["folds"], parameters["method"], parameters["transition"]
-    if not isinstance(folds, numbers.Integral) or not 2 <= int(folds) <= _MOST_FOLDS:
-        raise InputError(f"folds must be a whole number from 2 to {_MOST_FOLDS}, got {folds}.")
+    checked = {
+        name: None if parameters[name] is None else parse(name, parameters[name])
+        for name, parse in _ALLOWED.items()
+    }
+    checked |= {name: optimizers.imported(checked[name]) for name in ("optimizer", "schedule")}
+    method, transition = parameters["method"], parameters["transition"]
     hyperparameters = _hyperparameters(method, parameters["hyperparameters"])
-    optimizer = optimizers.imported(optional("optimizer", named_or_own(OPTIMIZERS)))
-    schedule = optimizers.imported(optional("schedule", named_or_own(SCHEDULES)))
-    precision = optional("precision", checks.choice(PRECISIONS))
     _check_training_fits_together(parameters)
-    effort = optional("effort", checks.choice(EFFORTS))
-    if effort == HIGH_EFFORT:
+    if checked["effort"] == HIGH_EFFORT:
         _check_suits_high_effort(parameters)
     class_shares = _class_shares(parameters["class_shares"], classes)
     assumptions = Assumptions.of(_assumed_matrix(transition, classes), class_shares)
@@ -53,19 +59,12 @@ def checked_choices(parameters: Mapping[str, Any], classes: np.ndarray) -> Choic
         method=method,
         loss=parameters["loss"],
         model=parameters["model"],
-        epochs=optional("epochs", checks.COUNT),
-        batch_size=optional("batch_size", checks.COUNT),
-        learning_rate=optional("learning_rate", checks.POSITIVE),
-        weight_decay=optional("weight_decay", checks.NON_NEGATIVE),
-        folds=int(folds),
+        folds=_FOLDS("folds", parameters["folds"]),
         seed=_seed(parameters["random_state"]),
         assumptions=assumptions._replace(hyperparameters=hyperparameters),
         match_shares=class_shares is not None,
         transition_known=_is_known(transition),
-        effort=effort,
-        optimizer=optimizer,
-        schedule=schedule,
-        precision=precision,
+        **checked,
     )
 
 

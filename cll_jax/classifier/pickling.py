@@ -52,7 +52,7 @@ def pack_fitted(fitted: FittedModel) -> dict[str, Any]:
 
 def unpack_fitted(packed: dict[str, Any]) -> FittedModel:
     """Rebuilds the model that `pack_fitted` was given."""
-    method = unpack_method(packed.get("method"))
+    method = unpack_method(packed["method"])
     numbered = model_file.from_bytes(packed["model_file"], packed["module"], method)
     return _with_classes(numbered, packed["classes"])
 

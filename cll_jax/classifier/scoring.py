@@ -9,6 +9,7 @@ from cll_jax.classifier import intervals
 from cll_jax.classifier.types import Inputs, LabelsLike
 from cll_jax.labels.arrays import as_labels
 from cll_jax.labels.statements import Origin, of_origin
+from cll_jax.maths.transition import uniform_matrix
 
 
 def complementary_scorer(
@@ -49,7 +50,7 @@ def complementary_scorer(
     predictions = np.asarray(estimator.predict(X))
     labels = as_labels(len(predictions), not_labels, None, sample_weight, estimator.classes_)
     is_predicted = predictions[:, None] == labels.classes
-    uniform = intervals.uniform(len(labels.classes))
+    uniform = uniform_matrix(len(labels.classes))
     uniform_inverse = 1 - (len(uniform) - 1) * np.eye(len(uniform))
     # Random questions follow no matrix.
     matrices = {Origin.GIVEN: _transition_of(estimator, uniform), Origin.ASKED: uniform}

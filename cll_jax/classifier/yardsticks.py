@@ -17,6 +17,7 @@ from cll_jax.classifier.audits import TAKEN_AS_RIGHT, Audited
 from cll_jax.classifier.figures import Estimate
 from cll_jax.classifier.randomness import Seen, doubt_denials, doubt_questions, doubt_sample
 from cll_jax.labels.statements import Labels, Origin, of_origin
+from cll_jax.maths.transition import uniform_matrix
 
 _TESTED = "Tests found no sign against that, but cannot prove it."
 _TWO_CLASSES = (
@@ -110,7 +111,7 @@ def _doubt_sheet(seen: Seen, asked: Labels) -> str | None:
     doubt, size = doubt_questions(seen, asked), len(asked.classes)
     if doubt or asked.statements.yes.all():
         return doubt
-    return doubt_denials(seen, asked, intervals.uniform(size))
+    return doubt_denials(seen, asked, uniform_matrix(size))
 
 
 def _outright_classes(labels: Labels, all_rows: int) -> np.ndarray:

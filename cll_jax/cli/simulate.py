@@ -1,6 +1,7 @@
 """`cll-jax simulate`: a labelled table as it would be with weaker labels alone."""
 
 import dataclasses
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +14,7 @@ from cll_jax.cli.shared import console, questions, tables
 from cll_jax.cli.shared.flags import Values
 from cll_jax.cli.shared.next_command import command_line
 from cll_jax.inputs.column_kinds import ColumnKinds
+from cll_jax.inputs.rows import Rows
 from cll_jax.labels.cells import SEPARATOR
 from cll_jax.labels.fingerprints import row_fingerprints
 from cll_jax.labels.ids import find_id_column, id_keys, row_ids
@@ -65,10 +67,10 @@ def main(values: Values) -> None:
     else:
         columns = ColumnKinds(**{flag: values[flag] for flag in questions.COLUMN_FLAGS})
         with console.progress() as update:
-            simulator = make_simulator(
+            simulator, inputs = make_simulator(
                 truth, frame, kinds, settings, id_column, columns, values["encoder"], update
             )
-            drawn = _draw(simulator, kinds, values, truth, row_ids(frame, id_column))
+            drawn = _draw(simulator, inputs, kinds, values, truth, row_ids(frame, id_column))
 
     if values["questions"] is None:
         unread = [id_column, *table.header.require(values["ignore"] or ())]
@@ -122,7 +124,12 @@ def _check_outputs(values: Values, kinds: list[str]) -> tuple[Path, dict[str, Pa
 
 
 def _draw(
-    simulator: Simulator, kinds: list[str], values: Values, truth: Labels, ids: np.ndarray
+    simulator: Simulator,
+    inputs: Callable[[], Rows],
+    kinds: list[str],
+    values: Values,
+    truth: Labels,
+    ids: np.ndarray,
 ) -> _Drawn:
     drawn, is_true = _Drawn(), truth.known_mask
 
@@ -140,7 +147,7 @@ def _draw(
         misses = ~(mask & is_true).any(1)[mask.any(1)]
         drawn.lines.append(f"{_share(misses, 'sets of candidates')} miss the true class.")
     if "rules" in kinds:
-        rules = simulator.rules()
+        rules = simulator.rules(inputs())
         drawn.masks |= rules
         drawn.fit_flags["rule_columns"] = list(rules)
         wrong = np.concatenate([(mask & is_true).any(1)[mask.any(1)] for mask in rules.values()])
@@ -153,7 +160,7 @@ def _draw(
         wrong = is_right(sheet) != (sheet["answer"] == "yes").to_numpy()
         drawn.lines.append(f"{_share(wrong, 'answers')} are wrong.")
     if "suggestions" in kinds:
-        log = drawn.sheets["suggestions"] = simulator.suggestions()
+        log = drawn.sheets["suggestions"] = simulator.suggestions(inputs())
         accepted, rejected, silent = ((log["answer"] == w).sum() for w in ("accept", "reject", ""))
         drawn.lines.append(
             f"{_share(~is_right(log), 'suggestions')} are wrong; {accepted:,} are accepted, "

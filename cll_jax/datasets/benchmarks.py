@@ -11,9 +11,10 @@ from pathlib import Path
 
 import numpy as np
 
+from cll_jax._base.arrays import Arrays
 from cll_jax._base.errors import InputError
 from cll_jax.datasets import download
-from cll_jax.datasets.dataset import PARTS, Arrays
+from cll_jax.datasets.dataset import PARTS
 from cll_jax.datasets.download import File
 
 _log = logging.getLogger("cll_jax")

@@ -13,8 +13,6 @@ from cll_jax._base.errors import InputError
 from cll_jax.inputs.rows import Rows
 from cll_jax.inputs.scaling import check_same_range, pixel_range
 
-# The four `PARTS`, by name.
-Arrays: TypeAlias = dict[str, np.ndarray]
 # A network gets (x − shift)·scale. Each is one number, or one for each column.
 Scaling: TypeAlias = tuple[np.ndarray | np.float32, np.ndarray | np.float32]
 

@@ -44,8 +44,9 @@ def copies(file: File, folders: Sequence[Path]) -> list[Path]:
 
 def is_genuine(path: Path, file: File) -> bool:
     try:
-        if hashlib.sha256(path.read_bytes()).hexdigest() == file.sha256:
-            return True
+        with path.open("rb") as stored:
+            if hashlib.file_digest(stored, "sha256").hexdigest() == file.sha256:
+                return True
         return file.unpacked_sha256 is not None and contents_sha256(path) == file.unpacked_sha256
     except (OSError, EOFError, zlib.error):
         return False

@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from cll_jax._base.arrays import Arrays
 from cll_jax._base.errors import InputError
 from cll_jax._base.notices import listed, warn
-from cll_jax.datasets.dataset import Arrays, Dataset
+from cll_jax.datasets.dataset import Dataset
 from cll_jax.inputs.encoders.pictures import opaque
 
 _CLASS_COLUMNS = ("label", "labels")

@@ -8,9 +8,9 @@ import absl.logging
 import numpy as np
 import tensorflow_datasets as tfds
 
+from cll_jax._base.arrays import Arrays
 from cll_jax._base.errors import InputError
 from cll_jax._base.files import cache_dir
-from cll_jax.datasets.dataset import Arrays
 
 _log = logging.getLogger("cll_jax")
 _INSTALL = "Install the extra with pip install '.[tensorflow]' in a checkout of cll_jax"

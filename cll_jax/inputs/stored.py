@@ -3,10 +3,10 @@
 import dataclasses
 import re
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import numpy as np
 
+from cll_jax._base.arrays import Arrays, Json
 from cll_jax._base.errors import InputError
 from cll_jax.inputs.arrays import ArrayPreprocessor
 from cll_jax.inputs.columns import Column
@@ -19,9 +19,6 @@ from cll_jax.inputs.encoders.recipes import PictureRecipe, TextRecipe
 from cll_jax.inputs.frames import TablePreprocessor
 from cll_jax.inputs.pixels import SIDES, PixelPreprocessor
 from cll_jax.inputs.preprocessing import Preprocessor
-
-Json = dict[str, Any]
-Arrays = dict[str, np.ndarray]
 
 # Only an exact revision will do. A branch or a tag could move, and the predictions with it.
 _REVISION = re.compile(rf"[0-9a-f]{{40}}|{checkpoints.FOLDER_REVISION}[0-9a-f]{{16}}")

@@ -52,20 +52,6 @@ def share_interval(
     return share, float(low), float(high)
 
 
-def hit_interval(
-    predictions: np.ndarray, mask: np.ndarray, weights: np.ndarray, risk: float
-) -> tuple[float, float, float]:
-    """Returns the `hit_rate` of an `[n, K]` mask, and the two ends of its interval.
-
-    Every row must have a label. A row's labels are not independent, since at most one of them is
-    its prediction. So the interval is that of the share of rows that are hit, divided by the mean
-    number of labels in a row.
-    """
-    labels_per_row = float(np.average(mask.sum(1), weights=weights))
-    share, low, high = share_interval(mask[np.arange(len(mask)), predictions], weights, risk)
-    return share / labels_per_row, low / labels_per_row, high / labels_per_row
-
-
 def corrected_accuracy(
     predictions: np.ndarray, mask: np.ndarray, weights: np.ndarray, t_inv: np.ndarray, risk: float
 ) -> tuple[float, float, float]:

@@ -61,9 +61,13 @@ def complementary_matrix(num_classes: int) -> jax.Array:
          [0.5 0.  0.5]
          [0.5 0.5 0. ]]
     """
-    num_classes = _checked_num_classes(num_classes)
     # Built in NumPy, it compiles nothing for each new number of classes.
-    return jax.device_put((1 - np.eye(num_classes)) / (num_classes - 1))
+    return jax.device_put(uniform_matrix(_checked_num_classes(num_classes)))
+
+
+def uniform_matrix(num_classes: int) -> np.ndarray:
+    """Gives `complementary_matrix` in float64, for work on the host."""
+    return (1 - np.eye(num_classes)) / (num_classes - 1)
 
 
 def symmetric_noise(num_classes: int, noise_rate: ArrayLike) -> jax.Array:

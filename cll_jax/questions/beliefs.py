@@ -13,9 +13,10 @@ import numpy as np
 from scipy import optimize
 from scipy.special import log_softmax, softmax
 
+from cll_jax.auto.balancing import class_scales
 from cll_jax.auto.noise import LabelNoise
-from cll_jax.classifier.intervals import uniform
 from cll_jax.labels.statements import Labels
+from cll_jax.maths.transition import uniform_matrix
 from cll_jax.questions.space import Space
 from cll_jax.questions.tuning import TUNING, Tuning
 
@@ -102,7 +103,11 @@ class Model:
         """[3, n, K] log-probabilities: fitted to these rows, spread, and balanced and spread."""
         likelihood = np.exp(evidence) + _TINY
         fitted = softmax(self.tuning.sharpening * self._logits(likelihood, rows), axis=1) + _TINY
-        balanced = _normalised(fitted * self._class_scales(fitted * likelihood))
+        weights, equal = np.ones(len(fitted)) / len(fitted), np.ones((1, fitted.shape[1]))
+        given = (fitted * likelihood)[:, None], weights, equal / equal.size, equal
+        balanced = _normalised(
+            fitted * class_scales(*given, iterations=self.tuning.balancing_rounds)
+        )
         spread = [self._spread(p, likelihood) for p in (fitted, balanced)]
         return np.log(np.stack([fitted, *spread]) + _TINY)
 
@@ -141,14 +146,6 @@ class Model:
         theta = optimize.minimize(loss, start, jac=True, method="L-BFGS-B", options=options).x
         return logits(theta, self.space.features, self.guesses)
 
-    def _class_scales(self, masses: np.ndarray) -> np.ndarray:
-        """[K] factors that give the classes equal totals once rows sum to 1 (Sinkhorn 1964)."""
-        scales = np.ones(masses.shape[1], np.float32)
-        for _ in range(self.tuning.balancing_rounds):
-            scales = 1 / ((1 / (masses @ scales)) @ masses + _TINY)
-            scales = np.maximum(scales / scales.max(), _TINY)
-        return scales
-
     def _stage_weights(self, stages: np.ndarray, evidence: np.ndarray) -> np.ndarray:
         """The weights under which held-out labels are likeliest, near those of the last stage."""
 
@@ -169,7 +166,7 @@ class Model:
 
 
 def _assumed(labels: Labels) -> LabelNoise:
-    return LabelNoise.assumed(uniform(len(labels.classes)))
+    return LabelNoise.assumed(uniform_matrix(len(labels.classes)))
 
 
 def _evidence(noise: LabelNoise, labels: Labels) -> np.ndarray:

@@ -65,10 +65,41 @@ def make_questions(
     ids = row_ids(table, id_column := find_id_column(header, id_column))
     check_distinct(ids, table)
 
-    asked_rows, asked_classes = _choose_at_random(len(table), len(names), rows, per_row, seed)
+    if per_row not in range(1, len(names) + 1):
+        raise InputError(f"per_row must be from 1 to {len(names)}, got {per_row}.")
+    if not isinstance(seed, int | np.integer) or seed < 0:
+        raise InputError(f"seed must be a whole number of at least 0, got {seed}.")
+    count = len(table) if rows is None else min(checks.COUNT("rows", rows), len(table))
+    check_limit("rows × classes", count * len(names))
+
+    generator = np.random.default_rng(seed)
+    chosen = np.sort(generator.permutation(len(table))[:count])
+    is_new, earlier = np.ones((count, len(names)), bool), np.zeros(count, int)
+    at, labels = random_questions(generator, is_new, earlier, count * int(per_row))
+    in_order = np.argsort(at, kind="stable")
+    asked_rows, asked_classes = chosen[at[in_order]], labels[in_order]
     sheet = pd.DataFrame({"id": ids[asked_rows], "class": names[asked_classes], "answer": None})
     sheet = add_shown_columns(sheet, table, shown, asked_rows)
     return with_fingerprints(sheet, row_fingerprints(table, [id_column]), asked_rows)
+
+
+def random_questions(
+    generator: np.random.Generator, is_new: np.ndarray, earlier: np.ndarray, count: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """The rows and the random classes of at most `count` questions, as positions.
+
+    The m rows take turns in their order, and one gets a further question once all have as many.
+
+    Args:
+        is_new: [m, K], the classes that each row may still be asked about.
+        earlier: [m], how many random questions each row has had.
+    """
+    rows = np.flatnonzero(is_new.any(1))
+    rows = rows[np.argsort(earlier[rows], kind="stable")[:count]]
+    classes = np.argsort(generator.random(is_new[rows].shape) - is_new[rows], axis=1)
+    at, turn = np.nonzero(np.take_along_axis(is_new[rows], classes, 1))
+    kept = np.argsort(earlier[rows[at]] + turn, kind="stable")[:count]
+    return rows[at[kept]], classes[at[kept], turn[kept]]
 
 
 def with_fingerprints(
@@ -91,19 +122,3 @@ def add_shown_columns(
             list(map(as_text, cells)) if is_packed else cells, sheet.index, object
         )
     return sheet
-
-
-def _choose_at_random(
-    num_rows: int, num_classes: int, rows: int | None, per_row: int, seed: int
-) -> tuple[np.ndarray, np.ndarray]:
-    """The row and the class of each question, as positions."""
-    if per_row not in range(1, num_classes + 1):
-        raise InputError(f"per_row must be from 1 to {num_classes}, got {per_row}.")
-    if not isinstance(seed, int | np.integer) or seed < 0:
-        raise InputError(f"seed must be a whole number of at least 0, got {seed}.")
-    rows = num_rows if rows is None else checks.COUNT("rows", rows)
-    generator = np.random.default_rng(seed)
-    chosen = np.sort(generator.permutation(num_rows)[:rows])
-    check_limit("rows × classes", len(chosen) * num_classes)
-    orders = generator.permuted(np.tile(np.arange(num_classes), (len(chosen), 1)), axis=1)
-    return np.repeat(chosen, int(per_row)), orders[:, : int(per_row)].ravel()

@@ -330,6 +330,10 @@ class Questioner:
                 self._fit = Fit.of(self._pool, record)
             return self._fit
 
+    def _predict_from(self, labels: Labels) -> np.ndarray:
+        """The classes that the quick model would give if it had these labels instead."""
+        return self.classes[self._pool.model.fit(labels).log_p.argmax(1)]
+
     def _change(self, change: Callable[[Record], Record]) -> None:
         with self._recording:
             self._record = change(self._record)

@@ -14,6 +14,7 @@ from cll_jax.labels.mentions import QuestionKey
 from cll_jax.labels.statements import Labels, Origin, of_origin
 from cll_jax.questions import choosing
 from cll_jax.questions.beliefs import Beliefs
+from cll_jax.questions.making import random_questions
 from cll_jax.questions.pool import Pool
 from cll_jax.questions.record import Line, Question, Record
 from cll_jax.questions.tuning import TUNING
@@ -69,19 +70,14 @@ class Round:
         self._free[[row for row, _ in record.pending]] = False
 
     def random(self, count: int) -> list[Asked]:
-        """Random rows with random classes. A row gets a further question once all have as many."""
-        said, size = self._labels.statements, len(self._labels.classes)
+        """Random rows with random classes."""
+        said = self._labels.statements
         self._leave_alone(self.pool.looks)
         turns = np.bincount(said.row[said.origin == Origin.ASKED], minlength=len(self._free))
         rows = self._shuffled(self._free)
         is_new = _asks(self._labels.select(rows)) == 0
-        rows, is_new = rows[is_new.any(1)], is_new[is_new.any(1)]
-        first = np.argsort(turns[rows], kind="stable")[:count]
-        rows, is_new = rows[first], is_new[first]
-        classes = np.argsort(self._generator.random((len(rows), size)) - is_new, axis=1)
-        at, turn = np.nonzero(np.take_along_axis(is_new, classes, 1))
-        kept = np.argsort(turns[rows[at]] + turn, kind="stable")[:count]
-        questions = zip(rows[at[kept]].tolist(), classes[at, turn][kept].tolist(), strict=True)
+        at, classes = random_questions(self._generator, is_new, turns[rows], count)
+        questions = zip(rows[at].tolist(), classes.tolist(), strict=True)
         return [Asked(each, RANDOM, QuestionKey(turn=next(self._turns))) for each in questions]
 
     def audit(self, count: int, fit: Fit | None) -> list[Asked]:

@@ -123,7 +123,7 @@ def simulate_questions(
     is_open = np.isin(np.arange(len(truth)), open_rows)
     unlabelled = dataclasses.replace(of_origin(truth), weights=is_open.astype(float))
     questioner = Questioner(x, labels=unlabelled, random_state=noise.seed, **settings)
-    simulator = Simulator(truth, questioner.ids, noise, lambda: questioner._pool.prepared[1])
+    simulator = Simulator(truth, questioner.ids, noise)
     report = on_progress or (lambda share: None)
 
     def accuracy(predictions: np.ndarray) -> float:
@@ -148,8 +148,7 @@ def simulate_questions(
 
     (chosen, sheet), (random, _), full = play(INFORMATIVE, 0), play(RANDOM, 1), []
     for budget in budgets:
-        beliefs = questioner._pool.model.fit(_classes_of(open_rows[:budget], truth))
-        full.append(accuracy(truth.classes[beliefs.log_p.argmax(1)]))
+        full.append(accuracy(questioner._predict_from(_classes_of(open_rows[:budget], truth))))
         report((2 + budget / total) / len(_CURVES))
     curves = dict(zip(_CURVES, (chosen, random, full), strict=True))
     return Simulation(pd.DataFrame(curves, pd.Index(budgets, name="questions")), sheet, held_out)

@@ -8,7 +8,7 @@ from scipy import sparse
 from sklearn.kernel_approximation import Nystroem
 from sklearn.preprocessing import normalize
 
-from cll_jax.auto.features.neighbours import nearest_neighbours
+from cll_jax.auto.features.graph import neighbour_edges
 from cll_jax.auto.features.representation import represent
 from cll_jax.inputs.rows import Rows
 from cll_jax.questions.tuning import TUNING, Tuning
@@ -35,7 +35,7 @@ class Space:
         points = np.hstack([view / (np.sqrt(view.var(0).sum()) or 1) for view in views])
         points /= np.float32(np.sqrt(len(views)))
 
-        edges = _edges(points, tuning)
+        edges = neighbour_edges(points, tuning.neighbours, tuning.rows_per_neighbour, np.float32)
         degrees = edges.sum(1)
         walk = sparse.csr_array(edges / degrees[:, None])
         density = np.sqrt(degrees * (walk @ (walk @ degrees))) / degrees.mean()
@@ -47,13 +47,3 @@ class Space:
         for _ in range(tuning.feature_steps):
             smooth = walk @ smooth
         return cls(normalize(features + tuning.feature_mix * normalize(smooth)), walk, density)
-
-
-def _edges(points: np.ndarray, tuning: Tuning) -> sparse.csr_array:
-    """Joins each point to its nearest, with weight 1/rank from either end."""
-    rows = len(points)
-    count = min(tuning.neighbours, max(1, rows // tuning.rows_per_neighbour))
-    weights = np.tile(1 / np.arange(1, count + 1, dtype=np.float32), rows)
-    entries = weights, nearest_neighbours(points, count).ravel(), np.arange(rows + 1) * count
-    directed = sparse.csr_array(entries, shape=(rows, rows))
-    return directed + directed.T

@@ -2,7 +2,7 @@
 
 import functools
 import os
-from collections.abc import Collection, Hashable, Sequence
+from collections.abc import Callable, Collection, Hashable, Sequence
 
 import numpy as np
 import pandas as pd
@@ -100,7 +100,7 @@ def simulate_labels(
     ).checked([kind])
     truth = as_labels(len(y), None, y)
     columns = ColumnKinds(image_column=image_column, text_column=text_column)
-    simulator = make_simulator(truth, X, [kind], settings, id_column, columns, encoder)
+    simulator, inputs = make_simulator(truth, X, [kind], settings, id_column, columns, encoder)
 
     def lists(mask: np.ndarray) -> list[list[object]]:
         return [truth.classes[row].tolist() for row in mask]
@@ -109,9 +109,11 @@ def simulate_labels(
         case "answers":
             return simulator.answers()
         case "suggestions":
-            return simulator.suggestions()
+            return simulator.suggestions(inputs())
         case "rules":
-            return pd.DataFrame({name: lists(mask) for name, mask in simulator.rules().items()})
+            return pd.DataFrame(
+                {name: lists(mask) for name, mask in simulator.rules(inputs()).items()}
+            )
         case "candidates":
             return lists(simulator.candidates())
     return lists(simulator.ruled_out())
@@ -126,8 +128,8 @@ def make_simulator(
     columns: ColumnKinds,
     encoder: EncoderNames,
     on_progress: Progress = quietly,
-) -> Simulator:
-    """The simulator for these rows. It reads their columns only if some kind depends on them."""
+) -> tuple[Simulator, Callable[[], Rows]]:
+    """The simulator for these rows, and a function that reads their columns when needed."""
     x = None if X is None else as_inputs(X)
     if x is not None:
         check_length("y", len(truth), x.shape[0])
@@ -145,4 +147,4 @@ def make_simulator(
         rows = x if is_id_an_input else table.drop(columns=id_column)
         return fit_preprocessor(rows, columns, encoder=encoder, on_progress=on_progress)[1]
 
-    return Simulator(truth, ids, settings, inputs)
+    return Simulator(truth, ids, settings), inputs

@@ -3,6 +3,7 @@
 import math
 
 import numpy as np
+from scipy.stats import rankdata
 
 from cll_jax.inputs.rows import Rows
 
@@ -41,7 +42,8 @@ def confusions(
     for true_class in np.unique(classes):
         (rows,) = np.nonzero(classes == true_class)
         scores = _projections(generator, inputs.select(rows), size)
-        mistaken = rate + min(rate, 1 - rate) * _centred_ranks(scores[:, true_class])
+        centred_ranks = (2 * rankdata(scores[:, true_class]) - 1) / len(rows) - 1
+        mistaken = rate + min(rate, 1 - rate) * centred_ranks
         scores[:, true_class] = -np.inf
         shares = np.exp(_INVERSE_TEMPERATURE * (scores - scores.max(1, keepdims=True)))
         chances[rows] = shares * (mistaken / shares.sum(1))[:, None]
@@ -64,6 +66,15 @@ def candidate_sets(
     return is_candidate
 
 
+def candidate_sets_of_size(
+    generator: np.random.Generator, is_true: np.ndarray, size: int, miss_rate: float
+) -> np.ndarray:
+    """As `candidate_sets`, but each set has exactly `size` classes."""
+    ranks = generator.random(is_true.shape)
+    ranks[is_true] = np.where(generator.random(len(ranks)) < miss_rate, np.inf, -np.inf)
+    return ranks.argsort(1).argsort(1) < size
+
+
 def candidates_matrix(size: int, rate: float, miss_rate: float) -> np.ndarray:
     """For each true class, each class's share of the labels that `candidate_sets` leave."""
     is_refilled = miss_rate * (1 - rate) ** (size - 1)
@@ -71,19 +82,17 @@ def candidates_matrix(size: int, rate: float, miss_rate: float) -> np.ndarray:
     return counts / counts.sum(1, keepdims=True)
 
 
+def inner_products(inputs: Rows, rows: np.ndarray, vectors: np.ndarray) -> np.ndarray:
+    """Those of `[m]` rows with `[v, d]` vectors, `[m, v]`."""
+    batches = np.split(rows, range(_BATCH, len(rows), _BATCH))
+    return np.concatenate([inputs[part].reshape(len(part), -1) @ vectors.T for part in batches])
+
+
 def _projections(generator: np.random.Generator, inputs: Rows, count: int) -> np.ndarray:
     """The rows' standardised projections on random directions, `[rows, count]`."""
     directions = generator.normal(size=(math.prod(inputs.shape[1:]), count))
-    batches = np.split(np.arange(len(inputs)), range(_BATCH, len(inputs), _BATCH))
-    scores = np.concatenate([inputs[rows].reshape(len(rows), -1) @ directions for rows in batches])
+    scores = inner_products(inputs, np.arange(len(inputs)), directions.T)
     # Equal rows have to tie, though a product's last bits depend on a row's place in its batch.
     scores = scores.astype(np.float32).astype(np.float64)
     spread = scores.std(0)
     return (scores - scores.mean(0)) / np.where(spread > 0, spread, 1)
-
-
-def _centred_ranks(values: np.ndarray) -> np.ndarray:
-    """Ranks that lie evenly between −1 and 1, with a mean of 0. Equal values share theirs."""
-    ordered = np.sort(values)
-    below, not_above = ordered.searchsorted(values, "left"), ordered.searchsorted(values, "right")
-    return (below + not_above) / len(values) - 1

@@ -1,7 +1,5 @@
 """Drawing each kind of label from the rows' true classes."""
 
-from collections.abc import Callable
-
 import jax
 import numpy as np
 import pandas as pd
@@ -14,12 +12,12 @@ from cll_jax.labels.sheets import ANNOTATOR, SIMULATED
 from cll_jax.labels.simulation import draw_labels
 from cll_jax.labels.statements import Labels
 from cll_jax.maths.counts import NO_LABEL
+from cll_jax.simulation.noise import candidate_sets_of_size, inner_products
 from cll_jax.simulation.settings import KINDS, Settings
 
 # The model behind suggestions and rules sees this few rows of each class, which keeps it weak.
 _EXAMPLES = 2
 _RULE_COVERAGE = 0.15
-_BATCH = 1024
 
 
 class Simulator:
@@ -31,14 +29,11 @@ class Simulator:
         truth: The rows' true classes, in its `known`.
         ids: The `[n]` ids by which sheets name the rows.
         settings: Settings that have been checked.
-        inputs: Gives the rows as numbers. Only suggestions and rules call it.
     """
 
-    def __init__(
-        self, truth: Labels, ids: np.ndarray, settings: Settings, inputs: Callable[[], Rows]
-    ) -> None:
+    def __init__(self, truth: Labels, ids: np.ndarray, settings: Settings) -> None:
         self._classes, self._y, self._ids = truth.classes, truth.known, ids
-        self._settings, self._inputs = settings, inputs
+        self._settings = settings
         self._size, self._known_rows = len(truth.classes), np.flatnonzero(self._y != NO_LABEL)
 
     def ruled_out(self) -> np.ndarray:
@@ -54,11 +49,11 @@ class Simulator:
         """An `[n, K]` mask that holds each row's class, unless that is noise, and random others."""
         generator, others = self._generator("candidates"), self._per_row(self._size - 2)
         rows = self._covered(generator)
-        ranks = generator.random((len(rows), self._size))
-        is_missed = generator.random(len(rows)) < self._settings.noise_rate
-        ranks[np.arange(len(rows)), self._y[rows]] = np.where(is_missed, np.inf, -np.inf)
         mask = np.zeros((len(self._y), self._size), bool)
-        mask[rows[:, None], ranks.argsort(1)[:, : others + 1]] = True
+        is_true = self._y[rows, None] == np.arange(self._size)
+        mask[rows] = candidate_sets_of_size(
+            generator, is_true, others + 1, self._settings.noise_rate
+        )
         return mask
 
     def answers(self) -> pd.DataFrame:
@@ -78,12 +73,12 @@ class Simulator:
         names = np.array([f"{SIMULATED} {number + 1}" for number in range(len(flips))])
         return self._sheet(rows, asked, np.where(yes, "yes", "no"), names[who])
 
-    def suggestions(self) -> pd.DataFrame:
+    def suggestions(self, inputs: Rows) -> pd.DataFrame:
         """A log in which each row is suggested the class with the nearest mean of a few rows."""
         generator, settings = self._generator("suggestions"), self._settings
-        rows, inputs = self._covered(generator), self._inputs()
+        rows = self._covered(generator)
         means = self._class_means(inputs, generator)
-        suggested = (_products(inputs, rows, means) - (means**2).sum(1) / 2).argmax(1)
+        suggested = (inner_products(inputs, rows, means) - (means**2).sum(1) / 2).argmax(1)
         is_flipped = generator.random(len(rows)) < settings.noise_rate
         seems_right = (suggested == self._y[rows]) ^ is_flipped
         chance = np.where(seems_right, settings.accept_rate, settings.reject_rate)
@@ -91,19 +86,21 @@ class Simulator:
         reactions[generator.random(len(rows)) >= chance] = ""
         return self._sheet(rows, suggested, reactions, SIMULATED)
 
-    def rules(self) -> dict[str, np.ndarray]:
+    def rules(self, inputs: Rows) -> dict[str, np.ndarray]:
         """For each rule, an `[n, K]` mask of what it rules out.
 
         A rule fires on the rows that lie farthest towards a few rows of one class. It always rules
         out the class that is rarest there, and further ones while its mistakes stay within the
         noise rate. So, like a real rule, it is a function of the inputs.
         """
-        generator, settings, inputs = self._generator("rules"), self._settings, self._inputs()
+        generator, settings = self._generator("rules"), self._settings
         directions: list[np.ndarray] = []
         while len(directions) < settings.num_rules:
             means = self._class_means(inputs, generator)
             directions += list(generator.permutation(means - means.mean(0)))
-        scores = _products(inputs, self._known_rows, np.array(directions[: settings.num_rules]))
+        scores = inner_products(
+            inputs, self._known_rows, np.array(directions[: settings.num_rules])
+        )
         covered = self._count(settings.coverage or _RULE_COVERAGE)
         masks = {}
         for number, score in enumerate(scores.T, 1):
@@ -145,9 +142,3 @@ class Simulator:
     ) -> pd.DataFrame:
         ids, classes = self._ids[rows], self._classes[asked]
         return pd.DataFrame({"id": ids, "class": classes, "answer": answers, ANNOTATOR: who})
-
-
-def _products(inputs: Rows, rows: np.ndarray, vectors: np.ndarray) -> np.ndarray:
-    """The inner products of `[m]` rows with `[v, d]` vectors, `[m, v]`."""
-    batches = np.split(rows, range(_BATCH, len(rows), _BATCH))
-    return np.concatenate([inputs[part].reshape(len(part), -1) @ vectors.T for part in batches])

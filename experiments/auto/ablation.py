@@ -164,8 +164,8 @@ def _few_known(split: Split, seed: int, share: float) -> Fit:
     return _fit(split, np.zeros((len(y), len(split.classes))), known)
 
 
-def _fit(split: Split, *said: np.ndarray) -> Fit:
-    labels = Labels.from_counts(np.arange(len(split.classes)), *said)
+def _fit(split: Split, counts: np.ndarray, known: np.ndarray | None = None) -> Fit:
+    labels = Labels.from_counts(np.arange(len(split.classes)), counts, known)
     return Fit(split.x_train, labels, split.x_test, split.y_test)
 
 

@@ -14,6 +14,7 @@ from cll_jax.classifier.copies import Copies
 from cll_jax.classifier.report import Report
 from cll_jax.inputs.rows import Rows
 from cll_jax.labels.statements import Audits, Labels, Origin, Statements
+from cll_jax.maths.transition import uniform_matrix
 
 _WIDTH = 16
 # How often the suggestions of an earlier model are right.
@@ -79,7 +80,7 @@ class World:
         labelled = labels.labelled_rows
         sureness = self.confidence[:, None] * np.eye(self.size)[self.predictions]
         probabilities = sureness + (1 - self.confidence[:, None]) / self.size
-        uniform = (1 - np.eye(self.size)) / (self.size - 1)
+        uniform = uniform_matrix(self.size)
         judged = probabilities[labelled % len(self.rows)]
         return assess(
             judged, labels, uniform, _MARK, 1, inputs.select(labelled), self.noise, mark=_MARK

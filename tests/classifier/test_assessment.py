@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from cll_jax.classifier import intervals
 from cll_jax.classifier.assessment import assess
 from cll_jax.classifier.figures import Estimate
 from cll_jax.labels.arrays import as_labels
@@ -67,8 +68,9 @@ def test_intervals_cover_at_their_stated_rate(rows, accuracy, case):
                 *drawn, weights, np.linalg.inv(CIRCULANT), 0.05
             )
         else:
-            drawn = world(generator, rows, accuracy, per_row=per_row)
-            _, high, low = 1 - (K - 1) * np.array(metrics.hit_interval(*drawn, weights, 0.05))
+            predictions, mask = world(generator, rows, accuracy, per_row=per_row)
+            labels = dataclasses.replace(Labels.from_counts(np.arange(K), mask), weights=weights)
+            _, high, low = 1 - (K - 1) * np.array(intervals.hit_rate(predictions, labels, 0.05))
         covered += low <= accuracy <= high
         widths.append(high - low)
     # 95% less two standard errors of 400 trials.

@@ -14,15 +14,18 @@ from cll_jax._base.errors import InputError
 from cll_jax._base.notices import counted, duration
 from cll_jax._base.progress import Progress, between
 from cll_jax.auto import recipe as ordinary_recipe
+from cll_jax.auto.calibration import fit_inverse_temperature, share_offsets
 from cll_jax.auto.deep import judging, training
 from cll_jax.auto.deep.budget import Budget
 from cll_jax.auto.deep.checkpoints import EPOCHS_DONE, Checkpoint, in_cache
 from cll_jax.auto.deep.network import resized
-from cll_jax.auto.deep.targets import Targets, likely_shares, scales_for
+from cll_jax.auto.deep.targets import Targets, likely_shares
 from cll_jax.auto.deep.views import mirroring_keeps_classes
+from cll_jax.auto.label_models.joint import LabelFit
 from cll_jax.auto.learned import Learned
 from cll_jax.auto.recipe import Learner
 from cll_jax.auto.sampling import sample_rows
+from cll_jax.auto.tuning import TUNING
 from cll_jax.inputs.rows import Rows
 from cll_jax.labels.statements import Labels
 from cll_jax.training.choices import Choices
@@ -38,7 +41,6 @@ VERSION = 1
 _ORDINARY_SHARE, _TRAINED_SHARE = 0.03, 0.99
 # These many images estimate a class's share, or a mean probability, to within about a point.
 _SAMPLE_ROWS = 5000
-_BALANCING_ITERATIONS = 100
 # Images are resized about this many values at a time.
 _BATCH_VALUES = 2**22
 _SMALLEST_SIDE = 4
@@ -116,11 +118,12 @@ class DeepFit:
             checkpoint,
             between(on_progress, _ORDINARY_SHARE, _TRAINED_SHARE),
         )
-        judge = judging.Judge(self.labels.select(rows), ordinary.label_fit)
-        network = self._calibrated(network, beliefs, judge)
-        log_p = network.log_probabilities(self.images, rows)
-
-        if judge.is_clearly_worse(log_p, ordinary.predictor.log_probabilities(self.images, rows)):
+        network = self._calibrated(network, beliefs, ordinary.label_fit)
+        log_p, rival = (
+            p.log_probabilities(self.images, rows) for p in (network, ordinary.predictor)
+        )
+        losses = ordinary.label_fit.losses(self.labels.select(rows))
+        if judging.is_clearly_worse(losses(log_p), losses(rival)):
             kept = self._ordinary(self.labels, between(on_progress, _TRAINED_SHARE, 1))
             description = f"{kept.description}; a convolutional network did worse, and was dropped"
             return dataclasses.replace(
@@ -183,21 +186,18 @@ class DeepFit:
         )
 
     def _calibrated(
-        self, network: Predictor, beliefs: np.ndarray, judge: judging.Judge
+        self, network: Predictor, beliefs: np.ndarray, label_fit: LabelFit
     ) -> Predictor:
         sample = sample_rows(len(self.images), _SAMPLE_ROWS)
         log_p = network.log_probabilities(self.images, sample)
         expected = judging.expected_inverse_temperature(log_p, beliefs[sample])
         held_out = network.log_probabilities(self.images, self._held_out)
-        factor, offsets = judge.inverse_temperature(held_out, expected), network.offsets
+        labels, offsets = self.labels.select(self._held_out), network.offsets
+        factor = fit_inverse_temperature(held_out, labels, label_fit, expected, TUNING)
         if self.choices.match_shares:
-            scales = scales_for(
-                np.exp(log_softmax(factor * log_p, axis=1)),
-                self.labels.weights[sample],
-                np.asarray(self.choices.assumptions.class_shares),
-                _BALANCING_ITERATIONS,
-            )
-            offsets = np.log(scales, dtype=float) / factor
+            shares = np.asarray(self.choices.assumptions.class_shares)
+            calibrated = log_softmax(factor * log_p, axis=1)[:, None]
+            offsets = share_offsets(calibrated, self.labels.weights[sample], shares)[0] / factor
         return dataclasses.replace(network, offsets=offsets, inverse_temperature=factor)
 
 

@@ -36,26 +36,18 @@ class Targets:
         """What the network learns from until the beliefs next move."""
         log_beliefs = np.log(self.beliefs + _SMALLEST_CHANCE)
         posterior = softmax(_SHARPNESS * log_beliefs + self.log_evidence, axis=1)
-        posterior *= scales_for(posterior, self.weights, self.shares, _BALANCING_ITERATIONS)
+        posterior *= class_scales(
+            posterior[:, None] + _SMALLEST_CHANCE,
+            self.weights / self.weights.sum(),
+            self.shares[None],
+            np.ones((1, len(self.shares))),
+            iterations=_BALANCING_ITERATIONS,
+        )
         return Supervision(self.log_evidence, posterior / posterior.sum(1, keepdims=True))
 
     def follow(self, rows: np.ndarray, logits: np.ndarray) -> None:
         """Moves these rows' beliefs toward the network's [m, K] output on a view of each."""
         self.beliefs[rows] += _STEP * (softmax(logits, axis=1) - self.beliefs[rows])
-
-
-def scales_for(
-    probabilities: np.ndarray, weights: np.ndarray, shares: np.ndarray, iterations: int
-) -> np.ndarray:
-    """[K] factors under which [n, K] probabilities, normalised again, have these mean shares."""
-    scales = class_scales(
-        probabilities[:, None] + _SMALLEST_CHANCE,
-        weights / weights.sum(),
-        shares[None],
-        np.ones((1, len(shares))),
-        iterations=iterations,
-    )
-    return np.asarray(scales[0], np.float32)
 
 
 def likely_shares(

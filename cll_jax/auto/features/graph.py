@@ -18,15 +18,21 @@ Graph: TypeAlias = sparse.csr_array
 _TERMS_PER_ROOT = 3.2
 
 
-def build_graph(points: np.ndarray, tuning: Tuning) -> Graph:
+def neighbour_edges(
+    points: np.ndarray, neighbours: int, rows_per_neighbour: int, dtype: type = np.float64
+) -> sparse.csr_array:
     """Joins each of the [n, d] points to its nearest, with weight 1/rank from either end."""
     rows = len(points)
-    count = min(tuning.neighbours, max(1, rows // tuning.rows_per_neighbour))
-    nearest = nearest_neighbours(points, count)
-    weights = np.tile(1 / np.arange(1, count + 1), rows)
-    starts = np.arange(rows + 1) * count
-    directed = sparse.csr_array((weights, nearest.ravel(), starts), shape=(rows, rows))
-    edges = (directed + directed.T).tocsr()
+    count = min(neighbours, max(1, rows // rows_per_neighbour))
+    weights = np.tile(1 / np.arange(1, count + 1, dtype=dtype), rows)
+    entries = weights, nearest_neighbours(points, count).ravel(), np.arange(rows + 1) * count
+    directed = sparse.csr_array(entries, shape=(rows, rows))
+    return directed + directed.T
+
+
+def build_graph(points: np.ndarray, tuning: Tuning) -> Graph:
+    """The walk along the edges between the [n, d] points and their nearest."""
+    edges = neighbour_edges(points, tuning.neighbours, tuning.rows_per_neighbour)
     # An edge stays only if both its ends have room: P is then reversible, with real eigenvalues.
     strong = edges.copy()
     strong.data = (_ranks(edges) < tuning.most_edges).astype(float)

@@ -1,13 +1,15 @@
 """All the label models together, with their fitted parameters."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import chex
 import numpy as np
+from scipy.special import logsumexp
 
 from cll_jax.auto.label_models.contract import LabelModel
 from cll_jax.labels.statements import Labels
+from cll_jax.training.crossfit import held_out_weights
 
 
 @dataclasses.dataclass(frozen=True)
@@ -43,3 +45,8 @@ class LabelFit:
             floor = model.tuning.noise_floor
             evidence += model.log_evidence(params, model.observe(labels), len(labels), floor)
         return evidence
+
+    def losses(self, labels: Labels) -> Callable[[np.ndarray], np.ndarray]:
+        """The function from [n, K] log-probabilities to each row's weighted −log P(labels | x)."""
+        evidence, weights = self.log_evidence(labels), held_out_weights(labels)
+        return lambda log_p: -weights * logsumexp(log_p + evidence, axis=1)

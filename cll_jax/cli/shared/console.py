@@ -3,6 +3,7 @@
 import contextlib
 import logging
 import math
+import os
 import sys
 import time
 import warnings
@@ -14,6 +15,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from cll_jax._base.files import cache_dir
 from cll_jax._base.notices import InputWarning, duration
 from cll_jax._base.progress import Progress, quietly
 
@@ -54,7 +56,11 @@ class _Notes(logging.Handler):
         # Other libraries repeat one complaint in different words, as JAX does for each program
         # that it cannot cache. So only the first of a kind from each of their files is shown.
         key = str(message) if issubclass(category, InputWarning) else (category, filename)
-        self._show(str(message), key, is_warning=True)
+        text = str(message)
+        if "compilation cache" in text:
+            folder = os.environ.get("JAX_COMPILATION_CACHE_DIR") or cache_dir() / "compiled"
+            text += f" It is safe to delete {folder}."
+        self._show(text, key, is_warning=True)
 
     def _show(self, message: str, key: object, is_warning: bool) -> None:
         if key in self._seen or (is_warning and self._warnings > _MOST_WARNINGS):

@@ -5,9 +5,7 @@ import dataclasses
 import os
 import sys
 from collections.abc import Iterator
-from pathlib import Path
 
-import filelock
 import jax
 
 from cll_jax._base.errors import InputError
@@ -37,18 +35,6 @@ def start_jax() -> None:
         jax.config.update("jax_compilation_cache_dir", str(folder))
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
         jax.config.update("jax_compilation_cache_max_size", _CACHE_BYTES)
-        _drop_unfinished_entries(folder)
-
-
-def _drop_unfinished_entries(folder: Path) -> None:
-    """Deletes what a kill left half written in the cache, of which JAX would warn for ever.
-
-    JAX writes a program in place and then the time of its use, all under the folder's lock.
-    """
-    with filelock.FileLock(folder / ".lockfile", timeout=0):
-        for entry in folder.glob("*-cache"):
-            if not entry.with_name(entry.name.removesuffix("-cache") + "-atime").exists():
-                entry.unlink()
 
 
 @contextlib.contextmanager

@@ -8,6 +8,7 @@ import unicodedata
 from collections.abc import Hashable, Sequence
 from pathlib import Path
 
+import joblib
 import numpy as np
 import pandas as pd
 
@@ -100,7 +101,7 @@ def _check_all(
     """Returns the readable files by name, and what is wrong with each of the others."""
     files, problems = {}, {}
     check = functools.partial(_check, folder=folder)
-    threads = min(_MAX_THREADS, os.cpu_count() or 1)
+    threads = min(_MAX_THREADS, joblib.cpu_count())
     with quiet_pillow(), concurrent.futures.ThreadPoolExecutor(threads) as pool:
         for start in range(0, len(names), _BATCH_SIZE):
             on_progress(start / len(names), f"checking {counted(len(names), 'picture')}")

@@ -48,7 +48,7 @@ def quick(monkeypatch, tmp_path):
     monkeypatch.setenv("CLL_JAX_CACHE", str(tmp_path / "cache"))
     monkeypatch.setattr(learner, "Execution", functools.partial(Execution, checkpoint_seconds=0))
     monkeypatch.setattr(training, "step_seconds", lambda *_: 20.0)
-    monkeypatch.setattr(judging.Judge, "is_clearly_worse", lambda *_: False)
+    monkeypatch.setattr(judging, "is_clearly_worse", lambda *_: False)
     monkeypatch.setattr(recipe, "mirroring_keeps_classes", lambda *_: False)
 
 
@@ -87,7 +87,7 @@ def test_a_killed_fit_resumes_to_the_same_model_and_never_sees_the_held_out_labe
 
 def test_a_network_that_is_clearly_worse_is_dropped(data, monkeypatch):
     x, _, not_y, x_test, _ = data
-    monkeypatch.setattr(judging.Judge, "is_clearly_worse", lambda *_: True)
+    monkeypatch.setattr(judging, "is_clearly_worse", lambda *_: True)
     fitted, ordinary = classifier().fit(x, not_y), cll_jax.ComplementaryClassifier(folds=2)
     assert "a convolutional network did worse" in fitted.report_.model
     assert "kept from the training" not in fitted.report_.assumption

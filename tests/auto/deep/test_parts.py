@@ -8,11 +8,14 @@ import numpy as np
 import pytest
 from scipy.special import log_softmax, softmax
 
+from cll_jax.auto.calibration import fit_inverse_temperature
 from cll_jax.auto.deep import judging, views
 from cll_jax.auto.deep.budget import Budget
 from cll_jax.auto.deep.checkpoints import Checkpoint, in_cache
 from cll_jax.auto.deep.network import whitening
 from cll_jax.auto.deep.targets import Targets, likely_shares
+from cll_jax.auto.label_models.joint import LabelFit
+from cll_jax.auto.tuning import TUNING
 from cll_jax.classifier.assessment import assess
 from cll_jax.inputs.rows import Rows
 from cll_jax.labels.statements import Labels
@@ -23,11 +26,15 @@ UNIFORM = (1 - np.eye(4)) / 3
 CHOICES = Choices(Assumptions.of(UNIFORM), 0)
 
 
-def judge_of(labels):
-    fit = types.SimpleNamespace(
-        models=(), log_evidence=lambda labels: np.log(labels.counts @ UNIFORM + 1e-9)
+def label_fit():
+    """Labels that follow the uniform matrix."""
+    model = types.SimpleNamespace(
+        tuning=TUNING,
+        observe=lambda labels: labels.counts,
+        log_evidence=lambda params, counts, *_: np.log(counts @ UNIFORM + 1e-9),
+        hidden_errors=lambda labels: 0.0,
     )
-    return judging.Judge(labels, fit)
+    return LabelFit((model,), [((),)])
 
 
 def calibrated(rows, seed=0):
@@ -136,16 +143,18 @@ def test_groups_are_held_out_whole_and_their_labels_are_gone():
 
 def test_a_worse_model_is_found_out_and_an_equal_one_is_not(draw_labels):
     log_p, classes = calibrated(2000)
-    judge = judge_of(draw_labels(classes, UNIFORM, 1))
-    assert judge.is_clearly_worse(calibrated(2000, seed=5)[0], log_p)
-    assert not judge.is_clearly_worse(log_p, calibrated(2000, seed=5)[0])
-    assert not judge.is_clearly_worse(log_p, log_p)
+    losses = label_fit().losses(draw_labels(classes, UNIFORM, 1))
+    right, unrelated = losses(log_p), losses(calibrated(2000, seed=5)[0])
+    assert judging.is_clearly_worse(unrelated, right)
+    assert not judging.is_clearly_worse(right, unrelated)
+    assert not judging.is_clearly_worse(right, right)
 
 
 def test_labels_and_the_ordinary_student_each_find_a_known_temperature(draw_labels):
     log_p, classes = calibrated(20_000)
-    judge = judge_of(draw_labels(classes, UNIFORM, 1))
-    assert judge.inverse_temperature(2 * log_p, expected=0.6) == pytest.approx(0.5, abs=0.04)
+    labels = draw_labels(classes, UNIFORM, 1)
+    factor = fit_inverse_temperature(2 * log_p, labels, label_fit(), 0.6, TUNING)
+    assert factor == pytest.approx(0.5, abs=0.04)
 
     # Each piece of evidence is the class's mean plus noise, so these posteriors are exact.
     first, second = 1.2 * np.eye(4)[classes] + np.random.default_rng(2).normal(size=(2, 20_000, 4))
