@@ -38,9 +38,9 @@ from .questions.page.server import LabellingPage as LabellingPage
 from .questions.questioner import Questioner as Questioner
 from .questions.simulation import simulate_questions as simulate_questions
 from .simulation.entry import simulate_labels as simulate_labels
-from .sweeps.entry import sweep as sweep
 from .sweeps.results import Results as Results
 from .sweeps.results import Run as Run
+from .sweeps.runner import sweep as sweep
 from .tables.reading import read_table as read_table
 from .training.devices import use_all_cores as use_all_cores
 

@@ -15,6 +15,8 @@ import jax.numpy as jnp
 from cll_jax._base.errors import InputError
 from cll_jax.maths import chances
 from cll_jax.maths.arguments import (
+    Array,
+    ArrayLike,
     as_array,
     as_floats,
     as_integer,
@@ -25,7 +27,6 @@ from cll_jax.maths.arguments import (
 )
 from cll_jax.maths.counts import rows_of_classes
 from cll_jax.maths.numerics import log_sum_exp, safe_log
-from cll_jax.maths.types import Array, ArrayLike
 
 __all__ = ["answer", "candidate_set", "marginal_loss", "named_class", "reaction"]
 

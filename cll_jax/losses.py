@@ -10,10 +10,15 @@ others keep finite gradients.
 import jax
 import jax.numpy as jnp
 
-from cll_jax.maths.arguments import as_floats, as_per_class, check_broadcasts, is_concrete
+from cll_jax.maths.arguments import (
+    ArrayLike,
+    as_floats,
+    as_per_class,
+    check_broadcasts,
+    is_concrete,
+)
 from cll_jax.maths.numerics import weigh
 from cll_jax.maths.transition import check_positive_weights
-from cll_jax.maths.types import ArrayLike
 
 __all__ = ["cce", "gce", "mae", "mse", "sl", "wmae"]
 

@@ -16,12 +16,18 @@ import numpy as np
 
 from cll_jax._base.errors import InputError, unknown_name
 from cll_jax._base.notices import warn
-from cll_jax.maths.arguments import as_floats, as_per_class, check_broadcasts, check_shape
+from cll_jax.maths.arguments import (
+    ArrayLike,
+    Scalar,
+    as_floats,
+    as_per_class,
+    check_broadcasts,
+    check_shape,
+)
 from cll_jax.maths.corrections import backward_correction
 from cll_jax.maths.counts import rows_of_classes
 from cll_jax.maths.numerics import weigh
 from cll_jax.maths.transition import check_matrix, check_shares, inverse, rounding_error
-from cll_jax.maths.types import ArrayLike, Scalar
 from cll_jax.methods import Assumptions, registry
 from cll_jax.methods.loss_range import search_range
 

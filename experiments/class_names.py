@@ -10,8 +10,7 @@ from sklearn.metrics.pairwise import cosine_similarity
 
 import cll_jax
 from cll_jax.cli.main import guarded
-from cll_jax.inputs.class_names import in_words
-from cll_jax.inputs.embedded import EmbeddingPreprocessor
+from cll_jax.inputs.embedded import EmbeddingPreprocessor, in_words
 from cll_jax.inputs.preprocessing import fit_preprocessor
 from cll_jax.sweeps.records import Record
 from experiments.data import TEXT_ENCODER, Data, Split

@@ -10,11 +10,11 @@ from unittest import mock
 import numpy as np
 from sklearn.metrics.pairwise import paired_cosine_distances
 
-from cll_jax._base.progress import quietly
+from cll_jax._base.notices import quietly
 from cll_jax.cli.main import guarded
 from cll_jax.inputs.encoders.checkpoints import locate
+from cll_jax.inputs.encoders.devices import BFLOAT16, PRECISIONS
 from cll_jax.inputs.encoders.pictures import array_pictures
-from cll_jax.inputs.encoders.precision import BFLOAT16, PRECISIONS
 from cll_jax.inputs.encoders.pretrained import DEFAULTS, Item, Pretrained
 from experiments.data import Data
 from experiments.tables import markdown

@@ -24,7 +24,7 @@ _NEWS_ROWS, _QUESTIONS, _SUGGESTIONS = 2000, 1200, 3000
 _NOTICED = 0.6
 
 
-class Fit(NamedTuple):
+class LabelledSplit(NamedTuple):
     """What is fitted, and what it is judged by. Neither table holds anything but inputs."""
 
     x: pd.DataFrame
@@ -33,7 +33,7 @@ class Fit(NamedTuple):
     y_test: np.ndarray
 
     @classmethod
-    def of(cls, split: Split, **sources: Any) -> "Fit":
+    def of(cls, split: Split, **sources: Any) -> "LabelledSplit":
         """Reads the labels beside the inputs alone, so that no true class reaches the learner."""
         x, x_test = (p.filter(regex=r"^(text|feature\d+)$") for p in (split.x_train, split.x_test))
         labels = cll_jax.read_labels(_with_ids(x), classes=split.classes, **sources)
@@ -45,7 +45,7 @@ class Fit(NamedTuple):
         return {"text_column": "text", "encoder": TEXT_ENCODER} if "text" in self.x else {}
 
 
-def news_answers(data: Data, flip_rates: Sequence[float]) -> list[Fit]:
+def news_answers(data: Data, flip_rates: Sequence[float]) -> list[LabelledSplit]:
     """Random questions, shared between annotators who each flip some of their answers."""
     split = data.news()
     rows = pd.Series(range(len(split.y_train))).sample(_NEWS_ROWS, random_state=data.seed)
@@ -58,10 +58,10 @@ def news_answers(data: Data, flip_rates: Sequence[float]) -> list[Fit]:
         annotators=flip_rates,
         seed=data.seed,
     )
-    return [Fit.of(split, answers=sheet)]
+    return [LabelledSplit.of(split, answers=sheet)]
 
 
-def banking_suggestions(data: Data, accepts: bool) -> list[Fit]:
+def banking_suggestions(data: Data, accepts: bool) -> list[LabelledSplit]:
     """A log in which each suggestion is the class whose name is nearest to the text."""
     split, generator = data.published("text/banking77"), np.random.default_rng(data.seed)
     preprocessor, inputs = fit_preprocessor(split.x_train.text, encoder=TEXT_ENCODER)
@@ -76,26 +76,28 @@ def banking_suggestions(data: Data, accepts: bool) -> list[Fit]:
     else:
         answers = np.where(~is_right & (generator.random(len(shown)) < _NOTICED), "no", "")
     log = pd.DataFrame({"id": shown.index, "class": shown.suggestion, "answer": answers})
-    return [Fit.of(split, suggestions=log)]
+    return [LabelledSplit.of(split, suggestions=log)]
 
 
-def rules(split: Split) -> list[Fit]:
-    return [Fit.of(split, rules=split.x_train.filter(like="rule_"))]
+def rules(split: Split) -> list[LabelledSplit]:
+    return [LabelledSplit.of(split, rules=split.x_train.filter(like="rule_"))]
 
 
-def music(data: Data) -> list[Fit]:
+def music(data: Data) -> list[LabelledSplit]:
     """Each worker named a genre for some of the songs."""
     split = data.published("crowd/music_genre")
     sheet = data.csv("crowd/music_genre_answers").rename(columns={"row": "id"})
-    return [Fit.of(split, answers=sheet[sheet.id.isin(split.x_train.index)])]
+    return [LabelledSplit.of(split, answers=sheet[sheet.id.isin(split.x_train.index)])]
 
 
-def candidate_sets(data: Data, name: str) -> list[Fit]:
+def candidate_sets(data: Data, name: str) -> list[LabelledSplit]:
     arrays = data.arrays(f"candidates/{name}")
     mask, x = arrays["candidates"], pd.DataFrame(arrays["x"]).add_prefix("feature")
     # Lost has two classes that are candidates, but are the true class of no row.
     return [
-        Fit.of(split._replace(classes=range(mask.shape[1])), candidates=mask[split.x_train.index])
+        LabelledSplit.of(
+            split._replace(classes=range(mask.shape[1])), candidates=mask[split.x_train.index]
+        )
         for split in data.folds(x, arrays["y_true"])
     ]
 
@@ -104,11 +106,11 @@ def _with_ids(table: pd.DataFrame) -> pd.DataFrame:
     return table.copy().reset_index(names="id")
 
 
-class Case(NamedTuple):
+class LabelSource(NamedTuple):
     """A row of the manual's table."""
 
     title: str
-    fits: Callable[[Data], list[Fit]]
+    fits: Callable[[Data], list[LabelledSplit]]
 
     def trials(self, data: Data) -> Iterator[Trial]:
         for fold, fit in enumerate(self.fits(data)):
@@ -116,35 +118,37 @@ class Case(NamedTuple):
 
 
 CASES = {
-    "news_answers": Case(
+    "news_answers": LabelSource(
         "AG News, 1,200 random questions, 20% of answers flipped",
         functools.partial(news_answers, flip_rates=_ONE_ANNOTATOR),
     ),
-    "news_annotators": Case(
+    "news_annotators": LabelSource(
         "AG News, as many questions, four annotators, one a spammer",
         functools.partial(news_answers, flip_rates=_FOUR_ANNOTATORS),
     ),
-    "banking_suggestions": Case(
+    "banking_suggestions": LabelSource(
         "Banking77, 3,000 suggestions, accepted or rejected",
         functools.partial(banking_suggestions, accepts=True),
     ),
-    "banking_silence": Case(
+    "banking_silence": LabelSource(
         "Banking77, as many suggestions, no reaction but to 60% of the wrong ones",
         functools.partial(banking_suggestions, accepts=False),
     ),
-    "news_rules": Case("AG News, 11 rules", lambda data: rules(data.news())),
-    "trec_rules": Case("TREC, 16 rules", lambda data: rules(data.published("rules/trec"))),
-    "music": Case("Music, 44 crowd workers", music),
-    "lost": Case("Lost, candidate sets", functools.partial(candidate_sets, name="lost")),
-    "msrcv2": Case("MSRCv2, candidate sets", functools.partial(candidate_sets, name="msrcv2")),
-    "banking_names": Case(
+    "news_rules": LabelSource("AG News, 11 rules", lambda data: rules(data.news())),
+    "trec_rules": LabelSource("TREC, 16 rules", lambda data: rules(data.published("rules/trec"))),
+    "music": LabelSource("Music, 44 crowd workers", music),
+    "lost": LabelSource("Lost, candidate sets", functools.partial(candidate_sets, name="lost")),
+    "msrcv2": LabelSource(
+        "MSRCv2, candidate sets", functools.partial(candidate_sets, name="msrcv2")
+    ),
+    "banking_names": LabelSource(
         "Banking77, no labels but the class names",
-        lambda data: [Fit.of(data.published("text/banking77"))],
+        lambda data: [LabelledSplit.of(data.published("text/banking77"))],
     ),
 }
 
 
-def judge(fit: Fit, seed: int) -> Record:
+def judge(fit: LabelledSplit, seed: int) -> Record:
     """Fits with the defaults, and sets what the report says beside what the held-out rows show."""
     classifier = cll_jax.ComplementaryClassifier(random_state=seed, **fit.reading)
     start = time.process_time()

@@ -28,8 +28,8 @@ from cll_jax._base.limits import LIMITS
 from cll_jax.auto import recipe
 from cll_jax.cli import main as commands
 from cll_jax.cli.shared.flags import Flags
-from cll_jax.inputs import reduction
-from cll_jax.inputs.reduction import COMPONENTS
+from cll_jax.inputs import scaling
+from cll_jax.inputs.scaling import COMPONENTS
 from cll_jax.sweeps.records import Record
 from cll_jax.training import crossfit
 from experiments.tables import markdown
@@ -48,7 +48,7 @@ _BOUNDS_ON_ROWS = (
     (recipe, "_MOST_VALUES"),
     (recipe, "_MOST_ROWS"),
     (crossfit, "_STACK_VALUES"),
-    (reduction, "_MOST_ROWS"),
+    (scaling, "_MOST_SVD_ROWS"),
 )
 
 

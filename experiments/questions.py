@@ -41,7 +41,7 @@ class Unlabelled(NamedTuple):
 
 
 @dataclasses.dataclass(frozen=True)
-class Comparison:
+class LabellingJob:
     """One line of the table for each of the `budgets`.
 
     Attributes:
@@ -98,24 +98,24 @@ def _cifar(data: Data) -> Unlabelled:
 
 _BANKING = functools.partial(_texts, name="banking77")
 CASES = {
-    "banking77": Comparison("Banking77", _BANKING, 250, (1000, 3000)),
-    "noisy": Comparison("Banking77, noisy answers", _BANKING, 250, (3000,), 0.1, 0.025),
-    "codes": Comparison(
+    "banking77": LabellingJob("Banking77", _BANKING, 250, (1000, 3000)),
+    "noisy": LabellingJob("Banking77, noisy answers", _BANKING, 250, (3000,), 0.1, 0.025),
+    "codes": LabellingJob(
         "Banking77, codes for names", functools.partial(_BANKING, has_names=False), 250, (3000,)
     ),
-    "hwu64": Comparison("HWU64", functools.partial(_texts, name="hwu64"), 250, (1000, 3000)),
-    "pendigits": Comparison(
+    "hwu64": LabellingJob("HWU64", functools.partial(_texts, name="hwu64"), 250, (1000, 3000)),
+    "pendigits": LabellingJob(
         "pendigits", functools.partial(_table, name="pendigits"), 100, (300, 1000)
     ),
-    "letter": Comparison("letter", functools.partial(_table, name="letter"), 250, (1000, 3000)),
-    "cifar10n": Comparison("CIFAR-10N", _cifar, 100, (1000,)),
+    "letter": LabellingJob("letter", functools.partial(_table, name="letter"), 250, (1000, 3000)),
+    "cifar10n": LabellingJob("CIFAR-10N", _cifar, 100, (1000,)),
 }
 
 
 class _SimulatedJob:
     """A labelling job with a simulated annotator, which goes on from one budget to the next."""
 
-    def __init__(self, case: Comparison, rows: Unlabelled, choose: str, seed: int) -> None:
+    def __init__(self, case: LabellingJob, rows: Unlabelled, choose: str, seed: int) -> None:
         self._case, self._rows, self._choose, self._seed = case, rows, choose, seed
         self._generator = np.random.default_rng(seed)
         self._sheets: list[pd.DataFrame] = []

@@ -12,7 +12,7 @@ from cll_jax.cli.main import guarded
 from cll_jax.cli.shared import console, runtime
 from cll_jax.cli.shared.flags import Flags, Values
 from cll_jax.cli.shared.sweeps import announce, criterion, say, show_report
-from cll_jax.cli.usage.groups import add_criterion_flag, add_execution_flags
+from cll_jax.cli.usage import add_criterion_flag, add_execution_flags
 from cll_jax.sweeps.plan import Plan
 from cll_jax.sweeps.records import Record
 from cll_jax.sweeps.report.grouping import group_by

@@ -16,8 +16,8 @@ from cll_jax._base import checks
 from cll_jax._base.files import check_format
 from cll_jax.cli.shared import console, runtime
 from cll_jax.cli.shared.flags import Flags, Values
-from cll_jax.sweeps.environment import describe_environment
 from cll_jax.sweeps.records import FORMAT, Record, write_runs
+from cll_jax.sweeps.store import describe_environment
 from experiments.data import PAGE, SPLITS, Data
 
 # The system counts peak memory in bytes on macOS, and in kibibytes elsewhere.

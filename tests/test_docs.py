@@ -1,6 +1,5 @@
 """The manual's examples run, its commands are valid, and its links lead somewhere."""
 
-import importlib
 import re
 import runpy
 import shlex
@@ -10,6 +9,7 @@ import pytest
 
 import cll_jax
 from cll_jax.cli.main import COMMANDS
+from cll_jax.cli.usage import flags_of
 from cll_jax.inputs.encoders.checkpoints import is_installed
 
 ROOT = Path(__file__).parent.parent
@@ -58,7 +58,7 @@ def test_the_python_blocks_run(page, beside_examples, request):
 def test_the_command_lines_have_valid_flags(page):
     for command, *arguments in command_lines(page):
         assert command in COMMANDS
-        importlib.import_module(f"cll_jax.cli.usage.{command}").flags().parse(arguments)
+        flags_of(command).parse(arguments)
 
 
 def test_the_readmes_example_prints_what_the_readme_shows(cli, beside_examples):

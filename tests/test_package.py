@@ -1,6 +1,7 @@
 """What importing the package gives, and what it leaves alone."""
 
 import ast
+import collections
 import importlib.metadata
 import re
 import sys
@@ -45,6 +46,12 @@ jax.config.update("jax_num_cpu_devices", 3)  # fails once a backend has started
     process = spawn("-c", script)
     output, errors = process.communicate(timeout=120)
     assert (process.returncode, output.strip()) == (0, "[] [] True"), errors
+
+
+def test_no_class_name_stands_twice():
+    sources = (path.read_text("utf-8") for path in ROOT.glob("cll_jax/**/*.py"))
+    names = collections.Counter(re.findall(r"^class (\w+)", "\n".join(sources), re.MULTILINE))
+    assert [name for name, count in names.items() if count > 1] == []
 
 
 def imported_packages():

@@ -1,12 +1,15 @@
-"""Warnings about input that can be used but may not be what the user meant."""
+"""What the library tells its caller on the way: warnings about the input, and progress."""
 
 import sys
 import traceback
 import warnings
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 _SHOWN = 12
 _CHARACTERS_SHOWN = 60
+
+# It is called with the share of the work that is done, and a few words on where the work stands.
+OnProgress = Callable[[float, str], None]
 
 
 class InputWarning(UserWarning):
@@ -50,3 +53,12 @@ def duration(seconds: float) -> str:
     if seconds < 90 * 60:
         return f"{seconds / 60:.0f} min"
     return f"{seconds / 3600:.1f} h" if seconds < 48 * 3600 else f"{seconds / 86400:.1f} days"
+
+
+def quietly(share: float, text: str) -> None:
+    """The callback of a caller that wants no progress."""
+
+
+def between(on_progress: OnProgress, start: float, stop: float) -> OnProgress:
+    """The callback for one stage, which takes the whole work from the share `start` to `stop`."""
+    return lambda share, text: on_progress(start + share * (stop - start), text)

@@ -19,15 +19,20 @@ import jax
 import numpy as np
 
 from cll_jax._base.threads import across_cores
-from cll_jax.auto.confidence import inverse_temperature_for
+from cll_jax.auto.calibration import inverse_temperature_for
 from cll_jax.auto.features.graph import Graph
 from cll_jax.auto.label_models import LabelModel
-from cll_jax.auto.label_models.joint import LabelFit
-from cll_jax.auto.optimise import minimise
-from cll_jax.auto.priors import log_dirichlet, log_normal
-from cll_jax.auto.probabilities import given_labels, relative_chances, softmax
+from cll_jax.auto.label_models.contract import LabelFit
+from cll_jax.auto.numerics import (
+    given_labels,
+    log_dirichlet,
+    log_normal,
+    minimise,
+    relative_chances,
+    sample_rows,
+    softmax,
+)
 from cll_jax.auto.problem import Proposal
-from cll_jax.auto.sampling import sample_rows
 from cll_jax.auto.tuning import Tuning
 from cll_jax.labels.statements import Labels
 from cll_jax.training.crossfit import held_out_weights
@@ -38,7 +43,7 @@ _MOST_ROWS = 100_000
 _LARGEST_LOG_WEIGHT = 5
 
 
-class Beliefs(NamedTuple):
+class BlendPrior(NamedTuple):
     """What is believed before the labels are seen.
 
     Attributes:
@@ -92,13 +97,13 @@ class Blend:
         return max(graphs, key=lambda graph: sum(share for p, share in shares if p.graph is graph))
 
 
-class _Params(NamedTuple):
+class _BlendParams(NamedTuple):
     log_weights: np.ndarray  # [proposals]
     offsets: np.ndarray  # [K]
     label_params: tuple[chex.ArrayTree, ...]
 
 
-class _Data(NamedTuple):
+class _BlendData(NamedTuple):
     """What all folds' fits share."""
 
     scores: np.ndarray  # [proposals, K, n], each row's from the fit without its fold
@@ -111,8 +116,8 @@ class _Data(NamedTuple):
 
 
 def _loss_and_gradient(
-    params: _Params, data: _Data, row_weights: np.ndarray, class_prior: np.ndarray
-) -> tuple[float, _Params]:
+    params: _BlendParams, data: _BlendData, row_weights: np.ndarray, class_prior: np.ndarray
+) -> tuple[float, _BlendParams]:
     """The negative logarithm of the posterior."""
     tuning, strength = data.tuning, data.prior_strength
     weights = np.exp(np.minimum(params.log_weights, _LARGEST_LOG_WEIGHT))
@@ -145,7 +150,7 @@ def _loss_and_gradient(
         value += prior
         by_evidence = model.evidence_gradient(theta, said, posterior.T)
         by_label_params.append(jax.tree.map(np.add, by_prior, by_evidence))
-    gradient = _Params(
+    gradient = _BlendParams(
         weights * by_weight + strength * by_each,
         by_logit.sum(1) + strength * by_offset,
         tuple(by_label_params),
@@ -157,7 +162,7 @@ def fit_blend(
     proposals: Sequence[Proposal],
     labels: Labels,
     fold_of: np.ndarray,
-    beliefs: Beliefs,
+    prior: BlendPrior,
     tuning: Tuning,
 ) -> Blend:
     """The posterior's mode for each fold. `fold_of` is −1 for a row without labels."""
@@ -167,30 +172,30 @@ def fit_blend(
     labels, fold_of, size = labels.select(rows), fold_of[rows], len(labels.classes)
     row_weights = held_out_weights(labels)
     scores = np.array([proposal.scores[rows, fold_of].T for proposal in proposals], order="C")
-    prior_weights = _scaled_prior_weights(proposals, scores, beliefs.confidence, tuning)
+    prior_weights = _scaled_prior_weights(proposals, scores, prior.confidence, tuning)
 
     predictions = np.tensordot(np.float32(prior_weights), scores, 1).argmax(0)
-    observed = [model.observe(labels) for model in beliefs.label_models]
+    observed = [model.observe(labels) for model in prior.label_models]
     starts = [
         model.init(said, row_weights, predictions)
-        for model, said in zip(beliefs.label_models, observed, strict=True)
+        for model, said in zip(prior.label_models, observed, strict=True)
     ]
     models = tuple(start.model for start in starts)
     label_params = tuple(start.params for start in starts)
     label_steps = tuple(start.step_sizes for start in starts)
-    start = _Params(np.log(prior_weights), np.zeros(size), label_params)
-    step_sizes = 1.0, _offset_step(labels, beliefs.concentration), label_steps
+    start = _BlendParams(np.log(prior_weights), np.zeros(size), label_params)
+    step_sizes = 1.0, _offset_step(labels, prior.concentration), label_steps
     overstatement = max((model.overstatement(labels) for model in models), default=1.0)
-    data = _Data(
-        scores, observed, models, start.log_weights, beliefs.concentration, overstatement, tuning
+    data = _BlendData(
+        scores, observed, models, start.log_weights, prior.concentration, overstatement, tuning
     )
 
-    def fitted(fold: int) -> _Params:
+    def fitted(fold: int) -> _BlendParams:
         heard = np.where(fold_of != fold, row_weights, 0).astype(np.float32)
-        given = data, heard, beliefs.class_prior[fold]
+        given = data, heard, prior.class_prior[fold]
         return minimise(lambda params: _loss_and_gradient(params, *given), start, step_sizes)
 
-    folds = range(len(beliefs.class_prior))
+    folds = range(len(prior.class_prior))
     if len(rows) <= tuning.refitted_rows:
         fits = across_cores(fitted, folds)
     else:

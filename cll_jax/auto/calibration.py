@@ -5,21 +5,51 @@ import math
 
 import numpy as np
 from scipy.optimize import minimize_scalar
-from scipy.special import log_softmax
+from scipy.special import log_softmax, softmax
 
-from cll_jax.auto.balancing import class_scales
-from cll_jax.auto.confidence import inverse_temperature_for, stability
-from cll_jax.auto.label_models.joint import LabelFit
+from cll_jax.auto.label_models.contract import LabelFit
 from cll_jax.auto.networks import FoldModels, Networks
-from cll_jax.auto.sampling import sample_rows
+from cll_jax.auto.numerics import class_scales, sample_rows
 from cll_jax.auto.tuning import Tuning
 from cll_jax.labels.statements import Labels
+
+_TEMPERATURES_TRIED = 16
 
 # These many rows estimate the stability, and a class's share, to within about a point.
 _STABILITY_ROWS, _SHARE_ROWS = 2_500, 10_000
 _LOG_FACTOR_BOUNDS = (-3, 2)
 _MOST_SOFTENED = 0.5
 _BALANCING_ITERATIONS = 100
+
+
+def stability(scores: np.ndarray, least_real_share: float = 1.0) -> float:
+    """The share of predictions that other labels would repeat, from [n, folds + 1, K] scores.
+
+    Leaving one of F folds out moves a score 1/√(F − 1) as far as a fresh set of labels would.
+    The scores hold such a move already, so only the rest of their variance is real. By default that
+    is ignored; with a `least_real_share` of 0, the result is the agreement with endless labels.
+    """
+    scores = scores - scores.mean(2, keepdims=True)
+    whole, folds = scores[:, -1:], scores.shape[1] - 1
+    variance = np.square(whole).mean() + 1e-12
+    # A fold's scores may be on another scale, so each is divided by its slope on the whole's.
+    slopes = np.maximum((scores[:, :-1] * whole).mean((0, 2)) / variance, 0.1)
+    chance = math.sqrt(folds - 1) * (scores[:, :-1] / slopes[:, None] - whole)
+    real_share = max(least_real_share, 1 - np.square(chance).mean() / variance)
+    redrawn = math.sqrt(real_share) * whole + chance
+    return float(np.mean(redrawn.argmax(2) == whole.argmax(2)))
+
+
+def inverse_temperature_for(
+    confidence: float, logits: np.ndarray, lowest: float, highest: float
+) -> float:
+    """The factor on [n, K] logits that gives the predicted classes this mean probability.
+
+    It is interpolated on a geometric grid from `lowest` to `highest`, and stays within them.
+    """
+    factors = np.geomspace(lowest, highest, _TEMPERATURES_TRIED)
+    reached = [softmax(factor * logits, axis=1).max(1).mean() for factor in factors]
+    return float(np.interp(confidence, reached, factors))
 
 
 def fit_inverse_temperature(

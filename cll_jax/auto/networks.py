@@ -1,22 +1,27 @@
 """The students' training: once without each fold, and once on all rows."""
 
 import dataclasses
+import functools
 import math
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
+import jax
+import jax.numpy as jnp
 import numpy as np
 
-from cll_jax._base.progress import Progress, between
-from cll_jax.auto.forest import Forest
-from cll_jax.auto.label_models.joint import LabelFit
-from cll_jax.auto.likelihood import Supervision, likelihood_method
-from cll_jax.auto.probabilities import relative_chances
+from cll_jax._base.notices import OnProgress, between
+from cll_jax.auto.label_models.contract import LabelFit
+from cll_jax.auto.numerics import relative_chances
 from cll_jax.auto.projected import Projected
-from cll_jax.auto.small_networks import Lessons, train_networks
+from cll_jax.auto.small_networks import NetworkTargets, train_networks
+from cll_jax.auto.trees import Forest
 from cll_jax.auto.tuning import Tuning
 from cll_jax.inputs.rows import Rows
 from cll_jax.labels.statements import Labels
-from cll_jax.methods import registry
+from cll_jax.maths.arguments import Array
+from cll_jax.maths.numerics import safe_divide
+from cll_jax.methods import Assumptions, Context, Method, registry
 from cll_jax.models import build_model
 from cll_jax.models.adapter import Network
 from cll_jax.training.choices import Choices
@@ -24,6 +29,45 @@ from cll_jax.training.crossfit import CrossFit, Schedule
 from cll_jax.training.predictor import Predictor
 from cll_jax.training.step import Program, Task
 from cll_jax.training.trainer import seed_key
+
+
+class Supervision(NamedTuple):
+    """What a network learns from, in the place of a method's label counts.
+
+    Attributes:
+        log_evidence: [n, K] log P(what was said | class), up to a constant for each row.
+        targets: [n, K] probabilities from a teacher, or zeros where there are none.
+    """
+
+    log_evidence: Array
+    targets: Array
+
+
+def likelihood_loss(logits: jax.Array, supervision: Supervision, weights: jax.Array) -> jax.Array:
+    """−mean [log Σ_y p_y·P(what was said | y) + Σ_y target_y·log p_y], for p = softmax(logits).
+
+    For one complementary label j and no targets it is −log (Tᵀp)_j, the forward correction.
+    """
+    log_p = jax.nn.log_softmax(logits)
+    likelihood = jax.nn.logsumexp(log_p + supervision.log_evidence, -1)
+    imitation = (supervision.targets * log_p).sum(-1)
+    return -safe_divide(weights @ (likelihood + imitation), weights.sum())
+
+
+@functools.cache  # An equal method reuses the compiled program.
+def likelihood_method(offset_gain: float) -> Method:
+    """`likelihood_loss` as a method that adds gain × its [K] parameters to the logits."""
+
+    def objective(
+        logits: jax.Array, supervision: Supervision, weights: jax.Array, context: Context
+    ) -> jax.Array:
+        offsets = offset_gain * jnp.asarray(context.params)
+        return likelihood_loss(logits + offsets[None], supervision, weights)
+
+    def zero_offsets(assumptions: Assumptions) -> jax.Array:
+        return jnp.zeros(len(assumptions.t_hat))
+
+    return Method("likelihood", objective, init=zero_offsets)  # type: ignore[arg-type]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -61,7 +105,7 @@ class Networks:
         targets: Callable[[int], np.ndarray],
         label_fit: LabelFit,
         forests: Sequence[Forest],
-        on_progress: Progress,
+        on_progress: OnProgress,
     ) -> FoldModels:
         """Fits the targets and the labels' likelihood. Only the targets teach an unlabelled row.
 
@@ -91,14 +135,14 @@ class Networks:
         self,
         supervision: Callable[[int], Supervision],
         forests: Sequence[Forest],
-        on_progress: Progress,
+        on_progress: OnProgress,
     ) -> list[Predictor]:
         runs, size = self.crossfit.folds + 1, len(self.labels.classes)
         predictors = []
         for folds in self.crossfit.stacks():
             layers = train_networks(
                 self.features,
-                self._lessons(folds, supervision, forests),
+                self._targets(folds, supervision, forests),
                 self.tuning.hidden_units,
                 self._weight_decay,
                 self.tuning.offset_gain,
@@ -113,9 +157,9 @@ class Networks:
                 predictors.append(Predictor(model, None, assumptions, weights, np.zeros(size)))
         return predictors
 
-    def _lessons(
+    def _targets(
         self, folds: range, supervision: Callable[[int], Supervision], forests: Sequence[Forest]
-    ) -> Lessons:
+    ) -> NetworkTargets:
         shape = len(self.labels), len(folds), len(self.labels.classes)
         chances, targets, base = np.zeros((3, *shape), np.float32)
         for index, fold in enumerate(folds):
@@ -124,10 +168,10 @@ class Networks:
             if forests:
                 base[:, index] = forests[fold].logits(self.features)
         weights = self.labels.weights[:, None] * (self.crossfit.fold_of[:, None] != folds)
-        return Lessons(weights.astype(np.float32), chances, targets, base)
+        return NetworkTargets(weights.astype(np.float32), chances, targets, base)
 
     def _train_users_model(
-        self, supervision: Callable[[int], Supervision], on_progress: Progress
+        self, supervision: Callable[[int], Supervision], on_progress: OnProgress
     ) -> list[Predictor]:
         choices, gain, decay = self.choices, self.tuning.offset_gain, self._weight_decay
         module = build_model(choices.model, len(self.labels.classes))

@@ -9,11 +9,10 @@ from scipy.special import expit, logsumexp, softmax
 
 from cll_jax._base.arrays import Arrays
 from cll_jax.auto.label_models import BY_SOURCE, Answers, BySource
-from cll_jax.auto.label_models.by_class import ByClass, log_evidence_under
-from cll_jax.auto.label_models.by_source import Params
-from cll_jax.auto.label_models.contract import SourceRates
-from cll_jax.auto.label_models.joint import LabelFit
-from cll_jax.auto.optimise import minimise
+from cll_jax.auto.label_models.by_class import ByClass, exact_log_evidence, log_evidence_under
+from cll_jax.auto.label_models.by_source import SourceParams
+from cll_jax.auto.label_models.contract import LabelFit, SourceRates
+from cll_jax.auto.numerics import minimise
 from cll_jax.auto.tuning import TUNING
 from cll_jax.labels.statements import Labels, Origin, of_origin
 from cll_jax.tables.names import fold
@@ -62,12 +61,12 @@ class LabelNoise:
         before, model = log_p + self.log_evidence(others), Answers.of(labels, TUNING)
         said = model.observe(labels)
 
-        def cost(params: Params) -> tuple[float, Params]:
+        def cost(params: SourceParams) -> tuple[float, SourceParams]:
             joint = before + model.log_evidence(params, said, len(labels))
             prior, by_prior = model.log_prior(params)
             by_labels = model.evidence_gradient(params, said, softmax(joint, axis=1))
             slopes = (-a - b for a, b in zip(by_labels, by_prior, strict=True))
-            return -logsumexp(joint, axis=1).sum() - prior, Params(*slopes)
+            return -logsumexp(joint, axis=1).sum() - prior, SourceParams(*slopes)
 
         start = model.init(said, labels.weights, log_p.argmax(1))
         fitted = model.describe(minimise(cost, start.params, start.step_sizes), labels)
@@ -119,3 +118,15 @@ class LabelNoise:
         priors = model.priors().items()
         assumed = {name: np.full(len(labels.sources), expit(prior.logit)) for name, prior in priors}
         return assumed | self.met(model.kind, labels.sources)
+
+
+def posterior(scores: np.ndarray, labels: Labels, t_hat: np.ndarray) -> np.ndarray:
+    """P(y | x, labels) ∝ softmax(scores)_y·P(labels | y), [n, K], taking the labels as right.
+
+    A known class overrules the other labels, and labels that leave no class possible are ignored.
+    """
+    evidence = exact_log_evidence(labels.counts, t_hat)
+    evidence[np.isneginf(evidence).all(1)] = 0
+    known = labels.known >= 0
+    evidence[known] = np.where(labels.known_mask[known], 0, -np.inf)
+    return softmax(scores + evidence, axis=1)

@@ -5,20 +5,22 @@ Scores are [n, folds + 1, K] throughout: without each fold's labels, and last wi
 
 import dataclasses
 import functools
+import math
 from collections.abc import Sequence
 
 import numpy as np
+from scipy.special import entr, expit, log_softmax, logsumexp, softmax
 
 from cll_jax.auto.features.graph import Graph
-from cll_jax.auto.forest import Forest
-from cll_jax.auto.guess import guess_share
 from cll_jax.auto.label_models import ByClass, LabelModel
-from cll_jax.auto.label_models.joint import LabelFit
+from cll_jax.auto.label_models.contract import LabelFit
 from cll_jax.auto.networks import Networks
-from cll_jax.auto.probabilities import relative_chances
+from cll_jax.auto.numerics import relative_chances
+from cll_jax.auto.trees import Forest
 from cll_jax.auto.tuning import Tuning
 from cll_jax.labels.statements import Labels
 from cll_jax.training.choices import Choices
+from cll_jax.training.crossfit import held_out_weights
 
 
 @dataclasses.dataclass(frozen=True)
@@ -154,3 +156,29 @@ def to_unit_size(scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     factors = 1 / np.maximum(np.sqrt(squares / classes), 1e-6, dtype=np.float32)
     scores *= factors[:, None]
     return scores, factors
+
+
+def guess_share(scores: np.ndarray, labels: Labels, fit: LabelFit, tuning: Tuning) -> float:
+    """The names' part of all that is known, from 0 to 1.
+
+    Names that mean something are worth a few true labels for each class. Whether they do is
+    decided by Bayes' rule, against names that say nothing.
+
+    Args:
+        scores: [n, K], the rows' standardised likeness to the names.
+        fit: the label models, before they have been fitted.
+    """
+    rows = labels.labelled_rows
+    if not len(rows):
+        return 1.0
+    labels, size = labels.select(rows), len(labels.classes)
+    evidence, weights = fit.log_evidence(labels), held_out_weights(labels)
+
+    def log_likelihood(factor: float) -> float:
+        return weights @ logsumexp(log_softmax(factor * scores[rows], axis=1) + evidence, axis=1)
+
+    meaningful = [log_likelihood(factor) for factor in tuning.guess_factors]
+    trust = expit(logsumexp(meaningful) - math.log(len(meaningful)) - log_likelihood(0))
+    entropy = entr(softmax(fit.teaching().log_evidence(labels), axis=1)).sum(1)
+    labels_per_class = weights @ (1 - entropy / math.log(size)) / size
+    return float(trust * tuning.guess_worth / (tuning.guess_worth + max(labels_per_class, 0)))

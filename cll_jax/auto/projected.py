@@ -5,17 +5,18 @@ It runs in NumPy, since compiling it would take longer than scoring most tables.
 
 import dataclasses
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Self
 
 import jax
 import numpy as np
 
 from cll_jax.auto.features import image_features
-from cll_jax.auto.features.fixed import project
-from cll_jax.auto.forest import Forest
-from cll_jax.maths.types import Variables
+from cll_jax.auto.trees import Forest
+from cll_jax.maths.arguments import Variables
 from cll_jax.training.predictor import HostModel
+
+_describe_images = jax.jit(image_features.describe)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -87,3 +88,24 @@ class Projected(HostModel):
         if self.rounds:
             params["trees"] = Forest.template(self.num_classes, self.rounds)
         return {"params": params, "collections": {"fixed": fixed} if fixed else {}, "method": None}
+
+
+def describe(fixed: Mapping[str, np.ndarray], x: np.ndarray) -> np.ndarray:
+    """[n, d]: an image's description, or else the row's values."""
+    if "filters" in fixed:
+        return np.asarray(_describe_images(x, fixed["filters"]))
+    x = x.reshape(len(x), -1)
+    return _ranked(x, fixed["knots"], fixed["shifts"]) if "knots" in fixed else x
+
+
+def project(fixed: Mapping[str, np.ndarray], x: np.ndarray) -> np.ndarray:
+    """The [n, width] features."""
+    return (describe(fixed, x) - fixed["centre"]) @ fixed["projection"]
+
+
+def _ranked(x: np.ndarray, knots: np.ndarray, shifts: np.ndarray) -> np.ndarray:
+    """Model files of format 3 move skewed columns to their ranks here, and not on reading them."""
+    ranked = x.copy()
+    for index in np.flatnonzero(shifts.any(1)):
+        ranked[:, index] += np.interp(x[:, index], knots[index], shifts[index])
+    return ranked

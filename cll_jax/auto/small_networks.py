@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cll_jax._base.progress import Progress
-from cll_jax.auto.probabilities import given_labels, softmax
+from cll_jax._base.notices import OnProgress
+from cll_jax.auto.numerics import given_labels, softmax
 from cll_jax.training.crossfit import Schedule
 
 _MOMENTUM, _SQUARES_DECAY, _EPSILON = 0.9, 0.999, 1e-8
@@ -22,7 +22,7 @@ _STEPS_BETWEEN_REPORTS = 200
 Layers = list[np.ndarray]
 
 
-class Lessons(NamedTuple):
+class NetworkTargets(NamedTuple):
     """What each of the networks learns from each row.
 
     Attributes:
@@ -40,18 +40,18 @@ class Lessons(NamedTuple):
 
 def train_networks(
     x: np.ndarray,
-    lessons: Lessons,
+    targets: NetworkTargets,
     hidden: int,
     weight_decay: float,
     offset_gain: float,
     schedule: Schedule,
     batch_size: int,
     seed: int,
-    on_progress: Progress,
+    on_progress: OnProgress,
 ) -> Layers:
-    """The networks start alike and get the same batches, so they differ only by their lessons."""
+    """The networks start alike and get the same batches, so they differ only by their targets."""
     generator = np.random.default_rng(seed)
-    _, count, classes = lessons.chances.shape
+    _, count, classes = targets.chances.shape
     first = [
         np.tile(generator.uniform(-1, 1, (outputs, inputs + 1)) / math.sqrt(inputs), (count, 1, 1))
         for inputs, outputs in itertools.pairwise((x.shape[1], hidden, classes))
@@ -63,7 +63,7 @@ def train_networks(
     for step, rows in zip(range(schedule.steps), batches, strict=False):
         if step % _STEPS_BETWEEN_REPORTS == 0:
             on_progress(step / schedule.steps, "training")
-        batch = Lessons._make(_rows_last(part[rows]) for part in lessons)
+        batch = NetworkTargets._make(_rows_last(part[rows]) for part in targets)
         backpropagate(layers, x[rows], batch, offset_gain, gradients)
         # The tiny constant keeps an idle weight from decaying into the slow, denormal numbers.
         gradient += weight_decay * flat + 1e-12
@@ -77,7 +77,7 @@ def train_networks(
 
 
 def backpropagate(
-    layers: Layers, x: np.ndarray, batch: Lessons, offset_gain: float, gradients: Layers
+    layers: Layers, x: np.ndarray, batch: NetworkTargets, offset_gain: float, gradients: Layers
 ) -> None:
     """Writes the loss's gradient into `gradients`. The batch has its rows on the last axis."""
     count, width, _ = layers[0].shape

@@ -8,11 +8,16 @@ from sklearn.metrics import precision_recall_fscore_support
 
 from cll_jax.auto.noise import LabelNoise
 from cll_jax.classifier import intervals
-from cll_jax.classifier.audits import all_audits, audit_interval, latest_quick_model
 from cll_jax.classifier.figures import RISK, ClassScore, Estimate, Source, Suspect, Threshold
-from cll_jax.classifier.randomness import Seen
+from cll_jax.classifier.intervals import all_audits, audit_interval, latest_quick_model
+from cll_jax.classifier.measurements import (
+    HeldOutPredictions,
+    Measurement,
+    Screening,
+    of_audit,
+    screen,
+)
 from cll_jax.classifier.report import Report, plain_tally, why_not_measured
-from cll_jax.classifier.yardsticks import Survey, Yardstick, of_audit, survey
 from cll_jax.inputs.rows import Rows
 from cll_jax.labels.statements import OUTRIGHT, Labels, Origin, Statements, of_origin
 from cll_jax.maths.evidence import chance_test, count_table
@@ -70,16 +75,16 @@ def assess(
     if not labelled.has_not_labels:
         # Without "not" labels only random questions rule out classes, and they follow no matrix.
         t_hat = uniform_matrix(size)
-    found = survey(Seen(probabilities, inputs), judged, t_hat, all_rows)
+    found = screen(HeldOutPredictions(probabilities, inputs), judged, t_hat, all_rows)
     everywhere = np.full(len(labels), -1)
     everywhere[rows] = predictions
     audit = functools.partial(audit_interval, labels, mark, noise, predictions=everywhere)
-    yardsticks = [*found.yardsticks, *filter(None, [of_audit(audit, labels, rows)])]
-    accuracy, yardstick, thresholds, conflict = _headline(yardsticks, probabilities, risk)
+    measurements = [*found.measurements, *filter(None, [of_audit(audit, labels, rows)])]
+    accuracy, measurement, thresholds, conflict = _headline(measurements, probabilities, risk)
     of_quick = (quick := latest_quick_model(labels)) and audit_interval(labels, quick)
 
-    denials, known = found.denials, found.known
-    has_denials, known_accuracy = len(denials.statements.row) > 0, None
+    complementary, known = found.complementary, found.known
+    has_complementary, known_accuracy = len(complementary.statements.row) > 0, None
     if len(known.statements.row):
         known_accuracy = intervals.by_classes(predictions, known, risk)
         # Wrong "yes" answers can pull the agreement with them below what other labels have shown.
@@ -97,15 +102,19 @@ def assess(
         known_counts=tuple(labelled.known_mask.sum(0).tolist()),
         prediction_counts=tuple(prediction_counts.tolist()),
         accuracy_bound=(
-            intervals.by_denials(predictions, denials, risk, t_hat) if has_denials else None
+            intervals.by_complementary(predictions, complementary, risk, t_hat)
+            if has_complementary
+            else None
         ),
         wrong_label_bound=(
-            intervals.wrong_labels(predictions, denials, risk, t_hat) if has_denials else None
+            intervals.wrong_labels(predictions, complementary, risk, t_hat)
+            if has_complementary
+            else None
         ),
         known_accuracy=known_accuracy,
         bias=found.bias,
         learned=bool(beats_shuffling or _beats_guessing(predictions, found, risk)),
-        matrix=_estimated_matrix(predictions, denials),
+        matrix=_estimated_matrix(predictions, complementary),
         suspects=_suspects(probabilities, labels, rows),
         uniform=intervals.is_uniform(t_hat),
         model=model,
@@ -114,7 +123,7 @@ def assess(
         caveats=(
             *_of_part(judged, labelled),
             *_of_other_models(labels, mark),
-            *_caveats(yardstick, accuracy is not None),
+            *_caveats(measurement, accuracy is not None),
         ),
         accuracy_in_asking=of_quick.accuracy if of_quick else None,
         doubts=(*found.doubts, *conflict, *(() if accuracy else _only_rejections(labelled, found))),
@@ -168,16 +177,16 @@ def _count(said: Statements) -> int:
 
 
 def _headline(
-    yardsticks: list[Yardstick], probabilities: np.ndarray, risk: float
-) -> tuple[Estimate | None, Yardstick | None, tuple[Threshold, ...], tuple[str, ...]]:
-    """The narrowest measurement, its yardstick, its thresholds, and any conflict with another."""
-    if not yardsticks:
+    measurements: list[Measurement], probabilities: np.ndarray, risk: float
+) -> tuple[Estimate | None, Measurement | None, tuple[Threshold, ...], tuple[str, ...]]:
+    """The narrowest interval, its measurement, its thresholds, and any conflict with another."""
+    if not measurements:
         return None, None, (), ()
     # The ends that can miss share the risk, so all the intervals hold at once.
-    ends = sum(1 + yardstick.has_upper_limit for yardstick in yardsticks)
+    ends = sum(1 + measurement.has_upper_limit for measurement in measurements)
     risk, predictions = risk * min(1, 2 / ends), probabilities.argmax(1)
-    measured = [(each.measure(predictions, risk, each.rows), each) for each in yardsticks]
-    accuracy, yardstick = min(measured, key=lambda pair: pair[0].high - pair[0].low)
+    measured = [(each.measure(predictions, risk, each.rows), each) for each in measurements]
+    accuracy, measurement = min(measured, key=lambda pair: pair[0].high - pair[0].low)
     lowest, doubter = min(measured, key=lambda pair: pair[0].high)
     highest, praiser = max(measured, key=lambda pair: pair[0].low)
     if lowest.high < highest.low:
@@ -187,19 +196,19 @@ def _headline(
         )
         return lowest._replace(high=1.0), doubter._replace(caveats=()), (), (conflict,)
     if not accuracy.says_something:
-        return None, yardstick, (), ()
-    return accuracy, yardstick, _thresholds(yardstick, probabilities, risk), ()
+        return None, measurement, (), ()
+    return accuracy, measurement, _thresholds(measurement, probabilities, risk), ()
 
 
 def _thresholds(
-    yardstick: Yardstick, probabilities: np.ndarray, risk: float
+    measurement: Measurement, probabilities: np.ndarray, risk: float
 ) -> tuple[Threshold, ...]:
     predictions, confidence = probabilities.argmax(1), probabilities.max(1)
     thresholds = []
     for least in _THRESHOLDS:
-        rows = yardstick.rows[confidence[yardstick.rows] >= least]
-        if len(rows) and (accuracy := yardstick.measure(predictions, risk, rows)).says_something:
-            thresholds.append(Threshold(least, len(rows) / len(yardstick.rows), accuracy))
+        rows = measurement.rows[confidence[measurement.rows] >= least]
+        if len(rows) and (accuracy := measurement.measure(predictions, risk, rows)).says_something:
+            thresholds.append(Threshold(least, len(rows) / len(measurement.rows), accuracy))
     return tuple(thresholds)
 
 
@@ -218,19 +227,19 @@ def _of_other_models(labels: Labels, mark: str) -> tuple[str, ...]:
     return (others,) if count else ()
 
 
-def _caveats(yardstick: Yardstick | None, is_measured: bool) -> tuple[str, ...]:
-    if yardstick is None:
-        return why_not_measured(has_yardstick=False)
-    rows = len(yardstick.rows)
-    groups = len(intervals.one_of_each_group(yardstick.rows, yardstick.labels))
+def _caveats(measurement: Measurement | None, is_measured: bool) -> tuple[str, ...]:
+    if measurement is None:
+        return why_not_measured(has_measurement=False)
+    rows = len(measurement.rows)
+    groups = len(intervals.one_of_each_group(measurement.rows, measurement.labels))
     once = f"Copies and the rows of a group count once, so {rows:,} rows count as {groups:,}."
     of_groups = [once] if groups < rows else []
     if not is_measured:
-        return *of_groups, *why_not_measured(has_yardstick=True)
-    return f"The accuracy is measured by {yardstick.what}.", *yardstick.caveats, *of_groups
+        return *of_groups, *why_not_measured(has_measurement=True)
+    return f"The accuracy is measured by {measurement.what}.", *measurement.caveats, *of_groups
 
 
-def _only_rejections(labels: Labels, found: Survey) -> tuple[str, ...]:
+def _only_rejections(labels: Labels, found: Screening) -> tuple[str, ...]:
     """A warning if the labels are rejections that depend on the row, with nothing beside them."""
     said = labels.statements
     are_rejections = found.bias or found.doubts or (said.origin == Origin.SUGGESTED).any()
@@ -238,19 +247,23 @@ def _only_rejections(labels: Labels, found: Survey) -> tuple[str, ...]:
     return (_ONLY_REJECTIONS,) if are_rejections and not other_half.any() else ()
 
 
-def _beats_guessing(predictions: np.ndarray, found: Survey, risk: float) -> bool:
+def _beats_guessing(predictions: np.ndarray, found: Screening, risk: float) -> bool:
     """Either kind of label may show it, so each gets half of the risk."""
 
     def p_value(labels: Labels, mask: np.ndarray, true_labels: bool) -> float:
         rows = intervals.one_of_each_group(np.flatnonzero(mask.any(1)), labels)
         return chance_test(predictions[rows], mask[rows], labels.weights[rows], true_labels)
 
-    by_denials = 1 if found.bias else p_value(found.denials, found.denials.counts > 0, False)
-    return min(by_denials, p_value(found.known, found.known.known_mask, True)) < risk / 2
+    by_complementary = (
+        1 if found.bias else p_value(found.complementary, found.complementary.counts > 0, False)
+    )
+    return min(by_complementary, p_value(found.known, found.known.known_mask, True)) < risk / 2
 
 
-def _estimated_matrix(predictions: np.ndarray, denials: Labels) -> tuple[tuple[float, ...], ...]:
-    counts = count_table(predictions, denials.counts > 0)
+def _estimated_matrix(
+    predictions: np.ndarray, complementary: Labels
+) -> tuple[tuple[float, ...], ...]:
+    counts = count_table(predictions, complementary.counts > 0)
     shares = counts / np.maximum(counts.sum(1, keepdims=True), 1)
     return tuple(tuple(row) for row in shares.tolist())
 

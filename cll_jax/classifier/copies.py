@@ -139,7 +139,7 @@ class Copies:
         return float(0.8 * _AXES * scale)
 
 
-class Taught(NamedTuple):
+class TrainingRows(NamedTuple):
     """The m rows whose labels taught a model, as digests from which no row can be read.
 
     Attributes:

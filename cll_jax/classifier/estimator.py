@@ -15,15 +15,24 @@ from sklearn.utils.validation import check_is_fitted
 
 from cll_jax._base.errors import InputError
 from cll_jax._base.limits import check_limit
-from cll_jax._base.notices import counted, warn
-from cll_jax._base.progress import Progress, quietly
-from cll_jax.auto.label_models.answers import without_idle_annotators
-from cll_jax.classifier import memory, pickling
+from cll_jax._base.notices import OnProgress, counted, quietly, warn
+from cll_jax.auto.label_models.sources import without_idle_annotators
+from cll_jax.classifier import pickling
 from cll_jax.classifier.assessment import assess, describe_sources
-from cll_jax.classifier.audits import all_audits
 from cll_jax.classifier.column_effects import column_effects, decisive_columns
-from cll_jax.classifier.copies import Copies, Taught
-from cll_jax.classifier.fitted import Examination, FittedModel
+from cll_jax.classifier.copies import Copies, TrainingRows
+from cll_jax.classifier.fitted import (
+    IN_PREDICTING,
+    IN_TRAINING,
+    FileName,
+    FittedModel,
+    HeldOutPredictor,
+    Inputs,
+    LabelsLike,
+    ModelLike,
+    memory_advice,
+)
+from cll_jax.classifier.intervals import all_audits
 from cll_jax.classifier.label_checks import (
     check_not_rejections,
     read_training_labels,
@@ -34,7 +43,6 @@ from cll_jax.classifier.model_file import read_model, write_model
 from cll_jax.classifier.parameters import checked_choices, stored_settings
 from cll_jax.classifier.report import Report
 from cll_jax.classifier.scoring import complementary_scorer
-from cll_jax.classifier.types import FileName, Inputs, LabelsLike, ModelLike
 from cll_jax.inputs import arrays
 from cll_jax.inputs.column_kinds import ColumnKinds, Names
 from cll_jax.inputs.encoders.devices import leave_room_for_encoders
@@ -185,7 +193,7 @@ class ComplementaryClassifier(ClassifierMixin, BaseEstimator):
         sample_weight: ArrayLike | None = None,
         *,
         on_progress: Callable[[float], None] | None = None,
-        on_embedding: Progress | None = None,
+        on_embedding: OnProgress | None = None,
     ) -> Self:
         """Trains the classifier, and judges it by held-out labels.
 
@@ -263,7 +271,7 @@ class ComplementaryClassifier(ClassifierMixin, BaseEstimator):
         on_training = (lambda share, _: on_progress(share)) if on_progress else quietly
         given = labels
         labels, idle = without_idle_annotators(given) if self.method == AUTO else (given, [])
-        with memory.advising(memory.IN_TRAINING):
+        with memory_advice(IN_TRAINING):
             learned = learn(inputs, labels, choices, on_training, first_guess)
         if noise := learned.noise:
             noise = dataclasses.replace(noise, sources=(*noise.sources, *idle))
@@ -292,7 +300,7 @@ class ComplementaryClassifier(ClassifierMixin, BaseEstimator):
         held_out = np.zeros((len(rows), len(labels.classes)), np.float32)
         held_out[np.searchsorted(rows, learned.judged_rows(labels))] = np.exp(learned.log_p)
         were_chosen = bool((labels.statements.origin == Origin.CHOSEN).any())
-        taught = Taught.of(
+        taught = TrainingRows.of(
             copies, np.searchsorted(kept, rows), held_out, were_chosen, learned.candidates
         )
         self._adopt(
@@ -315,7 +323,7 @@ class ComplementaryClassifier(ClassifierMixin, BaseEstimator):
         not_labels: LabelsLike | None = None,
         known: ArrayLike | None = None,
         *,
-        on_embedding: Progress | None = None,
+        on_embedding: OnProgress | None = None,
     ) -> np.ndarray:
         """Gives each row's probability of each class.
 
@@ -392,7 +400,7 @@ class ComplementaryClassifier(ClassifierMixin, BaseEstimator):
         """
         return complementary_scorer(self, X, not_labels, sample_weight)
 
-    @memory.advising(memory.IN_PREDICTING)
+    @memory_advice(IN_PREDICTING)
     def evaluate(
         self,
         X: Inputs,
@@ -400,7 +408,7 @@ class ComplementaryClassifier(ClassifierMixin, BaseEstimator):
         known: ArrayLike | None = None,
         sample_weight: ArrayLike | None = None,
         *,
-        on_embedding: Progress | None = None,
+        on_embedding: OnProgress | None = None,
     ) -> Report:
         """Judges the classifier by new labels, as `cll-jax evaluate` does.
 
@@ -519,14 +527,14 @@ def _do_without_first_guess(labels: Labels, descriptions: Mapping[Hashable, str]
 
 
 def _evaluate(
-    fitted: FittedModel, x: arrays.Inputs, labels: Labels, on_embedding: Progress
+    fitted: FittedModel, x: arrays.Inputs, labels: Labels, on_embedding: OnProgress
 ) -> Report:
-    audited, examination = all_audits(labels).row, Examination(fitted, x, on_embedding)
+    audited, predictor = all_audits(labels).row, HeldOutPredictor(fitted, x, on_embedding)
     rows = np.union1d(labels.labelled_rows, audited[labels.weights[audited] > 0])
-    fair, labels = examination.predict(rows, labels)
+    fair, labels = predictor.predict(rows, labels)
     taught, is_audited = fitted.taught, np.isin(rows, audited)
     # To leave rows out of an audit, or to leave out the hard ones, would spoil the sample.
-    must_stay = is_audited | examination.is_coarse | bool(taught and taught.were_chosen)
+    must_stay = is_audited | predictor.is_coarse | bool(taught and taught.were_chosen)
     stands_in = fair.is_taught & must_stay & fair.probabilities.any(1)
     weights, is_left_out = labels.weights.copy(), fair.is_taught & ~stands_in
     weights[rows[is_left_out]] = 0

@@ -1,22 +1,24 @@
 """A fitted model without the estimator around it, so that predicting needs no scikit-learn."""
 
+import contextlib
 import functools
-from typing import NamedTuple
+import os
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple, TypeAlias
 
+import flax.linen as nn
 import jax
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
+from scipy import sparse
 
 from cll_jax._base.digests import digest
 from cll_jax._base.errors import InputError
-from cll_jax._base.progress import Progress, quietly
-from cll_jax.auto.noise import LabelNoise
-from cll_jax.auto.posterior import posterior
-from cll_jax.classifier import memory
-from cll_jax.classifier.copies import Copies, Taught
+from cll_jax._base.notices import OnProgress, quietly
+from cll_jax.auto.noise import LabelNoise, posterior
+from cll_jax.classifier.copies import Copies, TrainingRows
 from cll_jax.classifier.report import Report
-from cll_jax.classifier.types import Inputs, LabelsLike
 from cll_jax.inputs import arrays
 from cll_jax.inputs.column_kinds import header_of
 from cll_jax.inputs.columns import Column
@@ -27,8 +29,34 @@ from cll_jax.labels.groups import with_answers_shared
 from cll_jax.labels.statements import Labels
 from cll_jax.training.predictor import Predictor
 
+FileName: TypeAlias = str | os.PathLike[str]
+
+# An array, images, a sparse matrix, a table, or a list of texts or of pictures' files.
+Inputs: TypeAlias = ArrayLike | sparse.sparray | sparse.spmatrix | pd.DataFrame | Sequence[FileName]
+
+# An entry for each row, a mask of rows by classes, or labels that have been read already.
+LabelsLike: TypeAlias = Labels | ArrayLike | pd.DataFrame | Sequence[object]
+
+# A built-in name or "module:Class", a Flax module, or a class or function that makes one. An NNX
+# module is among the callables.
+ModelLike: TypeAlias = str | nn.Module | Callable[..., object]
+
+IN_TRAINING = "Give a lower batch_size, fewer folds or a smaller model, or set JAX_PLATFORMS=cpu."
+IN_PREDICTING = "Stop the other programs that use it, or set JAX_PLATFORMS=cpu."
+
 # So many rows without a decisive column, if they are most of the rows, are no mere gaps.
 _MANY_GAPS = 10
+
+
+@contextlib.contextmanager
+def memory_advice(advice: str) -> Iterator[None]:
+    """Turns that failure into an `InputError` with this advice."""
+    try:
+        yield
+    except (jax.errors.JaxRuntimeError, ValueError) as error:
+        if "RESOURCE_EXHAUSTED" not in str(error).partition("\n")[0]:
+            raise
+        raise InputError(f"The device ran out of memory. {advice}") from error
 
 
 class FittedModel(NamedTuple):
@@ -50,7 +78,7 @@ class FittedModel(NamedTuple):
     report: Report
     has_feature_names: bool
     noise: LabelNoise | None = None
-    taught: Taught | None = None
+    taught: TrainingRows | None = None
 
     @property
     def mark(self) -> str:
@@ -68,14 +96,14 @@ class FittedModel(NamedTuple):
         """`[K, K]`, the matrix that training assumed."""
         return np.asarray(self.predictor.assumptions.t_hat)
 
-    @memory.advising(memory.IN_PREDICTING)
+    @memory_advice(IN_PREDICTING)
     def predict_proba(
         self,
         X: Inputs,
         not_labels: LabelsLike | None = None,
         known: ArrayLike | None = None,
         *,
-        on_embedding: Progress | None = None,
+        on_embedding: OnProgress | None = None,
     ) -> np.ndarray:
         """`[n, K]` probabilities, as `ComplementaryClassifier.predict_proba` describes them."""
         x = as_inputs(X)
@@ -119,10 +147,10 @@ class FairPredictions(NamedTuple):
     inputs: Rows
 
 
-class Examination:
-    """Sets a model to some rows of a table, in which it may know rows that taught it."""
+class HeldOutPredictor:
+    """Predicts rows of a table, of which some may have been the model's training rows."""
 
-    def __init__(self, fitted: FittedModel, x: arrays.Inputs, on_embedding: Progress) -> None:
+    def __init__(self, fitted: FittedModel, x: arrays.Inputs, on_embedding: OnProgress) -> None:
         self._fitted, self._x, self._on_embedding = fitted, x, on_embedding
         # Without a grid, rows are known by their turn among their equals, which takes all of them.
         self.is_coarse = fitted.taught is not None and not fitted.taught.width

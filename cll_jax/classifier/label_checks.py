@@ -12,8 +12,8 @@ from numpy.typing import ArrayLike
 from cll_jax._base.errors import InputError
 from cll_jax._base.notices import counted, listed, warn
 from cll_jax.classifier.copies import nearest
+from cll_jax.classifier.fitted import LabelsLike
 from cll_jax.classifier.intervals import one_of_each_group
-from cll_jax.classifier.types import LabelsLike
 from cll_jax.inputs.column_kinds import IGNORED, ColumnKinds
 from cll_jax.labels.arrays import as_labels
 from cll_jax.labels.statements import OUTRIGHT, Labels, Origin, of_origin

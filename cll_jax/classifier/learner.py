@@ -9,14 +9,13 @@ from scipy.special import log_softmax, logsumexp
 
 from cll_jax import auto
 from cll_jax._base.errors import InputError
-from cll_jax._base.notices import counted, warn
-from cll_jax._base.progress import Progress
+from cll_jax._base.notices import OnProgress, counted, warn
 from cll_jax.auto.deep import recipe as deep
-from cll_jax.auto.learned import Learned
 from cll_jax.auto.noise import LabelNoise
+from cll_jax.auto.recipe import Learned
 from cll_jax.inputs.rows import Rows
 from cll_jax.labels.statements import Labels, Origin
-from cll_jax.maths.types import Array
+from cll_jax.maths.arguments import Array
 from cll_jax.methods import Method, registry
 from cll_jax.models import build_model
 from cll_jax.models.adapter import Network
@@ -36,7 +35,7 @@ def learn(
     inputs: Rows,
     labels: Labels,
     choices: Choices,
-    on_progress: Progress,
+    on_progress: OnProgress,
     first_guess: np.ndarray | None = None,
 ) -> Learned:
     """Trains `auto` on every row with weight, or a method of the registry on the labelled ones.
@@ -71,7 +70,9 @@ def _only(rows: np.ndarray, inputs: Rows, labels: Labels) -> tuple[Rows, Labels]
     return inputs, dataclasses.replace(labels.select(rows), weights=weights)
 
 
-def _train_method(inputs: Rows, labels: Labels, choices: Choices, on_progress: Progress) -> Learned:
+def _train_method(
+    inputs: Rows, labels: Labels, choices: Choices, on_progress: OnProgress
+) -> Learned:
     """One method of the registry, with the defaults that `cll-jax run` has for such inputs."""
     _warn_of_unused(labels)
     assumptions, size = choices.assumptions, len(labels.classes)

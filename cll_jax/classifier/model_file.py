@@ -9,9 +9,11 @@ import io
 import json
 import math
 import zipfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
+import jax
 import numpy as np
 
 from cll_jax._base.arrays import Arrays, Json, read_arrays, write_arrays
@@ -19,17 +21,26 @@ from cll_jax._base.errors import InputError
 from cll_jax._base.files import atomic_path, check_format
 from cll_jax._base.version import __version__
 from cll_jax.auto.noise import LabelNoise
-from cll_jax.auto.stored import CUSTOM, describe_predictor, rebuild_predictor
-from cll_jax.classifier import own_decoder
-from cll_jax.classifier.copies import GRIDS, Taught
-from cll_jax.classifier.fitted import FittedModel
-from cll_jax.classifier.stored_report import rebuild_report
-from cll_jax.classifier.types import FileName, ModelLike
+from cll_jax.auto.stored import CUSTOM, by_path, describe_predictor, filled, rebuild_predictor
+from cll_jax.classifier.copies import GRIDS, TrainingRows
+from cll_jax.classifier.figures import (
+    ClassScore,
+    ColumnEffect,
+    Estimate,
+    Source,
+    Suspect,
+    Threshold,
+)
+from cll_jax.classifier.fitted import FileName, FittedModel, ModelLike
+from cll_jax.classifier.intervals import with_random_mistakes
+from cll_jax.classifier.report import Report, plain_tally, why_not_measured
 from cll_jax.inputs.encoders.choice import encoder_names
 from cll_jax.inputs.stored import describe_preprocessor, rebuild_preprocessor
 from cll_jax.labels.vocabulary import class_array
-from cll_jax.methods import registry
+from cll_jax.methods import Method, registry
+from cll_jax.methods.contract import logits_as_scores
 from cll_jax.models import MODELS
+from cll_jax.training.predictor import Predictor
 from cll_jax.training.protocols import OPTIMIZERS, SCHEDULES
 
 FORMAT = 5
@@ -42,6 +53,27 @@ _BUILT_IN = {
     "optimizer": OPTIMIZERS,
     "schedule": SCHEDULES,
 }
+
+_DECODER_FOLDER = "own_method"
+
+_ESTIMATES = (
+    "accuracy",
+    "accuracy_bound",
+    "wrong_label_bound",
+    "known_accuracy",
+    "accuracy_in_asking",
+)
+_RECORDS: dict[str, Callable[..., object]] = {
+    "suspects": Suspect,
+    "class_scores": ClassScore,
+    "sources": Source,
+    "column_effects": ColumnEffect,
+    "thresholds": lambda least, coverage, accuracy: Threshold(least, coverage, Estimate(*accuracy)),
+}
+_UNTESTED = (
+    "This report was stored by an earlier release. It assumes that the labels were picked at "
+    "random and that no row is a copy of another, and has hardly tested that."
+)
 
 
 def write_model(path: FileName, fitted: FittedModel, settings: Mapping[str, object]) -> None:
@@ -68,7 +100,7 @@ def read_model(
 def to_bytes(fitted: FittedModel, settings: Mapping[str, object]) -> bytes:
     """The content of a model file, which is always the same for the same model."""
     inputs, input_arrays = describe_preprocessor(fitted.preprocessor)
-    predictor, decoder, decoder_arrays = own_decoder.detach(fitted.predictor)
+    predictor, decoder, decoder_arrays = _detach_decoder(fitted.predictor)
     network, network_arrays = describe_predictor(predictor)
     noise, noise_arrays = fitted.noise.describe() if fitted.noise else (None, {})
     taught = fitted.taught._asdict() if fitted.taught else {}
@@ -136,7 +168,7 @@ def _read(
                 "code. Give it again: load(path, method=...), or --method=module:attribute."
             )
         fitted = _rebuild(description | {"decoder": None}, arrays, model, encoder_folders)
-        predictor = own_decoder.attach(fitted.predictor, own, arrays, method)
+        predictor = _attach_decoder(fitted.predictor, own, arrays, method)
         return fitted._replace(predictor=predictor), settings | {"method": method}
     except InputError:
         raise
@@ -165,11 +197,11 @@ def _rebuild(
     )
 
 
-def _rebuild_taught(fields: Json | None, arrays: Arrays, classes: int) -> Taught | None:
+def _rebuild_taught(fields: Json | None, arrays: Arrays, classes: int) -> TrainingRows | None:
     if fields is None:
         return None
     parts: Json = fields | {name: arrays[f"taught/{name}"] for name in _TAUGHT_ARRAYS}
-    taught = Taught(**parts)
+    taught = TrainingRows(**parts)
     shape = len(taught.predictions), GRIDS if taught.width else 1
     fits = taught.keys.shape == shape and taught.confidence.shape == shape[:1]
     if not (fits and np.isin(taught.predictions, range(-1, classes)).all()):
@@ -213,3 +245,63 @@ def _as_json(value: object) -> object:
     raise InputError(
         f"A model file cannot hold {value!r}. Classes and columns' names must be text or numbers."
     )
+
+
+def _detach_decoder(predictor: Predictor) -> tuple[Predictor, Json, Arrays]:
+    """The predictor without a user's method, and what a file keeps of that method."""
+    method = predictor.decoder
+    if isinstance(method, str):
+        return predictor, {}, {}
+    bare = dataclasses.replace(
+        predictor, decoder=None, weights=predictor.weights | {"method": None}
+    )
+    if method is None:
+        return bare, {}, {}
+    own = {"name": method.name, "hyperparameters": dict(predictor.assumptions.hyperparameters)}
+    arrays = by_path({"params": predictor.weights["method"]}, _DECODER_FOLDER)
+    return bare, {"decoder": CUSTOM, "own_method": own}, arrays
+
+
+def _attach_decoder(
+    bare: Predictor, own: Json, arrays: Arrays, given: registry.MethodLike
+) -> Predictor:
+    """The inverse of `_detach_decoder`, with the code that the user has given again."""
+    method: Method = registry.get_method(given)
+    values = {name: float(value) for name, value in own["hyperparameters"].items()}
+    misfit = InputError(f"The method given does not fit the stored numbers of {own['name']}.")
+    if method.decode is logits_as_scores or values.keys() != method.hyperparameters.keys():
+        raise misfit
+    assumptions = bare.assumptions._replace(hyperparameters=values)
+    template = {"params": jax.eval_shape(method.init, assumptions)}
+    if (stored := filled(template, arrays, _DECODER_FOLDER)) is None:
+        raise misfit
+    weights = bare.weights | {"method": stored["params"]}
+    return dataclasses.replace(bare, decoder=method, assumptions=assumptions, weights=weights)
+
+
+def rebuild_report(stored: Mapping[str, Any]) -> Report:
+    """The report of which `stored` is `dataclasses.asdict`, in this release or an earlier one."""
+    fields = {name: _with_tuples(value) for name, value in stored.items()}
+    for name in _ESTIMATES:
+        if fields.get(name) is not None:
+            fields[name] = Estimate(*fields[name])
+    for name, record in _RECORDS.items():
+        fields[name] = tuple(record(*row) for row in fields.get(name, ()))
+    report = Report(**fields)
+    return report if "accuracy" in stored else _with_accuracy(report)
+
+
+def _with_accuracy(report: Report) -> Report:
+    """Formats 1 and 2 hold the figures that the accuracy derives from."""
+    tally = plain_tally(sum(report.label_counts), sum(report.known_counts))
+    report = dataclasses.replace(report, tally=tally)
+    figures = [] if report.bias else [report.accuracy_bound, report.known_accuracy]
+    widened = [with_random_mistakes(each, len(report.classes)) for each in figures if each]
+    best = max(widened, key=lambda estimate: estimate.low, default=None)
+    if best and best.says_something:
+        return dataclasses.replace(report, accuracy=best, caveats=(_UNTESTED,))
+    return dataclasses.replace(report, caveats=why_not_measured(has_measurement=bool(best)))
+
+
+def _with_tuples(value: object) -> Any:
+    return tuple(map(_with_tuples, value)) if isinstance(value, list) else value

@@ -12,7 +12,7 @@ from cll_jax._base.errors import InputError
 from cll_jax._base.notices import warn
 from cll_jax.classifier.fitted import FittedModel
 from cll_jax.inputs.encoders.choice import encoder_names
-from cll_jax.labels.class_order import ordered_matrix, ordered_shares
+from cll_jax.labels.matrices import ordered_matrix, ordered_shares
 from cll_jax.methods import Assumptions, registry
 from cll_jax.methods.contract import HYPERPARAMETER
 from cll_jax.tables.names import as_text

@@ -232,12 +232,12 @@ def plain_tally(ruled_out: int, known: int) -> tuple[tuple[str, int], ...]:
     return tuple(entry for entry in zip(_PLAIN, (ruled_out, known), strict=True) if entry[1])
 
 
-def why_not_measured(has_yardstick: bool) -> tuple[str, ...]:
+def why_not_measured(has_measurement: bool) -> tuple[str, ...]:
     """The `caveats` of a report without an accuracy."""
     reason = (
         "The labels that can measure accuracy are too few, or agree too little with the model, to "
         "give a useful interval."
-        if has_yardstick
+        if has_measurement
         else "Only random labels, random questions or an audit can measure accuracy."
     )
     return reason, "To measure it, have these questions answered, and evaluate:"

@@ -6,7 +6,7 @@ from sklearn.base import BaseEstimator
 
 from cll_jax._base.errors import InputError
 from cll_jax.classifier import intervals
-from cll_jax.classifier.types import Inputs, LabelsLike
+from cll_jax.classifier.fitted import Inputs, LabelsLike
 from cll_jax.labels.arrays import as_labels
 from cll_jax.labels.statements import Origin, of_origin
 from cll_jax.maths.transition import uniform_matrix

@@ -10,10 +10,9 @@ import pandas as pd
 from cll_jax._base import checks
 from cll_jax._base.errors import InputError
 from cll_jax._base.notices import counted
-from cll_jax.cli.shared import console, own_data, questions, tables
-from cll_jax.cli.shared.flags import Values
-from cll_jax.cli.shared.next_command import command_line
-from cll_jax.cli.usage.ask import DEFAULT_QUESTIONS
+from cll_jax.cli.shared import console, own_data, questions
+from cll_jax.cli.shared.flags import Values, command_line
+from cll_jax.cli.usage import DEFAULT_QUESTIONS
 from cll_jax.labels import sheets
 from cll_jax.labels.ids import find_id_column
 from cll_jax.questions.making import make_questions
@@ -25,7 +24,7 @@ def main(values: Values) -> None:
     is_first = not (own_data.has_labels(values) or values["model_file"])
     is_shaped = values["rows"] is not None or values["per_row"] != 1
     table_format(values["out"])
-    out = tables.check_output(values["out"], *own_data.input_files(values))
+    out = own_data.check_output(values["out"], *own_data.input_files(values))
     choose = values["choose"] or (
         RANDOM if is_first and (is_shaped or not _has_first_guess(values)) else INFORMATIVE
     )
@@ -43,7 +42,7 @@ def main(values: Values) -> None:
 
 def _has_first_guess(values: Values) -> bool:
     """Whether the classes are called by different words, which an encoder can compare with rows."""
-    classes = own_data.declared_classes(values) or tables.required(values, "classes", "a,b,c")
+    classes = own_data.declared_classes(values) or own_data.required(values, "classes", "a,b,c")
     words = {tuple(re.findall(r"[^\W\d_]{3,}|[^\x00-\u2fff]", str(name))) for name in classes}
     if len(words) < 2 and not values["class_descriptions"]:
         return False
@@ -61,8 +60,8 @@ def _has_first_guess(values: Values) -> bool:
 
 def _ask_by_row(values: Values, out: Path) -> None:
     """Asks so many rows about so many random classes each, which takes no model."""
-    classes = own_data.declared_classes(values) or tables.required(values, "classes", "a,b,c")
-    table = tables.open_table(values, [values["id_column"], *(values["show"] or ())])
+    classes = own_data.declared_classes(values) or own_data.required(values, "classes", "a,b,c")
+    table = own_data.open_table(values, [values["id_column"], *(values["show"] or ())])
     id_column, frame = find_id_column(table.header, values["id_column"] or None), table.read()
     named = [*(values["image_column"] or ()), *(values["text_column"] or ())]
     shown = table.header.require(values["show"] or named)

@@ -5,10 +5,10 @@ import numpy as np
 from cll_jax import theory
 from cll_jax._base.errors import InputError
 from cll_jax.cli.shared.flags import Values
-from cll_jax.cli.usage.check import SETTINGS
+from cll_jax.cli.usage import CHECK_SETTINGS
 from cll_jax.maths.transition import check_positive_weights
+from cll_jax.sweeps.labelling import assumed_matrix, implied_num_classes, true_matrix
 from cll_jax.sweeps.settings import Settings, parse_grid
-from cll_jax.sweeps.simulation import assumed_matrix, implied_num_classes, true_matrix
 
 # A smaller bound on the gap is rounding, and means that there is none.
 _LEAST_GAP = 1e-6
@@ -32,7 +32,7 @@ def main(values: Values) -> None:
 
 
 def _settings(values: Values) -> Settings:
-    grid = parse_grid({name: values[name] for name in (*SETTINGS, "seed")})
+    grid = parse_grid({name: values[name] for name in (*CHECK_SETTINGS, "seed")})
     if lists := [name for name in grid if len(grid[name]) > 1]:
         raise InputError(f"check takes one value of --{lists[0]}, not a list.")
     return Settings(**{name: value for name, (value,) in grid.items()})

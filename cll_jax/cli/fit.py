@@ -9,7 +9,7 @@ import pandas as pd
 from cll_jax._base.errors import InputError
 from cll_jax._base.notices import counted, listed
 from cll_jax.classifier.estimator import ComplementaryClassifier
-from cll_jax.cli.shared import console, own_data, report_page, runtime, tables
+from cll_jax.cli.shared import console, own_data, report_page, runtime
 from cll_jax.cli.shared.flags import Values
 from cll_jax.inputs.column_kinds import LeftOutWarning
 from cll_jax.labels.reading import read_labels
@@ -28,7 +28,7 @@ def main(values: Values) -> None:
     out, page = _check_model_path(values), report_page.check_path(values)
 
     embedded = [*(values["image_column"] or ()), *(values["text_column"] or ())]
-    table = tables.open_table(values, [*own_data.label_columns(values), *embedded])
+    table = own_data.open_table(values, [*own_data.label_columns(values), *embedded])
     frame = table.read()
     labels = read_labels(frame, classes=classes, **own_data.label_arguments(values))
     for column in table.header.require(embedded):
@@ -68,7 +68,7 @@ def main(values: Values) -> None:
 
 
 def _check_model_path(values: Values) -> Path:
-    out = tables.check_output(values["out"], *own_data.input_files(values))
+    out = own_data.check_output(values["out"], *own_data.input_files(values))
     if out.suffix.lower() in (*WRITERS, ".xls"):
         raise InputError(f"--out is the model file, not a table. Give a name like {out.stem}.cll.")
     return out

@@ -7,9 +7,9 @@ import webbrowser
 
 from cll_jax._base import checks
 from cll_jax._base.notices import counted
-from cll_jax.cli.shared import console, own_data, questions, signals, tables
+from cll_jax.cli.shared import console, own_data, questions, signals
 from cll_jax.cli.shared.flags import Values
-from cll_jax.cli.usage.label import DEFAULT_SHEET
+from cll_jax.cli.usage import DEFAULT_SHEET
 from cll_jax.questions.page.server import LabellingPage
 from cll_jax.questions.page.sheet import check_sheet_name
 from cll_jax.questions.rounds import AUDIT, CHOICES
@@ -20,7 +20,7 @@ def main(values: Values) -> None:
     values = values | {"answers": earlier}
     choose = checks.choice(CHOICES)("--choose", values["choose"])
     check_sheet_name(sheet)
-    tables.check_writable(sheet, *own_data.input_files(values))
+    own_data.check_writable(sheet, *own_data.input_files(values))
 
     with contextlib.ExitStack() as stack:
         with console.progress() as update:

@@ -15,7 +15,7 @@ from cll_jax._base.errors import InputError, unknown_name
 from cll_jax._base.version import __version__
 from cll_jax.cli.shared import signals
 
-# Each has its flags in usage/NAME.py, and its work in NAME.py.
+# Each has its flags in usage.py, and its work in NAME.py.
 COMMANDS = {
     "fit": "Train a classifier on a table whose labels say what a row is not.",
     "predict": "Add a predicted class and probabilities to each row of a table.",
@@ -97,7 +97,9 @@ def _dispatch(arguments: Sequence[str]) -> None:
     elif name == "--version":
         print(__version__)
     elif name in COMMANDS:
-        values = importlib.import_module(f"cll_jax.cli.usage.{name}").flags().parse(arguments[1:])
+        from cll_jax.cli.usage import flags_of
+
+        values = flags_of(name).parse(arguments[1:])
         _load(f"cll_jax.cli.{name}").main(values)
     else:
         raise unknown_name("command", name, COMMANDS)

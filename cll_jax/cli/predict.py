@@ -10,13 +10,12 @@ import numpy as np
 import pandas as pd
 
 from cll_jax._base import checks
-from cll_jax._base.notices import counted, warn
-from cll_jax._base.progress import Progress
+from cll_jax._base.notices import OnProgress, counted, warn
 from cll_jax.classifier.model_file import read_model
-from cll_jax.cli.shared import console, own_data, runtime, tables
+from cll_jax.cli.shared import console, own_data, runtime
 from cll_jax.cli.shared.flags import Values
 from cll_jax.inputs.columns import Column
-from cll_jax.inputs.encoders.picture_files import find_pictures
+from cll_jax.inputs.encoders.pictures import find_pictures
 from cll_jax.labels.reader import LabelReader
 from cll_jax.tables import Table, table_format, write_table
 from cll_jax.tables.names import as_text, unused_name
@@ -30,7 +29,7 @@ def main(values: Values) -> None:
     if threshold is not None:
         threshold = checks.CHANCE("min_confidence", threshold)
     table_format(values["out"])
-    out = tables.check_output(values["out"], *own_data.input_files(values))
+    out = own_data.check_output(values["out"], *own_data.input_files(values))
     runtime.start_jax()
     model, _ = read_model(
         values["model_file"], values["model"], values["encoder"], values["method"]
@@ -50,7 +49,7 @@ def main(values: Values) -> None:
     # The last count is that of the rows below the threshold, whose prediction is empty.
     counts, predictions = np.zeros(len(classes) + 1, int), np.array([*classes, None])
 
-    def predicted_chunks(update: Progress) -> Iterator[pd.DataFrame]:
+    def predicted_chunks(update: OnProgress) -> Iterator[pd.DataFrame]:
         for whole in table.chunks():
             if not len(chunk := _without_empty_rows(whole)):
                 yield whole.reindex(columns=[*whole, *added])
@@ -103,7 +102,7 @@ def _added_columns(table: Table, classes: np.ndarray, has_confidence: bool) -> l
     return added
 
 
-def _check_pictures(columns: Sequence[Column], table: Table, update: Progress) -> None:
+def _check_pictures(columns: Sequence[Column], table: Table, update: OnProgress) -> None:
     """Finds the bad files of a table of several chunks before the first chunk is embedded."""
     names = table.header.require(column.name for column in columns if column.kind == "image")
     chunks = [chunk[names] for chunk in table.chunks()] if names else []

@@ -14,8 +14,8 @@ from cll_jax.cli.shared.flags import Values
 from cll_jax.cli.shared.sweeps import announce, say
 from cll_jax.sweeps.plan import Plan
 from cll_jax.sweeps.records import RESULTS_FILE, Record
+from cll_jax.sweeps.report.grouping import summary_table
 from cll_jax.sweeps.report.plots import accuracy_plot, save_figure
-from cll_jax.sweeps.report.summary import summary_table
 from cll_jax.sweeps.runner import EpochCallback, Sweep, open_sweep
 from cll_jax.sweeps.settings import OPTIONS
 from cll_jax.training import cluster

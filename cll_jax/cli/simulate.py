@@ -8,22 +8,21 @@ import numpy as np
 import pandas as pd
 
 from cll_jax._base.errors import InputError
+from cll_jax._base.files import atomic_path
 from cll_jax._base.notices import counted, listed, warn
-from cll_jax.cli import simulate_questions
-from cll_jax.cli.shared import console, questions, tables
-from cll_jax.cli.shared.flags import Values
-from cll_jax.cli.shared.next_command import command_line
+from cll_jax.cli.shared import console, own_data, questions, runtime
+from cll_jax.cli.shared.flags import Values, command_line
 from cll_jax.inputs.column_kinds import ColumnKinds
 from cll_jax.inputs.rows import Rows
-from cll_jax.labels.cells import SEPARATOR
 from cll_jax.labels.fingerprints import row_fingerprints
 from cll_jax.labels.ids import find_id_column, id_keys, row_ids
 from cll_jax.labels.reading import read_labels
 from cll_jax.labels.statements import Labels
+from cll_jax.labels.vocabulary import SEPARATOR
 from cll_jax.questions.making import with_fingerprints
+from cll_jax.questions.simulation import simulate_questions
 from cll_jax.simulation.entry import make_simulator
-from cll_jax.simulation.settings import Settings
-from cll_jax.simulation.simulator import Simulator
+from cll_jax.simulation.simulator import LabelSettings, Simulator
 from cll_jax.tables import table_format, write_table
 
 _SHEET_KINDS = ("answers", "suggestions")
@@ -35,6 +34,10 @@ _FLAGS_THAT_FIT_NEEDS_TOO = (
     "decimal",
     "date_order",
 )
+
+_PLOT_FORMATS = (".png", ".pdf", ".svg")
+_SETTINGS = ("per_round", "noise_rate", "annotators", "seed")
+_INPUT_FLAGS = ("id_column", "class_descriptions", "encoder", *questions.COLUMN_FLAGS)
 
 
 @dataclasses.dataclass
@@ -48,13 +51,13 @@ class _Drawn:
 
 
 def main(values: Values) -> None:
-    label_column = tables.required(values, "label_column", "label")
+    label_column = own_data.required(values, "label_column", "label")
     kinds = _kinds(values)
-    named = {field.name: values[field.name] for field in dataclasses.fields(Settings)}
-    settings = Settings(**named).checked(kinds)
+    named = {field.name: values[field.name] for field in dataclasses.fields(LabelSettings)}
+    settings = LabelSettings(**named).checked(kinds)
     out, sheet_paths = _check_outputs(values, kinds)
 
-    table = tables.open_table(values, [label_column])
+    table = own_data.open_table(values, [label_column])
     (label_column,) = table.header.require([label_column])
     frame = table.read()
     truth = read_labels(frame, known_column=label_column)
@@ -63,7 +66,7 @@ def main(values: Values) -> None:
     if values["questions"] is not None:
         inputs = frame.drop(columns=[id_column], errors="ignore")
         values = values | questions.embedding_flags(values, table, inputs, all_shown=True)
-        drawn = _Drawn(sheets={"answers": simulate_questions.play(values, frame, truth)})
+        drawn = _Drawn(sheets={"answers": _play_rounds(values, frame, truth)})
     else:
         columns = ColumnKinds(**{flag: values[flag] for flag in questions.COLUMN_FLAGS})
         with console.progress() as update:
@@ -118,9 +121,9 @@ def _check_outputs(values: Values, kinds: list[str]) -> tuple[Path, dict[str, Pa
     """The table's file, and beside it a file for each kind that is a sheet."""
     table_format(values["out"])
     inputs = values["data"], values["transition"]
-    out = tables.check_output(values["out"], *inputs)
+    out = own_data.check_output(values["out"], *inputs)
     sheets = {kind: out.with_stem(f"{out.stem}_{kind}") for kind in kinds if kind in _SHEET_KINDS}
-    return out, {kind: tables.check_output(str(path), *inputs) for kind, path in sheets.items()}
+    return out, {kind: own_data.check_output(str(path), *inputs) for kind, path in sheets.items()}
 
 
 def _draw(
@@ -138,7 +141,7 @@ def _draw(
         return truth.classes[truth.known[rows]] == sheet["class"].to_numpy()
 
     if "not" in kinds:
-        name = drawn.fit_flags["not_column"] = tables.required(values, "not_column", "not")
+        name = drawn.fit_flags["not_column"] = own_data.required(values, "not_column", "not")
         mask = drawn.masks[name] = simulator.ruled_out()
         drawn.lines.append(f"{_share(is_true[mask], 'labels')} are wrong.")
     if "candidates" in kinds:
@@ -176,3 +179,34 @@ def _share(is_so: np.ndarray, things: str) -> str:
 def _names_every_class(drawn: _Drawn, classes: np.ndarray) -> bool:
     named = {name for mask in drawn.masks.values() for name in classes[mask.any(0)]}
     return len(named.union(*(sheet["class"] for sheet in drawn.sheets.values()))) == len(classes)
+
+
+def _check_plot(values: Values) -> Path:
+    """Refuses, before any work, a plot that could not be written."""
+    if Path(values["plot"]).suffix.lower() not in _PLOT_FORMATS:
+        raise InputError(f"--plot must be a .png, .pdf or .svg file, got {values['plot']}.")
+    return own_data.check_output(values["plot"], values["data"])
+
+
+def _play_rounds(values: Values, frame: pd.DataFrame, truth: Labels) -> pd.DataFrame:
+    """Prints and plots the accuracy after each round, and gives the sheet of chosen questions."""
+    plot = _check_plot(values)
+    arguments: Values = {name: values[name] for name in _SETTINGS}
+    arguments |= {name: values[name] or None for name in _INPUT_FLAGS}
+    runtime.start_jax()
+    with console.progress() as update:
+        job = simulate_questions(
+            frame,
+            [truth.classes[label] if label >= 0 else None for label in truth.known],
+            values["questions"],
+            on_progress=lambda share: update(share, "asking"),
+            on_embedding=update,
+            **arguments,
+        )
+    with atomic_path(plot) as temporary:
+        job.plot().savefig(temporary, dpi=130, format=plot.suffix[1:].lower())
+    lines = [[f"{n:,}", *(f"{a:.1%}" for a in rest)] for n, *rest in job.accuracy.itertuples()]
+    print(f"The quick model's accuracy on {len(job.held_out):,} rows that were never asked about:")
+    console.print_table(["questions", "chosen", "random", "full labels"], lines, text_columns=0)
+    print(f"\nThe plot is in {plot}.")
+    return job.sheet

@@ -1,25 +1,95 @@
-"""The papers' four data sets and CIFAR-100, from their official files."""
+"""The papers' four data sets and CIFAR-100: finding or downloading their official files."""
 
 import dataclasses
 import functools
+import gzip
+import hashlib
 import itertools
 import logging
 import math
 import tarfile
-from collections.abc import Callable
+import zlib
+from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from cll_jax._base.arrays import Arrays
 from cll_jax._base.errors import InputError
-from cll_jax.datasets import download
+from cll_jax._base.files import cache_dir, scratch_folder
 from cll_jax.datasets.dataset import PARTS
-from cll_jax.datasets.download import File
 
 _log = logging.getLogger("cll_jax")
+# The seconds to wait for a connection, and then for the next bytes.
+_TIMEOUT = (4, 20)
+_GZIP_MAGIC = b"\x1f\x8b"
+
 _CIFAR_SHAPE = (3, 32, 32)
 _MNIST_SHAPES = ((60_000, 28, 28), (60_000,), (10_000, 28, 28), (10_000,))
+
+
+class File(NamedTuple):
+    """An official file.
+
+    Attributes:
+        name: its name at the official address.
+        sha256: the hash of its bytes there.
+        unpacked_sha256: the hash of its contents, if known. Distributions compress the same
+            contents anew, and other tools leave them unpacked.
+    """
+
+    name: str
+    sha256: str
+    unpacked_sha256: str | None = None
+
+
+def download_folder(name: str) -> Path:
+    return cache_dir() / "datasets" / name
+
+
+def copies_of(file: File, folders: Sequence[Path]) -> list[Path]:
+    """Lists the files in the folders that have this one's name, with or without its .gz."""
+    names = (file.name, file.name.removesuffix(".gz"))
+    return [folder / name for folder in folders for name in names if (folder / name).is_file()]
+
+
+def is_genuine(path: Path, file: File) -> bool:
+    try:
+        with path.open("rb") as stored:
+            if hashlib.file_digest(stored, "sha256").hexdigest() == file.sha256:
+                return True
+        return file.unpacked_sha256 is not None and contents_sha256(path) == file.unpacked_sha256
+    except (OSError, EOFError, zlib.error):
+        return False
+
+
+def contents_sha256(path: Path) -> str:
+    return hashlib.sha256(unpacked(path)).hexdigest()
+
+
+def unpacked(path: Path) -> bytes:
+    """Returns a file's contents, whether or not it is gzipped."""
+    raw = path.read_bytes()
+    return gzip.decompress(raw) if raw.startswith(_GZIP_MAGIC) else raw
+
+
+def download(url: str, file: File, folder: Path, advice: str) -> Path:
+    """Downloads and verifies a file. If that fails, the error ends with the `advice`."""
+    import pooch
+
+    pooch.get_logger().setLevel(logging.ERROR)
+    _log.info("Downloading %s into %s.", url, folder)
+    downloader = pooch.HTTPDownloader(timeout=_TIMEOUT, chunk_size=2**16)
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        with scratch_folder(folder) as scratch:
+            fetched = pooch.retrieve(url, file.sha256, file.name, scratch, downloader=downloader)
+            return Path(fetched).replace(folder / file.name)
+    except OSError as error:
+        raise InputError(f"Could not download {url}. {advice}\nThe cause: {error}") from error
+    except ValueError as error:
+        raise InputError(f"{url} arrived with the wrong sha256. {advice}") from error
 
 
 @dataclasses.dataclass(frozen=True)
@@ -47,14 +117,14 @@ def read_benchmark(name: str, data_dir: Path | None) -> Arrays:
     """Reads the files from `data_dir` or from the cache, and downloads those that neither has."""
     benchmark = BENCHMARKS[name]
     home = benchmark.files_of or name
-    folders = [cache := download.download_folder(home)]
+    folders = [cache := download_folder(home)]
     if data_dir:
         folders = [data_dir / each for each in (name, home, "", benchmark.torchvision_folder)]
         folders.append(cache)
     paths, impostors = {}, []
     for file in benchmark.files:
-        copies = download.copies(file, folders)
-        if genuine := next((path for path in copies if download.is_genuine(path, file)), None):
+        copies = copies_of(file, folders)
+        if genuine := next((path for path in copies if is_genuine(path, file)), None):
             paths[file] = genuine
         else:
             impostors += copies
@@ -68,7 +138,7 @@ def read_benchmark(name: str, data_dir: Path | None) -> Arrays:
             advice += f" {impostors[0]} is not {name}'s file: its sha256 differs."
         if benchmark.caveat:
             advice += f" {benchmark.caveat}"
-        paths[file] = download.download(benchmark.address + file.name, file, cache, advice)
+        paths[file] = download(benchmark.address + file.name, file, cache, advice)
     return benchmark.read([paths[file] for file in benchmark.files])
 
 
@@ -86,7 +156,7 @@ def _read_unpacked_kmnist(folders: list[Path]) -> Arrays | None:
         if not (is_named_so and all(map(Path.is_file, paths))):
             continue
         try:
-            if any(download.contents_sha256(path) in others for path in paths):
+            if any(contents_sha256(path) in others for path in paths):
                 continue
             arrays = read_idx_files(paths)
         except (OSError, IndexError, ValueError) as error:
@@ -101,7 +171,7 @@ def read_idx_files(paths: list[Path]) -> Arrays:
     """Reads four IDX files, in the order of PARTS."""
     arrays = {}
     for part, path in zip(PARTS, paths, strict=True):
-        raw = download.unpacked(path)
+        raw = unpacked(path)
         # The fourth byte counts the axes, and their lengths follow as big-endian integers.
         shape = np.frombuffer(raw, ">u4", count=raw[3], offset=4)
         arrays[part] = np.frombuffer(raw, np.uint8, offset=4 + shape.nbytes).reshape(shape)

@@ -1,8 +1,12 @@
-"""A checked classification data set."""
+"""A checked classification data set, and the .npz files that may hold one."""
 
 import dataclasses
 import functools
+import struct
+import zipfile
+import zlib
 from collections.abc import Iterator, Mapping
+from pathlib import Path
 from typing import TypeAlias
 
 import numpy as np
@@ -19,6 +23,10 @@ Scaling: TypeAlias = tuple[np.ndarray | np.float32, np.ndarray | np.float32]
 PARTS = ("x_train", "y_train", "x_test", "y_test")
 MAX_CLASSES = 2_000
 _BLOCK_BYTES = 2**25
+
+MAP_ABOVE_BYTES = 2**28
+# A member's header in a zip file ends with the lengths of the name and the extras that follow it.
+_ZIP_HEADER = struct.Struct("<26xHH")
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -159,3 +167,43 @@ def _blocks(x: np.ndarray) -> Iterator[np.ndarray]:
     """Yields a few rows at a time, so that a mapped file is never copied whole."""
     rows = max(1, _BLOCK_BYTES // (8 * x[0].size))
     return (x[start : start + rows] for start in range(0, len(x), rows))
+
+
+def read_npz(path: Path) -> dict[str, np.ndarray]:
+    """Reads every array of the file but those of Python objects, which would need pickle."""
+    try:
+        with zipfile.ZipFile(path) as archive:
+            arrays = {
+                info.filename.removesuffix(".npy"): _read_member(path, archive, info)
+                for info in archive.infolist()
+                if info.filename.endswith(".npy")
+            }
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror or error}.") from error
+    except (zipfile.BadZipFile, zlib.error, EOFError, ValueError) as error:
+        raise InputError(f"{path} is damaged or is not an .npz file: {error}.") from error
+    for name, array in arrays.items():
+        if array is None and name.startswith(("x_", "y_")):
+            raise InputError(f"In {path}, {name} holds Python objects; save numbers or strings.")
+    return {name: array for name, array in arrays.items() if array is not None}
+
+
+def _read_member(path: Path, archive: zipfile.ZipFile, info: zipfile.ZipInfo) -> np.ndarray | None:
+    """Returns None for an array of Python objects."""
+    formats = np.lib.format
+    with archive.open(info) as member:
+        first_version = formats.read_magic(member) == (1, 0)
+        header = formats.read_array_header_1_0 if first_version else formats.read_array_header_2_0
+        shape, fortran, dtype = header(member)
+        if dtype.hasobject:
+            return None
+        if info.compress_type != zipfile.ZIP_STORED or info.file_size < MAP_ABOVE_BYTES:
+            member.seek(0)
+            return formats.read_array(member, allow_pickle=False)
+        array_header = member.tell()
+    # NumPy maps only .npy files, and zipfile does not say where a member's bytes start.
+    with open(path, "rb") as file:
+        file.seek(info.header_offset)
+        name_bytes, extra_bytes = _ZIP_HEADER.unpack(file.read(_ZIP_HEADER.size))
+        offset = file.tell() + name_bytes + extra_bytes + array_header
+    return np.memmap(path, dtype, "r", offset, shape, "F" if fortran else "C")

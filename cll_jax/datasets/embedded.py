@@ -8,7 +8,7 @@ import numpy.typing as npt
 
 from cll_jax._base.digests import digest
 from cll_jax._base.errors import InputError
-from cll_jax._base.progress import Progress, quietly
+from cll_jax._base.notices import OnProgress, quietly
 from cll_jax.datasets.dataset import Dataset, Scaling
 from cll_jax.inputs.encoders import checkpoints, tfidf
 from cll_jax.inputs.encoders.pictures import Pixels, array_pictures, checked_images, squares
@@ -56,7 +56,7 @@ class EmbeddedDataset(Dataset):
     def best_precision(self) -> str:
         return self.encoder.best_precision(self._pictures(self.images.x_train))
 
-    def filled(self, precision: str, on_progress: Progress) -> "EmbeddedDataset":
+    def filled(self, precision: str, on_progress: OnProgress) -> "EmbeddedDataset":
         """Embeds all the images."""
         encoder = self.encoder.at(precision)
         x = encoder.embed(self._pictures(self.images.x_train, self.images.x_test), on_progress)

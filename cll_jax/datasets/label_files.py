@@ -9,7 +9,7 @@ import numpy as np
 
 from cll_jax._base.errors import InputError
 from cll_jax._base.notices import counted
-from cll_jax.datasets.npz import read_npz
+from cll_jax.datasets.dataset import read_npz
 from cll_jax.maths.counts import NO_LABEL, check_indices
 from cll_jax.tables.number_tables import read_numbers
 

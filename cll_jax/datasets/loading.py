@@ -10,9 +10,8 @@ import numpy.typing as npt
 from cll_jax._base.arrays import Arrays
 from cll_jax._base.errors import InputError, unknown_name
 from cll_jax.datasets.benchmarks import BENCHMARKS, read_benchmark
-from cll_jax.datasets.dataset import Dataset
+from cll_jax.datasets.dataset import Dataset, read_npz
 from cll_jax.datasets.hugging_face import is_hugging_face, read_hugging_face
-from cll_jax.datasets.npz import read_npz
 
 
 def load_dataset(

@@ -11,14 +11,18 @@ from scipy import sparse
 
 from cll_jax._base.errors import InputError
 from cll_jax._base.limits import check_limit
-from cll_jax._base.progress import Progress, quietly
+from cll_jax._base.notices import OnProgress, quietly
 from cll_jax.inputs.codes import NO_LIMITS, is_new_code, without_codes
-from cll_jax.inputs.columns import Column, warn_of_codes, warn_of_new_codes
-from cll_jax.inputs.quantities import fit_quantity
-from cll_jax.inputs.reduction import truncated_svd
+from cll_jax.inputs.columns import Column, fit_quantity, warn_of_codes, warn_of_new_codes
 from cll_jax.inputs.rows import Rows
-from cll_jax.inputs.scaling import check_same_range, column_moments, pixel_range, standardise
-from cll_jax.inputs.tails import FEWEST_CELLS
+from cll_jax.inputs.scaling import (
+    FEWEST_CELLS,
+    check_same_range,
+    column_moments,
+    pixel_range,
+    standardise,
+    truncated_svd,
+)
 
 # An [n, d] array or CSR matrix, or [n, height, width, channels] images.
 Matrix: TypeAlias = np.ndarray | sparse.csr_array | sparse.csr_matrix
@@ -130,7 +134,7 @@ class ArrayPreprocessor:
             return (self.num_columns + further,)
         return self.input_shape if self.projection is None else self.projection.shape[1:]
 
-    def transform(self, x: Inputs, on_progress: Progress = quietly) -> Rows:
+    def transform(self, x: Inputs, on_progress: OnProgress = quietly) -> Rows:
         """Returns the network's inputs. Nothing here is slow enough to report progress."""
         matrix = checked_array(x) if isinstance(x, pd.DataFrame | pd.Series) else x
         check_shape(matrix.shape[1:], self.input_shape)

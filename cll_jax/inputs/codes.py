@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from cll_jax.inputs.tails import count_values, without_outliers
+from cll_jax.inputs.scaling import count_values, without_outliers
 
 _LARGEST = float(np.finfo(np.float64).max)
 NO_LIMITS = (-_LARGEST, _LARGEST)

@@ -11,8 +11,13 @@ import pandas as pd
 from cll_jax._base.notices import counted
 from cll_jax.inputs.codes import without_codes
 from cll_jax.inputs.column_kinds import IGNORED
-from cll_jax.inputs.columns import MAX_CATEGORIES, Column, category_keys, with_plain_type
-from cll_jax.inputs.quantities import fit_quantity
+from cll_jax.inputs.columns import (
+    MAX_CATEGORIES,
+    Column,
+    category_keys,
+    fit_quantity,
+    with_plain_type,
+)
 from cll_jax.inputs.scaling import column_moments
 from cll_jax.tables.cells import (
     Style,

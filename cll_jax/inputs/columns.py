@@ -8,10 +8,9 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from cll_jax._base.notices import listed, warn
-from cll_jax.inputs.codes import is_new_code, spelled, without_codes
-from cll_jax.inputs.scaling import standardise
-from cll_jax.inputs.tails import follow_curve, wildness
+from cll_jax._base.notices import counted, listed, warn
+from cll_jax.inputs.codes import find_codes, is_new_code, spelled, without_codes
+from cll_jax.inputs.scaling import find_fences, fit_curve, follow_curve, standardise, wildness
 from cll_jax.tables.cells import (
     MISSING,
     Style,
@@ -184,3 +183,41 @@ def with_plain_type(cells: pd.Series) -> pd.Series:
     if cells.dtype == object and pd.api.types.infer_dtype(cells) != "string":
         return cells.infer_objects()
     return cells
+
+
+def fit_quantity(name: str, cells: np.ndarray, at_face_value: bool) -> tuple[Column, np.ndarray]:
+    """Finds the codes, the wild values and the tail of a column.
+
+    Args:
+        name: the column's name.
+        cells: its [n] numbers in rising order, without NaN.
+        at_face_value: whether every number is real, so that none is a code or wild.
+
+    Returns:
+        A column whose note says what was found, and the ordinary cells. Their moments are left to
+        the caller, who may have thousands of columns to do at once.
+    """
+    notes = []
+    codes, limits = ((), ()) if at_face_value else find_codes(cells)
+    real = cells[~np.isnan(without_codes(cells, codes))]
+    if codes:
+        notes.append(
+            f"{spelled(codes)} read as missing in {counted(len(cells) - len(real), 'cell')}"
+        )
+    fences = () if at_face_value else find_fences(real)
+    ordinary = real[(fences[0] <= real) & (real <= fences[1])] if fences else real
+    if fences:
+        notes.append(f"{counted(len(real) - len(ordinary), 'wild outlier')} set apart")
+    curve = fit_curve(ordinary)
+    column = Column(
+        name,
+        "number",
+        "; ".join(filter(None, [*notes, curve.note])),
+        has_gaps=bool(codes),
+        codes=codes,
+        code_limits=limits,
+        fences=fences,
+        knots=curve.knots,
+        levels=curve.levels,
+    )
+    return column, ordinary

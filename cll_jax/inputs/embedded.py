@@ -1,6 +1,7 @@
 """Preprocessing of pictures and texts, alone or beside a table's other columns."""
 
 import dataclasses
+import re
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -8,24 +9,95 @@ import pandas as pd
 
 from cll_jax._base.errors import InputError
 from cll_jax._base.limits import check_embedded_size
-from cll_jax._base.notices import counted, listed, warn
-from cll_jax._base.progress import Progress, quietly
+from cll_jax._base.notices import OnProgress, counted, listed, quietly, warn
 from cll_jax.inputs.arrays import ArrayPreprocessor, Inputs
-from cll_jax.inputs.class_names import class_directions, in_words, mean_cosines
 from cll_jax.inputs.column_kinds import header_of
 from cll_jax.inputs.columns import Column
-from cll_jax.inputs.embedding import Embedding, width_of
 from cll_jax.inputs.encoders.choice import NOUNS, Encoder, find_checkpoints, fit_encoder
-from cll_jax.inputs.encoders.picture_files import find_pictures
-from cll_jax.inputs.encoders.pictures import array_pictures, checked_images
+from cll_jax.inputs.encoders.pictures import array_pictures, checked_images, find_pictures
 from cll_jax.inputs.encoders.pretrained import Item
 from cll_jax.inputs.frames import TablePreprocessor
 from cll_jax.inputs.rows import Rows
-from cll_jax.inputs.scaling import check_same_range
+from cll_jax.inputs.scaling import check_same_range, embedding_moments
 from cll_jax.tables.cells import style_of
 from cll_jax.tables.names import as_text
 
+# The centre and the spread come from an even sample of at most this many rows.
+_SAMPLE_ROWS = 200_000
+
 _SAMPLE_TEXTS = 1000
+
+_BATCH_ROWS = 8192
+# Identifiers part their words by an underscore, a hyphen, a dot or a capital letter.
+_BETWEEN_WORDS = re.compile(r"[_.-]+|(?<=[a-z]{2})(?=[A-Z])")
+# Encoders round differently from batch to batch, so equal texts can lie this far apart.
+_ROUNDING = 1e-5
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Embedding:
+    """Gives (vector − centre)/spread for each picture or text, and 0 for an empty cell.
+
+    Attributes:
+        column: the table's column that holds the items, or None for an array of images.
+        encoder: makes the vectors.
+        centre: the [width] mean of the training vectors.
+        spread: their deviation, over all dimensions.
+    """
+
+    column: str | None
+    encoder: Encoder
+    centre: np.ndarray
+    spread: float
+
+    @classmethod
+    def fit(
+        cls,
+        column: str | None,
+        encoder: Encoder,
+        items: Sequence[Item | None],
+        kept: np.ndarray,
+        on_progress: OnProgress,
+    ) -> tuple["Embedding", np.ndarray]:
+        """Returns the embedding, fitted to the items that are `kept`, and the block of them all."""
+        vectors, present = _embed(encoder, items, on_progress)
+        sample = np.flatnonzero(kept & present)
+        moments = embedding_moments(vectors[sample[:: len(sample) // _SAMPLE_ROWS + 1]])
+        embedding = cls(column, encoder, *moments)
+        return embedding, embedding._scale_in_place(vectors, present)
+
+    @property
+    def width(self) -> int:
+        return len(self.centre)
+
+    def transform(self, items: Sequence[Item | None], on_progress: OnProgress) -> np.ndarray:
+        """Returns the [n, width] block of inputs, in float32."""
+        if all(item is None for item in items):
+            return np.zeros((len(items), self.width), np.float32)
+        return self._scale_in_place(*_embed(self.encoder, items, on_progress))
+
+    def _scale_in_place(self, vectors: np.ndarray, present: np.ndarray) -> np.ndarray:
+        vectors -= self.centre
+        vectors /= self.spread
+        vectors[~present] = 0
+        return vectors
+
+
+def width_of(encoder: Encoder, items: Sequence[Item | None]) -> int:
+    """The length of the encoder's vectors, which only a vector tells."""
+    return encoder.embed([next(item for item in items if item is not None)], quietly).shape[1]
+
+
+def _embed(
+    encoder: Encoder, items: Sequence[Item | None], on_progress: OnProgress
+) -> tuple[np.ndarray, np.ndarray]:
+    """Returns [n, width] vectors, and the [n] mask of those that belong to an item.
+
+    Another item stands in for an empty cell, so that gigabytes of vectors need not be moved.
+    """
+    stand_in = next(item for item in items if item is not None)
+    vectors = encoder.embed([stand_in if item is None else item for item in items], on_progress)
+    return vectors, np.array([item is not None for item in items], bool)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -42,7 +114,7 @@ class EmbeddingPreprocessor:
 
     @classmethod
     def fit_images(
-        cls, x: Inputs, encoders: list[str], kept: np.ndarray, on_progress: Progress
+        cls, x: Inputs, encoders: list[str], kept: np.ndarray, on_progress: OnProgress
     ) -> tuple["EmbeddingPreprocessor", Rows]:
         """Returns the preprocessor for an array of images, and their inputs."""
         images = checked_images(x)
@@ -61,7 +133,7 @@ class EmbeddingPreprocessor:
         kinds: Mapping[str, str],
         encoders: list[str],
         kept: np.ndarray,
-        on_progress: Progress,
+        on_progress: OnProgress,
     ) -> tuple["EmbeddingPreprocessor", Rows]:
         """Returns the preprocessor for a table with pictures or texts, and its inputs.
 
@@ -121,7 +193,7 @@ class EmbeddingPreprocessor:
         """The shape of one row of the network's inputs."""
         return (self._other_width + sum(embedding.width for embedding in self.embeddings),)
 
-    def transform(self, x: Inputs, on_progress: Progress = quietly) -> Rows:
+    def transform(self, x: Inputs, on_progress: OnProgress = quietly) -> Rows:
         """Embeds all the pictures and texts, and returns the network's inputs."""
         items: list[Sequence[Item | None]]
         if isinstance(self.base, ArrayPreprocessor):
@@ -189,7 +261,7 @@ class EmbeddingPreprocessor:
 def _read_items(
     frame: pd.DataFrame,
     kinds: Mapping[str, str],
-    on_progress: Progress,
+    on_progress: OnProgress,
     kept: np.ndarray | bool = True,
 ) -> dict[str, Sequence[Item | None]]:
     """Returns each named column's pictures or texts, with None for an empty cell."""
@@ -214,3 +286,43 @@ def _read_items(
 
 def _read_texts(cells: pd.Series) -> list[str | None]:
     return [as_text(cell).strip() or None for cell in cells.tolist()]
+
+
+def in_words(description: str) -> str:
+    """Spells out a name such as `card_arrival` or `CardArrival`. A phrase stays as it is."""
+    text = as_text(description).strip()
+    return text if " " in text else _BETWEEN_WORDS.sub(" ", text).strip()
+
+
+def class_directions(encoder: Encoder, texts: Sequence[str]) -> np.ndarray | None:
+    """Returns [K, width] unit vectors, each from the mean of the classes' texts towards one.
+
+    What all the texts share, such as being short or being about banking, says nothing about any
+    class. The result is None if the encoder reads no text, or finds no difference between these.
+    """
+    vectors = encoder.embed_descriptions(texts)
+    if vectors is None:
+        return None
+    centred = vectors - vectors.mean(0)
+    return _unit(centred) if np.abs(centred).max() > _ROUNDING else None
+
+
+def mean_cosines(inputs: Rows, directions: Sequence[tuple[slice, np.ndarray]]) -> np.ndarray:
+    """Returns the [n, K] cosines between rows and classes, averaged over some blocks of the rows.
+
+    Args:
+        inputs: n rows, whose blocks are centred. An empty cell's block is 0, and does not count.
+        directions: for each block, its place in a row and the classes' unit vectors there.
+    """
+    cosines = []
+    for rows in np.array_split(np.arange(len(inputs)), len(inputs) // _BATCH_ROWS + 1):
+        batch = inputs[rows]
+        total = np.sum([_unit(batch[:, block]) @ vectors.T for block, vectors in directions], 0)
+        filled = np.sum([batch[:, block].any(1) for block, _ in directions], 0)
+        cosines.append(total / np.maximum(filled, 1)[:, None])
+    return np.concatenate(cosines, dtype=np.float32)
+
+
+def _unit(vectors: np.ndarray) -> np.ndarray:
+    lengths = np.linalg.norm(vectors, axis=1, keepdims=True)
+    return vectors / np.where(lengths > 0, lengths, 1)

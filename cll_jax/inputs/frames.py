@@ -9,8 +9,7 @@ import pandas as pd
 
 from cll_jax._base.errors import InputError
 from cll_jax._base.limits import check_limit, check_table_size
-from cll_jax._base.notices import warn
-from cll_jax._base.progress import Progress, quietly
+from cll_jax._base.notices import OnProgress, quietly, warn
 from cll_jax.inputs.arrays import Inputs, check_shape
 from cll_jax.inputs.column_guessing import fit_column
 from cll_jax.inputs.column_kinds import IGNORED, LeftOutWarning, header_of
@@ -78,7 +77,7 @@ class TablePreprocessor:
         """The shape of one row of the network's inputs."""
         return (sum(column.width for column in self.used),)
 
-    def transform(self, x: Inputs, on_progress: Progress = quietly) -> Rows:
+    def transform(self, x: Inputs, on_progress: OnProgress = quietly) -> Rows:
         """Returns the network's inputs. Nothing here is slow enough to report progress."""
         frame = x if isinstance(x, pd.DataFrame) else self._with_column_names(x)
         style, used, (width,) = style_of(frame), self.used, self.example_shape

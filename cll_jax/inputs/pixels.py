@@ -8,13 +8,11 @@ import numpy as np
 import pandas as pd
 
 from cll_jax._base.errors import InputError
-from cll_jax._base.notices import counted, listed, warn
-from cll_jax._base.progress import Progress, quietly
+from cll_jax._base.notices import OnProgress, counted, listed, quietly, warn
 from cll_jax.inputs.arrays import Inputs
 from cll_jax.inputs.column_kinds import IGNORED, LeftOutWarning, header_of
 from cll_jax.inputs.columns import Column
-from cll_jax.inputs.encoders.picture_files import find_pictures
-from cll_jax.inputs.encoders.pictures import PictureFile, quiet_pillow, square
+from cll_jax.inputs.encoders.pictures import PictureFile, find_pictures, quiet_pillow, square
 from cll_jax.inputs.rows import Rows
 from cll_jax.tables.cells import style_of
 from cll_jax.tables.names import as_text
@@ -40,7 +38,7 @@ class PixelPreprocessor:
 
     @classmethod
     def fit(
-        cls, frame: pd.DataFrame, kinds: Mapping[str, str], on_progress: Progress
+        cls, frame: pd.DataFrame, kinds: Mapping[str, str], on_progress: OnProgress
     ) -> tuple["PixelPreprocessor", Rows]:
         """Returns the preprocessor and the inputs. `kinds` comes from `ColumnKinds.resolve`."""
         wanted = {name: kind for name, kind in kinds.items() if kind != IGNORED}
@@ -75,7 +73,7 @@ class PixelPreprocessor:
         """The shape of one row of the network's inputs."""
         return self.side, self.side, 3
 
-    def transform(self, x: Inputs, on_progress: Progress = quietly) -> Rows:
+    def transform(self, x: Inputs, on_progress: OnProgress = quietly) -> Rows:
         """Reads all the pictures. A plain list of their files will do for a table."""
         (name,) = (column.name for column in self.columns if column.kind == "image")
         frame = x.to_frame(name) if isinstance(x, pd.Series) else x
@@ -86,7 +84,7 @@ class PixelPreprocessor:
     def first_guess(self, inputs: Rows, descriptions: Sequence[str]) -> None:
         """Nothing here can be compared with a text, as `EmbeddingPreprocessor`'s inputs can."""
 
-    def _pixels(self, files: Sequence[PictureFile | None], on_progress: Progress) -> Rows:
+    def _pixels(self, files: Sequence[PictureFile | None], on_progress: OnProgress) -> Rows:
         pixels = np.full((len(files), *self.example_shape), _GREY, np.uint8)
         stage = f"reading {counted(len(files), 'picture')}"
         with quiet_pillow():
@@ -97,7 +95,7 @@ class PixelPreprocessor:
         return Rows(pixels.shape, lambda rows: pixels[rows] / np.float32(255))
 
 
-def _files(frame: pd.DataFrame, name: str, on_progress: Progress) -> list[PictureFile | None]:
+def _files(frame: pd.DataFrame, name: str, on_progress: OnProgress) -> list[PictureFile | None]:
     style, (spelling,) = style_of(frame), header_of(frame).require([name])
     (files,) = find_pictures([frame[spelling]], style, on_progress)
     if gaps := [row for row, file in zip(frame.index, files, strict=True) if file is None]:

@@ -10,14 +10,13 @@ import pandas as pd
 from scipy import sparse
 
 from cll_jax._base.errors import InputError
-from cll_jax._base.notices import listed, warn
-from cll_jax._base.progress import Progress, quietly
+from cll_jax._base.notices import OnProgress, listed, quietly, warn
 from cll_jax.inputs.arrays import ArrayPreprocessor, Inputs, checked_array
 from cll_jax.inputs.column_guessing import holds_free_text
 from cll_jax.inputs.column_kinds import ColumnKinds
 from cll_jax.inputs.embedded import EmbeddingPreprocessor
 from cll_jax.inputs.encoders.choice import EncoderNames, encoder_names
-from cll_jax.inputs.encoders.picture_files import unreadable_pictures
+from cll_jax.inputs.encoders.pictures import unreadable_pictures
 from cll_jax.inputs.frames import TablePreprocessor
 from cll_jax.inputs.pixels import PixelPreprocessor
 from cll_jax.inputs.rows import Rows
@@ -57,7 +56,7 @@ def fit_preprocessor(
     kept: np.ndarray | None = None,
     may_project: bool = True,
     as_pixels: bool = False,
-    on_progress: Progress = quietly,
+    on_progress: OnProgress = quietly,
 ) -> tuple[Preprocessor, Rows]:
     """Learns how to turn rows into a network's inputs.
 
@@ -102,7 +101,7 @@ def fit_preprocessor(
 
 
 def without_bad_pictures(
-    x: Inputs, kinds: ColumnKinds, needed: np.ndarray, on_progress: Progress
+    x: Inputs, kinds: ColumnKinds, needed: np.ndarray, on_progress: OnProgress
 ) -> tuple[Inputs, np.ndarray]:
     """Empties the cells of pictures that cannot be read, and gives an [n] mask of the other rows.
 

@@ -10,10 +10,9 @@ from cll_jax._base.arrays import Arrays, Json
 from cll_jax._base.errors import InputError
 from cll_jax.inputs.arrays import ArrayPreprocessor
 from cll_jax.inputs.columns import Column
-from cll_jax.inputs.embedded import EmbeddingPreprocessor
-from cll_jax.inputs.embedding import Embedding
+from cll_jax.inputs.embedded import Embedding, EmbeddingPreprocessor
 from cll_jax.inputs.encoders import checkpoints, tfidf
-from cll_jax.inputs.encoders.precision import FLOAT32, PRECISIONS
+from cll_jax.inputs.encoders.devices import FLOAT32, PRECISIONS
 from cll_jax.inputs.encoders.pretrained import Pretrained
 from cll_jax.inputs.encoders.recipes import PictureRecipe, TextRecipe
 from cll_jax.inputs.frames import TablePreprocessor

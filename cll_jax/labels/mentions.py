@@ -17,9 +17,15 @@ import pandas as pd
 from cll_jax._base.digests import digest
 from cll_jax._base.errors import InputError
 from cll_jax._base.limits import check_limit
-from cll_jax.labels.cells import SEPARATOR, UnknownStructureError, check_not_joined, names_in
 from cll_jax.labels.statements import OUTRIGHT, Audits, Labels, Origin, Place, Statements
-from cll_jax.labels.vocabulary import Vocabulary, gather_classes
+from cll_jax.labels.vocabulary import (
+    SEPARATOR,
+    UnknownStructureError,
+    Vocabulary,
+    check_not_joined,
+    gather_classes,
+    names_in,
+)
 from cll_jax.maths.counts import NO_LABEL
 from cll_jax.tables.names import as_text, fold, tidy
 
@@ -233,7 +239,7 @@ def _statements(mentions: Mentions, vocabulary: Vocabulary, sources: dict[str, s
 
 
 def _deny_the_others(candidates: Statements, num_classes: int) -> Statements:
-    """For each row that has candidates, a denial of every class that is not one of them."""
+    """For each row that has candidates, a "no" to every class that is not one of them."""
     _, first, position = np.unique(candidates.row, return_index=True, return_inverse=True)
     is_other = np.ones((len(first), num_classes), bool)
     is_other[position, candidates.label] = False

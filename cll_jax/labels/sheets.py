@@ -26,13 +26,12 @@ from cll_jax.labels.answers import (
     meanings_of,
 )
 from cll_jax.labels.answers import naming as naming
-from cll_jax.labels.cells import UnknownStructureError, names_in
 from cll_jax.labels.fingerprints import FINGERPRINT
 from cll_jax.labels.ids import GIVE_ID_COLUMN, NO_ROW, RowIndex, sheet_id_name
 from cll_jax.labels.journal import Journal
 from cll_jax.labels.mentions import AuditLine, Mentions, QuestionKey, class_indices, split_cells
 from cll_jax.labels.statements import Origin, Place, table_place
-from cll_jax.labels.vocabulary import DECLARE, Vocabulary
+from cll_jax.labels.vocabulary import DECLARE, UnknownStructureError, Vocabulary, names_in
 from cll_jax.tables import Table
 from cll_jax.tables.cells import Style, set_style, style_of
 from cll_jax.tables.names import Header, as_text, bare, fold, tidy

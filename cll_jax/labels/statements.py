@@ -41,8 +41,8 @@ class Origin(enum.IntEnum):
         NAMED: The source answered with the name of the right class.
         SUGGESTED: A model suggested the class, and the suggestion was accepted or rejected.
         IGNORED: A model suggested the class, and nobody reacted. `yes` is False, but it is no
-            denial.
-        RULE: A rule ruled the class out. One rule's denials of one row are one vote.
+            complementary label.
+        RULE: A rule ruled the class out. One rule's labels on one row are one vote.
         CANDIDATES: The class is not among the row's candidates.
         AUDIT: A random row was asked about, with the class that a model predicted for it, or as a
             control with another.
@@ -278,9 +278,9 @@ class Labels:
     def counts(self) -> np.ndarray:
         """How often each class was ruled out for each row, `[n, K]`."""
         said = self.statements
-        denials = said.where(~said.yes & (said.origin != Origin.IGNORED))
+        ruled_out = said.where(~said.yes & (said.origin != Origin.IGNORED))
         counts = np.zeros((len(self), len(self.classes)), np.float32)
-        np.add.at(counts, (denials.row, denials.label), 1)
+        np.add.at(counts, (ruled_out.row, ruled_out.label), 1)
         return counts
 
     @functools.cached_property

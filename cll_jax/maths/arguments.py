@@ -1,17 +1,31 @@
-"""Turning a public function's arguments into arrays, with one clear message if that fails.
+"""The array types of the signatures, and turning arguments into arrays with one clear message.
 
 Shapes are always known, so they are always checked. Values can be checked only while they are
 concrete, which they are not under `jit`, `vmap` or `grad`.
 """
 
 import operator
+from collections.abc import Sequence
+from typing import TypeAlias
 
+import chex
 import jax
 import jax.numpy as jnp
 import numpy as np
 
 from cll_jax._base.errors import InputError
-from cll_jax.maths.types import Array, ArrayLike
+
+# An array that may lie on a device or on the host.
+Array: TypeAlias = jax.Array | np.ndarray
+
+# One number, which may be traced, or stacked over the runs of a sweep.
+Scalar: TypeAlias = float | np.number | Array
+
+# What a public function takes for an array: also a number, or nested lists of numbers.
+ArrayLike: TypeAlias = jax.typing.ArrayLike | Sequence["ArrayLike"]
+
+# Flax's variables, or one collection of them: nested dicts with arrays as their leaves.
+Variables: TypeAlias = dict[str, chex.ArrayTree]
 
 
 def is_concrete(value: object) -> bool:

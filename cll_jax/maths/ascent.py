@@ -7,8 +7,7 @@ import numpy as np
 import optax
 
 from cll_jax._base.errors import InputError
-from cll_jax.maths.arguments import as_floats, check_broadcasts, is_concrete
-from cll_jax.maths.types import ArrayLike
+from cll_jax.maths.arguments import ArrayLike, as_floats, check_broadcasts, is_concrete
 
 
 def should_ascend(risks: ArrayLike, beta: ArrayLike = 0.0) -> jax.Array:

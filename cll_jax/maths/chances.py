@@ -5,7 +5,7 @@ These are plain arithmetic, so they take NumPy's arrays and JAX's alike.
 
 from typing import TypeVar
 
-from cll_jax.maths.types import Array, Scalar
+from cll_jax.maths.arguments import Array, Scalar
 
 Chances = tuple[Array, Array]
 Rate = TypeVar("Rate", float, Array)

@@ -11,6 +11,7 @@ import jax.numpy as jnp
 
 from cll_jax._base.errors import InputError, unknown_name
 from cll_jax.maths.arguments import (
+    ArrayLike,
     as_floats,
     as_matrices,
     as_per_class,
@@ -26,7 +27,6 @@ from cll_jax.maths.numerics import (
     weigh,
     weighted_sums,
 )
-from cll_jax.maths.types import ArrayLike
 
 EXCLUSION_LOSSES = ("cce", "mae", "gce", "mse")
 

@@ -12,8 +12,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from cll_jax._base.errors import InputError
-from cll_jax.maths.arguments import as_array, check_shape, is_concrete
-from cll_jax.maths.types import ArrayLike
+from cll_jax.maths.arguments import ArrayLike, as_array, check_shape, is_concrete
 
 # The index that stands for no label, and that pads a short set of labels.
 NO_LABEL = -1

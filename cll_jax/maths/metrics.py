@@ -7,9 +7,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from cll_jax.maths.arguments import ArrayLike
 from cll_jax.maths.corrections import label_mean
 from cll_jax.maths.counts import LabelsLike
-from cll_jax.maths.types import ArrayLike
 
 
 def hit_rate(

@@ -8,7 +8,7 @@ gradient alike. Here 0·inf is 0. On finite numbers each function is the ordinar
 import jax
 import jax.numpy as jnp
 
-from cll_jax.maths.types import Array, Scalar
+from cll_jax.maths.arguments import Array, Scalar
 
 
 def weigh(weights: Scalar, values: Array) -> jax.Array:

@@ -5,6 +5,8 @@ import jax.numpy as jnp
 
 from cll_jax._base.errors import InputError
 from cll_jax.maths.arguments import (
+    Array,
+    ArrayLike,
     as_array,
     as_integer,
     as_matrices,
@@ -14,7 +16,6 @@ from cll_jax.maths.arguments import (
 )
 from cll_jax.maths.counts import NO_LABEL, rows_of_classes
 from cll_jax.maths.transition import check_matrices
-from cll_jax.maths.types import Array, ArrayLike
 
 
 def sample_labels(key: jax.Array, classes: ArrayLike, transition: ArrayLike) -> jax.Array:

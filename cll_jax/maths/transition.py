@@ -13,6 +13,8 @@ import numpy as np
 
 from cll_jax._base.errors import InputError
 from cll_jax.maths.arguments import (
+    ArrayLike,
+    Scalar,
     as_floats,
     as_integer,
     as_matrices,
@@ -20,7 +22,6 @@ from cll_jax.maths.arguments import (
     check_shape,
     is_concrete,
 )
-from cll_jax.maths.types import ArrayLike, Scalar
 
 PAPER_NOISE_PAIRS = ((2, 7), (3, 8), (5, 6), (6, 5), (7, 1))
 # How far from 1 a row's sum may be, so that a matrix typed with three decimals is accepted.

@@ -6,12 +6,10 @@ import jax
 import jax.numpy as jnp
 
 from cll_jax._base.errors import unknown_name
-from cll_jax.maths.arguments import as_floats, as_per_class, check_shape, is_concrete
+from cll_jax.maths.arguments import ArrayLike, as_floats, as_per_class, check_shape, is_concrete
 from cll_jax.maths.counts import LabelsLike, check_row_weights
 from cll_jax.maths.numerics import lowest_finite, safe_divide, weigh
-from cll_jax.maths.types import ArrayLike
-from cll_jax.methods.contract import Context, Loss, Method, mean_over_labels
-from cll_jax.methods.sets import with_counts
+from cll_jax.methods.contract import Context, Loss, Method, mean_over_labels, with_counts
 
 # PC and OVA are unbiased, up to a scale and a constant, for a loss with φ(z) + φ(−z) = 1.
 _BINARY_LOSSES: dict[str, Callable[[jax.Array], jax.Array]] = {

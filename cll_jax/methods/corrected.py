@@ -3,7 +3,7 @@
 import jax
 import jax.numpy as jnp
 
-from cll_jax.maths.arguments import as_per_class
+from cll_jax.maths.arguments import ArrayLike, as_per_class
 from cll_jax.maths.corrections import (
     EXCLUSION_LOSSES,
     backward_correction,
@@ -11,7 +11,6 @@ from cll_jax.maths.corrections import (
     exclusion_loss,
     forward_correction,
 )
-from cll_jax.maths.types import ArrayLike
 from cll_jax.methods.contract import Context, Method, mean_over_labels
 
 

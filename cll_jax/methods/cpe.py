@@ -6,9 +6,8 @@ from collections.abc import Callable
 import jax
 import jax.numpy as jnp
 
-from cll_jax.maths.arguments import as_floats, as_per_class, check_shape
+from cll_jax.maths.arguments import ArrayLike, as_floats, as_per_class, check_shape
 from cll_jax.maths.corrections import log_label_probabilities
-from cll_jax.maths.types import ArrayLike
 from cll_jax.methods.contract import Assumptions, Context, Method, mean_over_labels
 
 # The learned matrix starts with this share of the flat one. An entry of 0 gets no gradient, so an

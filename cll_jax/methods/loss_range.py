@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from cll_jax._base.errors import InputError
-from cll_jax.maths.types import Array
+from cll_jax.maths.arguments import Array
 
 # Extreme logits are tried at these two sizes. A range that still grows between them has no bound.
 _NEAR, _FAR = 1e3, 1e4

@@ -5,11 +5,10 @@ from collections.abc import Callable
 import jax
 import jax.numpy as jnp
 
+from cll_jax.maths.arguments import ArrayLike
 from cll_jax.maths.counts import LabelsLike
 from cll_jax.maths.numerics import log_sum_exp, weigh
-from cll_jax.maths.types import ArrayLike
-from cll_jax.methods.contract import Context, Method
-from cll_jax.methods.sets import mean_over_sets, set_losses, with_counts
+from cll_jax.methods.contract import Context, Method, mean_over_sets, set_losses, with_counts
 
 # It maps a [batch, K] table and a [batch, K] mask of excluded classes to [batch] losses.
 _PerRow = Callable[[jax.Array, jax.Array], jax.Array]

@@ -6,13 +6,11 @@ import jax
 import jax.numpy as jnp
 from jax.scipy.special import xlogy
 
-from cll_jax.maths.arguments import as_floats, check_shape
+from cll_jax.maths.arguments import ArrayLike, as_floats, check_shape
 from cll_jax.maths.counts import LabelsLike
 from cll_jax.maths.numerics import log_complement, lowest_finite, weigh
-from cll_jax.maths.types import ArrayLike
 from cll_jax.methods import augment
-from cll_jax.methods.contract import Context, Method
-from cll_jax.methods.sets import mean_over_sets, set_losses, with_counts
+from cll_jax.methods.contract import Context, Method, mean_over_sets, set_losses, with_counts
 
 # λ takes this long to rise, however long the run: a faster rise collapses the predictions.
 _RAMP_EPOCHS = 100

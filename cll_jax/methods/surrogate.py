@@ -5,9 +5,8 @@ import math
 import jax
 import jax.numpy as jnp
 
-from cll_jax.maths.arguments import as_per_class
+from cll_jax.maths.arguments import ArrayLike, as_per_class
 from cll_jax.maths.numerics import log_complement, weigh
-from cll_jax.maths.types import ArrayLike
 from cll_jax.methods.contract import Method, of_logits
 
 # As in the authors' code, OP-W keeps 1/v below 1e18.

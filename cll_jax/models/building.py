@@ -10,7 +10,7 @@ import flax.linen as nn
 
 from cll_jax._base.errors import InputError, unknown_name
 from cll_jax._base.plugins import import_object
-from cll_jax.models.adaptation import Wrapper, factory_signature
+from cll_jax.models.adapter import Wrapper, factory_signature
 from cll_jax.models.networks import CNN, MLP, ExclusionNet, Linear, PreActResNet18
 
 MODELS = {

@@ -4,6 +4,13 @@ Inside a compiled loop, XLA's CPU gradient of a convolution is about twelve time
 outside. Here the input's gradient is a forward convolution and the kernel's is a matrix product,
 over a few images at a time so that their patches stay in the cache. The commonest layer, a padded
 3 × 3 one, also halves its multiplications by Winograd's method.
+
+There, four rows of outputs need six rows of inputs d and the kernel's three rows g:
+
+    outputs = Aᵀ[(G·g) ⋆ (Bᵀ·d)]
+
+Here ⋆ convolves each of the six mixed rows with its own mixed row of the kernel, so six such
+products do the work of twelve. See Lavin and Gray (CVPR 2016), arXiv:1509.09308.
 """
 
 import math
@@ -12,9 +19,9 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import lax
 
-from cll_jax.models import winograd
 from cll_jax.models.products import may_round, rounded
 
 Strides = tuple[int, int]
@@ -27,6 +34,25 @@ CHANNELS_LAST = lax.ConvDimensionNumbers((0, 3, 1, 2), (3, 2, 0, 1), (0, 3, 1, 2
 _PIXELS_PER_GROUP = 1024
 # With fewer channels, mixing the rows costs more than Winograd's method saves.
 _WINOGRAD_CHANNELS = 16
+
+_WINOGRAD_ROWS = 4
+# These are the paper's Bᵀ, G and Aᵀ.
+_MIX_INPUTS = np.array(
+    [
+        [4, 0, -5, 0, 1, 0],
+        [0, -4, -4, 1, 1, 0],
+        [0, 4, -4, -1, 1, 0],
+        [0, -2, -1, 2, 1, 0],
+        [0, 2, -1, -2, 1, 0],
+        [0, 4, 0, -5, 0, 1],
+    ]
+)
+_MIX_KERNEL = (
+    np.array([[6, 0, 0], [-4, -4, -4], [-4, 4, -4], [1, 2, 4], [1, -2, 4], [0, 0, 24]]) / 24
+)
+_MIX_OUTPUTS = np.array(
+    [[1, 1, 1, 1, 1, 0], [0, 1, -1, 2, -2, 0], [0, 1, 1, 4, 4, 0], [0, 1, -1, 8, -8, 1]]
+)
 
 
 def conv_general_dilated(
@@ -62,7 +88,7 @@ def conv_general_dilated(
     if (
         (kernel.shape[:2], tuple(strides), pads) == ((3, 3), (1, 1), ((1, 1), (1, 1)))
         and min(kernel.shape[2:]) >= _WINOGRAD_CHANNELS
-        and images.shape[1] >= winograd.TILE
+        and images.shape[1] >= _WINOGRAD_ROWS
         # The mixed rows nearly cancel, which a narrower type could not bear.
         and images.dtype.itemsize >= 4
     ):
@@ -111,10 +137,10 @@ def window_views(images: jax.Array, window: tuple[int, ...], strides: Strides) -
 
 @jax.custom_vjp
 def _winograd_convolve(images: jax.Array, kernel: jax.Array) -> jax.Array:
-    mixed = winograd.mixed_kernel(kernel)
+    mixed = _mixed_kernel(kernel)
 
     def convolve_group(group: jax.Array) -> jax.Array:
-        return winograd.outputs(winograd.mixed_patches(group), mixed, group.shape)
+        return _mixed_outputs(_mixed_patches(group), mixed, group.shape)
 
     return lax.map(convolve_group, in_groups(images)).reshape(*images.shape[:3], kernel.shape[3])
 
@@ -123,17 +149,17 @@ def _winograd_backward(saved: Pair, cotangent: jax.Array) -> Pair:
     # The images' gradient is the cotangent's convolution with the mirrored kernel. That is linear
     # in the kernel, so the same patches give the kernel's gradient, with the images as cotangent.
     images, kernel = saved
-    mixed = winograd.mixed_kernel(_mirrored(kernel))
+    mixed = _mixed_kernel(_mirrored(kernel))
 
     def add_group(total: jax.Array, group: Pair) -> Pair:
         images, cotangent = group
-        patches = winograd.mixed_patches(cotangent)
-        total += winograd.mixed_kernel_gradient(patches, images)
-        return total, winograd.outputs(patches, mixed, cotangent.shape)
+        patches = _mixed_patches(cotangent)
+        total += _mixed_kernel_gradient(patches, images)
+        return total, _mixed_outputs(patches, mixed, cotangent.shape)
 
     groups = in_groups(images), in_groups(cotangent)
     total, by_images = lax.scan(add_group, jnp.zeros_like(mixed.mT), groups)
-    return by_images.reshape(images.shape), winograd.kernel_gradient(total)[::-1, ::-1]
+    return by_images.reshape(images.shape), _unmixed_gradient(total)[::-1, ::-1]
 
 
 _winograd_convolve.defvjp(lambda *pair: (_winograd_convolve(*pair), pair), _winograd_backward)
@@ -215,3 +241,58 @@ def _kernel_gradient(
 
 def _mirrored(kernel: jax.Array) -> jax.Array:
     return kernel[::-1, ::-1].swapaxes(2, 3)
+
+
+def _mixed_kernel(kernel: jax.Array) -> jax.Array:
+    """G·g as `[6, 3 · in, out]`, for a `[3, 3, in, out]` kernel."""
+    return _mixed_by_product(_MIX_KERNEL, kernel).reshape(6, -1, kernel.shape[3])
+
+
+def _unmixed_gradient(gradient: jax.Array) -> jax.Array:
+    """The kernel's `[3, 3, out, in]` gradient from sums of `mixed_kernel_gradient`."""
+    rows = _mixed_by_product(_MIX_KERNEL.T, gradient)
+    return rows.reshape(3, gradient.shape[1], 3, -1).swapaxes(1, 2)
+
+
+def _mixed_patches(images: jax.Array) -> jax.Array:
+    """Bᵀ·d with each pixel beside its two neighbours, as `[6, n · tiles · width, 3 · in]`."""
+    count, height, width, channels = images.shape
+    padded = jnp.pad(images, ((0, 0), (1, 1 + -height % _WINOGRAD_ROWS), (1, 1), (0, 0)))
+    rows = padded.reshape(count, padded.shape[1], -1)
+    mixed = _mix(
+        _MIX_INPUTS, [rows[:, first : first + height : _WINOGRAD_ROWS] for first in range(6)], 0
+    )
+    mixed = mixed.reshape(6, -1, width + 2, channels)
+    patches = jnp.concatenate([mixed[:, :, first : first + width] for first in range(3)], -1)
+    return patches.reshape(6, -1, 3 * channels)
+
+
+def _mixed_outputs(patches: jax.Array, kernel: jax.Array, shape: tuple[int, ...]) -> jax.Array:
+    """The convolution of images of this shape, from `mixed_patches` and `mixed_kernel`."""
+    count, height, width, _ = shape
+    products = (patches @ kernel).reshape(6, -1, width * kernel.shape[2])
+    rows = _mix(_MIX_OUTPUTS, list(products), 1)
+    return rows.reshape(count, -1, width, kernel.shape[2])[:, :height]
+
+
+def _mixed_kernel_gradient(patches: jax.Array, cotangent: jax.Array) -> jax.Array:
+    """The gradient of `outputs` in its kernel, transposed to `[6, out, 3 · in]`."""
+    _, height, width, channels = cotangent.shape
+    padded = jnp.pad(cotangent, ((0, 0), (0, -height % _WINOGRAD_ROWS), (0, 0), (0, 0)))
+    rows = padded.reshape(-1, _WINOGRAD_ROWS, width * channels).swapaxes(0, 1)
+    return _mixed_by_product(_MIX_OUTPUTS.T, rows).reshape(6, -1, channels).mT @ patches
+
+
+def _mixed_by_product(matrix: np.ndarray, rows: jax.Array) -> jax.Array:
+    """matrix·rows, flattened. Unlike `_mix`, this reads a transposed or sliced array only once."""
+    return matrix.astype(rows.dtype) @ rows.reshape(len(rows), -1)
+
+
+def _mix(matrix: np.ndarray, rows: list[jax.Array], axis: int) -> jax.Array:
+    """matrix·rows along a new axis. As a sum, it is fused with the copying before or after it."""
+    others = [other for other in range(rows[0].ndim + 1) if other != axis]
+    terms = [
+        np.expand_dims(weights, others).astype(row.dtype) * jnp.expand_dims(row, axis)
+        for weights, row in zip(matrix.T, rows, strict=True)
+    ]
+    return sum(terms[1:], terms[0])

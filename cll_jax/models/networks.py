@@ -7,11 +7,9 @@ import flax.linen as nn
 import jax
 
 from cll_jax._base.errors import InputError
-from cll_jax.maths.arguments import as_array
-from cll_jax.maths.types import ArrayLike
+from cll_jax.maths.arguments import ArrayLike, as_array
 from cll_jax.models.layers import Dense, batch_norm, conv
-from cll_jax.models.max_pooling import max_pool
-from cll_jax.models.pooled_block import pooled_block
+from cll_jax.models.pooling import max_pool, pooled_block
 
 
 class Linear(nn.Module):

@@ -19,7 +19,7 @@ from flax import nnx, traverse_util
 from jax import lax
 
 from cll_jax._base.digests import digest
-from cll_jax.models.adaptation import Adaptation, Wrapper, factory_signature, mode_arguments
+from cll_jax.models.adapter import Adaptation, Wrapper, factory_signature, mode_arguments
 from cll_jax.models.products import bfloat16_dot_general
 
 _COLLECTIONS: dict[str, nnx.filterlib.Filter] = {

@@ -9,10 +9,10 @@ import numpy as np
 import pandas as pd
 
 from cll_jax._base.digests import digest
-from cll_jax._base.progress import Progress, quietly
-from cll_jax.classifier.audits import QUICK
+from cll_jax._base.notices import OnProgress, quietly
 from cll_jax.classifier.copies import Copies
-from cll_jax.classifier.fitted import Examination
+from cll_jax.classifier.fitted import HeldOutPredictor
+from cll_jax.classifier.intervals import QUICK
 from cll_jax.classifier.label_checks import without_label_columns
 from cll_jax.inputs.arrays import Inputs
 from cll_jax.inputs.column_kinds import IGNORED, ColumnKinds
@@ -24,8 +24,7 @@ from cll_jax.labels.groups import first_in_use, with_groups_joined
 from cll_jax.labels.ids import RowIndex, id_keys
 from cll_jax.labels.statements import Labels
 from cll_jax.labels.vocabulary import Vocabulary
-from cll_jax.questions.beliefs import Model
-from cll_jax.questions.space import Space
+from cll_jax.questions.quick_model import QuickModel, Space
 from cll_jax.questions.tuning import TUNING
 from cll_jax.tables.names import as_text
 
@@ -56,7 +55,7 @@ class Pool:
     texts: list[str]
     shown: list[Hashable]
     classifier: "ComplementaryClassifier | None"
-    on_embedding: Progress
+    on_embedding: OnProgress
 
     def __getstate__(self) -> dict[str, Any]:
         """A pickle holds no callback and no inputs, which are made again if needed."""
@@ -160,9 +159,9 @@ class Pool:
         return QUICK + digest(ignored, encoder_names(self.encoder), start)[:6]
 
     @functools.cached_property
-    def examination(self) -> Examination:
+    def held_out_predictor(self) -> HeldOutPredictor:
         assert self.classifier is not None
-        return Examination(self.classifier._fitted, self.readable[0], self.on_embedding)
+        return HeldOutPredictor(self.classifier._fitted, self.readable[0], self.on_embedding)
 
     @functools.cached_property
     def first_guess(self) -> np.ndarray | None:
@@ -171,19 +170,19 @@ class Pool:
         return preprocessor.first_guess(inputs, self.texts)
 
     @functools.cached_property
-    def model(self) -> Model:
+    def model(self) -> QuickModel:
         inputs = self.prepared[1]
         guesses = [] if self.first_guess is None else [TUNING.name_scale * self.first_guess]
         if self.classifier is not None:
             log_p = np.log(self.classify(np.arange(len(inputs)), self.labels)[0] + _LEAST_CHANCE)
             guesses.append(log_p / TUNING.sharpening)
         shape = len(guesses), len(inputs), len(self.texts)
-        return Model(Space.of(inputs), np.array(guesses, np.float32).reshape(shape))
+        return QuickModel(Space.of(inputs), np.array(guesses, np.float32).reshape(shape))
 
     def classify(self, rows: np.ndarray, labels: Labels) -> tuple[np.ndarray, Labels]:
-        """The results of `Examination.predict`, with the classes in the order of the labels."""
+        """The results of `HeldOutPredictor.predict`, with the classes in the labels' order."""
         assert self.classifier is not None
-        fair, labels = self.examination.predict(rows, labels)
+        fair, labels = self.held_out_predictor.predict(rows, labels)
         order = list(map(Vocabulary(self.classifier.classes_).index, self.labels.classes))
         return fair.probabilities[:, order], labels
 

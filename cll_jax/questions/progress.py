@@ -7,8 +7,8 @@ from typing import Self
 import numpy as np
 
 from cll_jax._base.notices import counted, listed
-from cll_jax.classifier.audits import Audited
 from cll_jax.classifier.figures import Estimate
+from cll_jax.classifier.intervals import Audited
 from cll_jax.labels.statements import Labels
 
 
@@ -59,8 +59,8 @@ class Progress:
 
 
 def _found(labels: Labels) -> np.ndarray:
-    """The classes that some row is said to have, or is left with once the others are denied."""
+    """The classes that some row is said to have, or is left with once the others are ruled out."""
     said, others = labels.statements, len(labels.classes) - 1
-    much_denied = np.bincount(said.row[~said.yes], minlength=len(labels)) >= others
-    denied = labels.select(much_denied).counts > 0
-    return np.concatenate([said.label[said.yes], denied[denied.sum(1) == others].argmin(1)])
+    has_many = np.bincount(said.row[~said.yes], minlength=len(labels)) >= others
+    ruled_out = labels.select(has_many).counts > 0
+    return np.concatenate([said.label[said.yes], ruled_out[ruled_out.sum(1) == others].argmin(1)])

@@ -12,12 +12,10 @@ import pandas as pd
 from cll_jax._base import checks
 from cll_jax._base.errors import InputError
 from cll_jax._base.limits import check_limit
-from cll_jax._base.notices import counted, listed, warn
-from cll_jax._base.progress import Progress as OnProgress
-from cll_jax._base.progress import quietly
-from cll_jax.classifier.audits import Audited, all_audits, audit_interval
+from cll_jax._base.notices import OnProgress, counted, listed, quietly, warn
 from cll_jax.classifier.estimator import ComplementaryClassifier
-from cll_jax.classifier.types import Inputs
+from cll_jax.classifier.fitted import Inputs
+from cll_jax.classifier.intervals import Audited, all_audits, audit_interval
 from cll_jax.inputs.column_kinds import ColumnKinds, Names, header_of
 from cll_jax.inputs.columns import Column
 from cll_jax.inputs.encoders.choice import EncoderNames
@@ -35,8 +33,8 @@ from cll_jax.labels.vocabulary import Vocabulary
 from cll_jax.questions.making import add_shown_columns, with_fingerprints
 from cll_jax.questions.pool import Pool
 from cll_jax.questions.progress import Progress
-from cll_jax.questions.record import Record, read_lines
-from cll_jax.questions.rounds import AUDIT, CHOICES, INFORMATIVE, RANDOM, Fit, Round
+from cll_jax.questions.record import AnswerLog, read_lines
+from cll_jax.questions.rounds import AUDIT, CHOICES, INFORMATIVE, RANDOM, Round, Snapshot
 from cll_jax.tables.names import as_text
 
 _UNPICKLED = ("_recording", "_fitting", "_progress")
@@ -146,8 +144,8 @@ class Questioner:
             is_sheet,
         )
         self._seed = checks.SEED("random_state", random_state)
-        self._record = Record()
-        self._fit: Fit | None = None
+        self._record = AnswerLog()
+        self._fit: Snapshot | None = None
         # Whether `progress` measures the classifier, and not the quick model.
         self._audits_classifier = classifier is not None
         self.__setstate__({})
@@ -321,20 +319,20 @@ class Questioner:
         """How each column was read, as in the classifier's `columns_`."""
         return self._pool.prepared[0].columns
 
-    def _fitted(self, refit: bool) -> Fit:
+    def _fitted(self, refit: bool) -> Snapshot:
         if self._fit is not None and not refit:
             return self._fit
         with self._fitting:
             record = self._record
             if self._fit is None or self._fit.lines != record.lines:
-                self._fit = Fit.of(self._pool, record)
+                self._fit = Snapshot.of(self._pool, record)
             return self._fit
 
     def _predict_from(self, labels: Labels) -> np.ndarray:
         """The classes that the quick model would give if it had these labels instead."""
         return self.classes[self._pool.model.fit(labels).log_p.argmax(1)]
 
-    def _change(self, change: Callable[[Record], Record]) -> None:
+    def _change(self, change: Callable[[AnswerLog], AnswerLog]) -> None:
         with self._recording:
             self._record = change(self._record)
 

@@ -27,7 +27,7 @@ _UNNAMED = "answers"
 
 
 @dataclasses.dataclass(frozen=True)
-class Line:
+class AnswerLine:
     """One line of a sheet.
 
     Attributes:
@@ -49,7 +49,7 @@ class Line:
     ticket: str
 
 
-def read_lines(sheet: SheetSource, pool: Pool) -> list[Line]:
+def read_lines(sheet: SheetSource, pool: Pool) -> list[AnswerLine]:
     """The lines of a sheet that are about some row. It is read as `read_labels` would read it."""
     if isinstance(sheet, str | os.PathLike):
         sheet = sheets.load_sheet(sheet, pool.id_column)
@@ -73,12 +73,12 @@ def read_lines(sheet: SheetSource, pool: Pool) -> list[Line]:
         audit = read.audits[at]._replace(row=row) if at in read.audits else None
         question, reply = (row, vocabulary.index(read.asked[at])), read.replies()[at]
         is_filled, ticket = bool(read.is_filled[at]), as_text(tickets[at])
-        lines.append(Line(question, reply, is_filled, statements[at], audit, at, ticket))
+        lines.append(AnswerLine(question, reply, is_filled, statements[at], audit, at, ticket))
     return lines
 
 
 @dataclasses.dataclass(frozen=True)
-class Record:
+class AnswerLog:
     """The state of a labelling job. It never changes, so a thread can keep one while it fits.
 
     Attributes:
@@ -88,12 +88,12 @@ class Record:
         turns: No question has had this turn, or a later one.
     """
 
-    lines: tuple[Line, ...] = ()
+    lines: tuple[AnswerLine, ...] = ()
     pending: Mapping[Question, QuestionKey] = dataclasses.field(default_factory=dict)
     passed_over: tuple[AuditLine, ...] = ()
     turns: int = 0
 
-    def told(self, lines: Sequence[Line]) -> Self:
+    def told(self, lines: Sequence[AnswerLine]) -> Self:
         """The record with these lines, less those that it has already."""
         filled = [self._with_key(line) for line in lines if line.is_filled]
         is_copy = sheets.copied(
@@ -107,14 +107,14 @@ class Record:
             turns=max([self.turns, *(line.reply.key.turn + 1 for line in lines)]),
         )
 
-    def retold(self, tickets: Collection[str], lines: Sequence[Line]) -> Self:
+    def retold(self, tickets: Collection[str], lines: Sequence[AnswerLine]) -> Self:
         """The record with these lines in place of those that have these tickets."""
         kept = tuple(line for line in self.lines if line.ticket not in tickets)
         told = dataclasses.replace(self, lines=kept).told(lines)
         # A question that still waits in the sheet may be in someone's hand.
         return told.given(self.pending).released([line for line in lines if line.is_filled])
 
-    def released(self, lines: Sequence[Line]) -> Self:
+    def released(self, lines: Sequence[AnswerLine]) -> Self:
         back = {line.question for line in lines}
         pending = {question: key for question, key in self.pending.items() if question not in back}
         return dataclasses.replace(self, pending=pending)
@@ -123,14 +123,14 @@ class Record:
         turns = max([self.turns, *(key.turn + 1 for key in questions.values())])
         return dataclasses.replace(self, pending={**self.pending, **questions}, turns=turns)
 
-    def _with_key(self, line: Line) -> Line:
+    def _with_key(self, line: AnswerLine) -> AnswerLine:
         """A pending question has its key, even if its sheet has come back without that column."""
         if line.reply.key.turn >= 0 or (key := self.pending.get(line.question)) is None:
             return line
         audit = line.audit and line.audit._replace(key=key)
         return dataclasses.replace(line, reply=line.reply._replace(key=key), audit=audit)
 
-    def without(self, line: Line) -> Self | None:
+    def without(self, line: AnswerLine) -> Self | None:
         """The record without the latest answer to this line, or None if there is no such answer."""
         for index in reversed(range(len(self.lines))):
             other = self.lines[index]

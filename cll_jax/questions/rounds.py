@@ -1,4 +1,9 @@
-"""A round of questions of each kind: random, audit or informative."""
+"""A round of questions of each kind: random, audit or informative.
+
+A row is worth its chance of being misjudged, divided by the number of questions that it should
+take to find its class, times its density. Each "no" shortens the search, so a typical row is
+followed until it has its class. That is how classes are found when nothing hints at them.
+"""
 
 import dataclasses
 import itertools
@@ -9,17 +14,89 @@ import numpy as np
 from scipy.special import softmax
 
 from cll_jax.auto.label_models import Answers
-from cll_jax.classifier.audits import all_audits
+from cll_jax.classifier.intervals import all_audits
 from cll_jax.labels.mentions import QuestionKey
 from cll_jax.labels.statements import Labels, Origin, of_origin
-from cll_jax.questions import choosing
-from cll_jax.questions.beliefs import Beliefs
 from cll_jax.questions.making import random_questions
 from cll_jax.questions.pool import Pool
-from cll_jax.questions.record import Line, Question, Record
-from cll_jax.questions.tuning import TUNING
+from cll_jax.questions.quick_model import QuickFit, Space
+from cll_jax.questions.record import AnswerLine, AnswerLog, Question
+from cll_jax.questions.tuning import TUNING, QuestionTuning
+
+# A question is asked at most this often: once, and for a second opinion.
+MOST_ASKS = 2
 
 RANDOM, INFORMATIVE, AUDIT = CHOICES = ("random", "informative", "audit")
+
+
+class Plans(NamedTuple):
+    """How the search for the class of each of m rows would go on.
+
+    Attributes:
+        worth: [m], what a question about the row is worth; 0 if there is none to ask.
+        classes: [m, K], the classes in the order in which to ask about them.
+        counts: [m], how many of those to ask about in one round.
+    """
+
+    worth: np.ndarray
+    classes: np.ndarray
+    counts: np.ndarray
+
+
+def plan(
+    posterior: np.ndarray,
+    asks: np.ndarray,
+    density: np.ndarray,
+    naming: float,
+    tuning: QuestionTuning,
+) -> Plans:
+    """Plans the questions about m rows.
+
+    Args:
+        posterior: [m, K], each row's chances given all labels.
+        asks: [m, K], how often each question has been answered.
+        density: [m], how typical each row is.
+        naming: The chance that people name the right class in place of a "no", which ends a search.
+        tuning: The numbers.
+    """
+    novelty = np.where(asks < MOST_ASKS, tuning.repeat_worth**asks, 0).astype(np.float32)
+    open_chances = posterior * novelty
+    classes = np.argsort(-open_chances, axis=1)
+    chances = np.take_along_axis(posterior, classes, 1)
+    unnamed = (1 - naming) ** np.arange(chances.shape[1], dtype=np.float32)
+    steps = chances @ unnamed.cumsum()
+    # A class that is likely, but cannot be asked about again, leaves nothing to gain.
+    within_reach = open_chances.max(1) / posterior.max(1)
+    worth = (1 - posterior.max(1)) * within_reach / steps * density**tuning.density_power
+    is_new = np.take_along_axis(asks, classes, 1) == 0
+    is_needed = (1 - chances.cumsum(1)) * unnamed > 1 - tuning.reach
+    further = np.logical_and.accumulate(is_new & is_needed, axis=1)
+    return Plans(worth, classes, np.maximum(further.sum(1), 1))
+
+
+def pick(
+    rows: np.ndarray, plans: Plans, recent: np.ndarray, space: Space, tuning: QuestionTuning
+) -> Iterator[tuple[int, int]]:
+    """Yields the row and the class of each question, the best first.
+
+    Rows are picked greedily, and each pick lowers the worth of similar rows. So do the `recent`
+    rows, which have been asked about since the model was fitted.
+    """
+    features = space.features[rows]
+
+    def left_by(others: np.ndarray) -> np.ndarray:
+        similarity = np.clip(features @ space.features[others].T, 0, 0.99)
+        similarity[rows[:, None] == others] = 0
+        return np.log1p(-(similarity**tuning.similarity_power)).sum(1)
+
+    with np.errstate(divide="ignore"):
+        log_worth = np.log(plans.worth) + left_by(recent)
+    while np.isfinite(log_worth.max(initial=-np.inf)):
+        best = log_worth.argmax()
+        for label in plans.classes[best, : plans.counts[best]]:
+            yield int(rows[best]), int(label)
+        log_worth += left_by(rows[[best]])
+        log_worth[best] = -np.inf
 
 
 class Asked(NamedTuple):
@@ -30,7 +107,7 @@ class Asked(NamedTuple):
     key: QuestionKey
 
 
-class Fit(NamedTuple):
+class Snapshot(NamedTuple):
     """The quick model as it was fitted to some answers.
 
     Attributes:
@@ -40,13 +117,13 @@ class Fit(NamedTuple):
         stalled: Whether the latest of them had stopped helping.
     """
 
-    lines: tuple[Line, ...]
-    beliefs: Beliefs
+    lines: tuple[AnswerLine, ...]
+    beliefs: QuickFit
     worth: np.ndarray
     stalled: bool
 
     @classmethod
-    def of(cls, pool: Pool, record: Record) -> Self:
+    def of(cls, pool: Pool, record: AnswerLog) -> Self:
         model, labels = pool.model, record.labels(pool.grouped)
         beliefs = model.fit(labels)
         worth = _plan(pool, beliefs, labels, np.arange(len(labels))).worth
@@ -58,7 +135,7 @@ class Round:
     """Picks questions, each with its key, about rows that have none pending."""
 
     pool: Pool
-    record: Record
+    record: AnswerLog
     seed: int
 
     def __post_init__(self) -> None:
@@ -80,7 +157,7 @@ class Round:
         questions = zip(rows[at].tolist(), classes.tolist(), strict=True)
         return [Asked(each, RANDOM, QuestionKey(turn=next(self._turns))) for each in questions]
 
-    def audit(self, count: int, fit: Fit | None) -> list[Asked]:
+    def audit(self, count: int, fit: Snapshot | None) -> list[Asked]:
         """Audits of the quick model's held-out predictions, or without a fit of the classifier's.
 
         The rows are taken as they come, even those that were skipped before, or the sample would
@@ -103,7 +180,7 @@ class Round:
                 asked.append(self._audit(question, model, turn := next(self._turns), turn))
         return asked
 
-    def informative(self, count: int, fit: Fit) -> list[Asked]:
+    def informative(self, count: int, fit: Snapshot) -> list[Asked]:
         """Informative questions with audits among them."""
         pool, every = self.pool, self.pool.model.tuning.audit_every
         self._free &= pool.readable[1]
@@ -161,7 +238,7 @@ class Round:
         for kind in kinds:
             self._free &= ~np.isin(kind, kind[self.record.skipped_rows])
 
-    def _picked(self, count: int, fit: Fit) -> Iterator[Question]:
+    def _picked(self, count: int, fit: Snapshot) -> Iterator[Question]:
         """Picks among the rows that were worth most at the fit, and those answered since."""
         model, since = self.pool.model, self.record.lines[len(fit.lines) :]
         free = self._free & (self._has(Origin.AUDIT) | ~self.pool.reserved)
@@ -175,7 +252,7 @@ class Round:
         # The seed breaks near ties, so that another seed gives another round.
         plans = plans._replace(worth=plans.worth * self._generator.uniform(0.9, 1, len(rows)))
         recent = np.union1d(answered, [row for row, _ in self.record.pending]).astype(int)
-        return choosing.pick(rows, plans, recent, model.space, model.tuning)
+        return pick(rows, plans, recent, model.space, model.tuning)
 
     def _has(self, origin: Origin) -> np.ndarray:
         said = self._labels.statements
@@ -185,14 +262,14 @@ class Round:
         return self._generator.permutation(np.flatnonzero(mask))
 
 
-def _has_stalled(pool: Pool, record: Record, beliefs: Beliefs) -> bool:
+def _has_stalled(pool: Pool, record: AnswerLog, beliefs: QuickFit) -> bool:
     """Whether the latest quarter of the answers gained next to nothing.
 
     While classes are being sought, a long run of "no" gains nothing and is still needed. So those
     answers must have confirmed many rows, and no new class.
     """
     split, tuning = len(record.lines) * 3 // 4, pool.model.tuning
-    earlier = Record(record.lines[:split]).labels(pool.labels)
+    earlier = AnswerLog(record.lines[:split]).labels(pool.labels)
     recent = [label for line in record.lines[split:] for label, yes, *_ in line.said if yes]
     found = earlier.statements.label[earlier.statements.yes]
     if len(recent) < tuning.fewest_recent or not np.isin(recent, found).all():
@@ -200,12 +277,12 @@ def _has_stalled(pool: Pool, record: Record, beliefs: Beliefs) -> bool:
     return pool.model.gain(beliefs, earlier) < tuning.least_gain
 
 
-def _plan(pool: Pool, beliefs: Beliefs, labels: Labels, rows: np.ndarray) -> choosing.Plans:
+def _plan(pool: Pool, beliefs: QuickFit, labels: Labels, rows: np.ndarray) -> Plans:
     """The plans for these rows. A row whose labels leave one class is closed, unless in doubt."""
     model, naming, labels = pool.model, _naming(labels), labels.select(rows)
     evidence = beliefs.evidence(labels)
     posterior = softmax(beliefs.log_p[rows] + evidence, axis=1)
-    plans = choosing.plan(posterior, _asks(labels), model.space.density[rows], naming, model.tuning)
+    plans = plan(posterior, _asks(labels), model.space.density[rows], naming, model.tuning)
     said = labels.statements
     is_settled = (labels.known >= 0) | (np.sum(labels.counts == 0, axis=1) == 1)
     is_doubted = np.sum(posterior * (evidence < 0), axis=1) > model.tuning.doubt
@@ -225,8 +302,6 @@ def _asks(labels: Labels) -> np.ndarray:
     said = labels.statements.where(labels.statements.yes)
     # Whoever has named a row's class would not change a "no" about it.
     is_named = np.isin(np.arange(len(labels)), said.row[said.origin == Origin.NAMED])
-    asks = (
-        labels.counts * np.where(is_named, np.float32(choosing.MOST_ASKS), np.float32(1))[:, None]
-    )
+    asks = labels.counts * np.where(is_named, np.float32(MOST_ASKS), np.float32(1))[:, None]
     np.add.at(asks, (said.row, said.label), 1)
     return asks

@@ -10,15 +10,14 @@ import pandas as pd
 
 from cll_jax._base import checks
 from cll_jax._base.errors import InputError
-from cll_jax.classifier.types import Inputs
+from cll_jax.classifier.fitted import Inputs
 from cll_jax.inputs.preprocessing import as_inputs
 from cll_jax.labels.arrays import as_labels, check_length
 from cll_jax.labels.sheets import FIELDS
 from cll_jax.labels.statements import Labels, of_origin
 from cll_jax.questions.questioner import Questioner
 from cll_jax.questions.rounds import INFORMATIVE, RANDOM
-from cll_jax.simulation.settings import Settings
-from cll_jax.simulation.simulator import Simulator
+from cll_jax.simulation.simulator import LabelSettings, Simulator
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -109,7 +108,9 @@ def simulate_questions(
     per_round = math.ceil(total / _DEFAULT_ROUNDS) if per_round is None else per_round
     step = checks.COUNT("per_round", per_round)
     budgets = [*range(step, total, step), total]
-    noise = Settings(noise_rate=noise_rate, annotators=annotators, seed=seed).checked(["answers"])
+    noise = LabelSettings(noise_rate=noise_rate, annotators=annotators, seed=seed).checked(
+        ["answers"]
+    )
     x, truth = as_inputs(X), as_labels(len(y), None, y)
     check_length("y", len(truth), x.shape[0])
 

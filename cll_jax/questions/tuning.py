@@ -4,7 +4,7 @@ import dataclasses
 
 
 @dataclasses.dataclass(frozen=True)
-class Tuning:
+class QuestionTuning:
     """They were set on held-out training rows of tables, texts and pictures."""
 
     # ---- The rows
@@ -77,4 +77,4 @@ class Tuning:
     least_gain: float = 0.005
 
 
-TUNING = Tuning()
+TUNING = QuestionTuning()

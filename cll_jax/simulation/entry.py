@@ -9,7 +9,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from cll_jax._base.errors import InputError
-from cll_jax._base.progress import Progress, quietly
+from cll_jax._base.notices import OnProgress, quietly
 from cll_jax.inputs.column_kinds import ColumnKinds, Names, header_of
 from cll_jax.inputs.encoders.choice import EncoderNames
 from cll_jax.inputs.preprocessing import as_inputs, fit_preprocessor
@@ -17,8 +17,7 @@ from cll_jax.inputs.rows import Rows
 from cll_jax.labels.arrays import as_labels, check_length
 from cll_jax.labels.ids import check_distinct, find_id_column, row_ids
 from cll_jax.labels.statements import Labels
-from cll_jax.simulation.settings import Settings
-from cll_jax.simulation.simulator import Simulator
+from cll_jax.simulation.simulator import LabelSettings, Simulator
 
 
 def simulate_labels(
@@ -87,7 +86,7 @@ def simulate_labels(
         >>> cll_jax.read_labels(x, suggestions=log)
         <Labels: 3 statements about 4 rows, 3 classes>
     """
-    settings = Settings(
+    settings = LabelSettings(
         transition=transition,
         noise_rate=noise_rate,
         per_row=per_row,
@@ -123,11 +122,11 @@ def make_simulator(
     truth: Labels,
     X: ArrayLike | pd.DataFrame | None,
     kinds: Collection[str],
-    settings: Settings,
+    settings: LabelSettings,
     id_column: Hashable | None,
     columns: ColumnKinds,
     encoder: EncoderNames,
-    on_progress: Progress = quietly,
+    on_progress: OnProgress = quietly,
 ) -> tuple[Simulator, Callable[[], Rows]]:
     """The simulator for these rows, and a function that reads their columns when needed."""
     x = None if X is None else as_inputs(X)

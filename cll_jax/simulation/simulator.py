@@ -1,23 +1,84 @@
-"""Drawing each kind of label from the rows' true classes."""
+"""The kinds of labels that can be simulated, their settings, and drawing each from true classes."""
+
+import dataclasses
+import os
+from collections.abc import Collection, Sequence
 
 import jax
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
-from cll_jax._base.errors import InputError
+from cll_jax._base import checks
+from cll_jax._base.errors import InputError, unknown_name
+from cll_jax._base.notices import listed
 from cll_jax.inputs.rows import Rows
-from cll_jax.labels.class_order import ordered_matrix
-from cll_jax.labels.matrices import noise_matrix
+from cll_jax.labels.matrices import noise_matrix, ordered_matrix
 from cll_jax.labels.sheets import ANNOTATOR, SIMULATED
-from cll_jax.labels.simulation import draw_labels
 from cll_jax.labels.statements import Labels
 from cll_jax.maths.counts import NO_LABEL
-from cll_jax.simulation.noise import candidate_sets_of_size, inner_products
-from cll_jax.simulation.settings import KINDS, Settings
+from cll_jax.simulation.noise import candidate_sets_of_size, draw_labels, inner_products
+
+_SETTINGS_OF_KIND = {
+    "not": ("transition", "per_row"),
+    "answers": ("per_row", "annotators"),
+    "suggestions": ("accept_rate", "reject_rate"),
+    "rules": ("num_rules",),
+    "candidates": ("per_row",),
+}
+KINDS = tuple(_SETTINGS_OF_KIND)
+
+_COVERAGE = checks.number(float, "above 0 and at most 1", lambda x: 0 < x <= 1)
 
 # The model behind suggestions and rules sees this few rows of each class, which keeps it weak.
 _EXAMPLES = 2
 _RULE_COVERAGE = 0.15
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class LabelSettings:
+    """How labels are simulated. `simulate_labels` describes each setting."""
+
+    transition: ArrayLike | os.PathLike[str] = "uniform"
+    noise_rate: float = 0.0
+    per_row: int = 1
+    coverage: float | None = None
+    annotators: Sequence[float] | None = None
+    accept_rate: float = 1.0
+    reject_rate: float = 1.0
+    num_rules: int = 10
+    seed: int = 0
+
+    def checked(self, kinds: Collection[str]) -> "LabelSettings":
+        """The settings as numbers. One that is set, but that no kind takes, is refused."""
+        for kind in kinds:
+            if kind not in KINDS:
+                raise unknown_name("kind", kind, KINDS)
+        taken = {name for kind in kinds for name in _SETTINGS_OF_KIND[kind]}
+        for kind, names in _SETTINGS_OF_KIND.items():
+            for name in names:
+                if name not in taken and self._is_set(name):
+                    raise InputError(
+                        f"{name} is a setting of the kind {kind!r}, not of {listed(kinds)}."
+                    )
+        if not isinstance(self.annotators, Collection | None) or isinstance(self.annotators, str):
+            raise InputError("annotators must list each one's share of flipped answers.")
+        flips = () if self.annotators is None else self.annotators
+        return dataclasses.replace(
+            self,
+            noise_rate=checks.SHARE("noise_rate", self.noise_rate),
+            per_row=checks.COUNT("per_row", self.per_row),
+            coverage=None if self.coverage is None else _COVERAGE("coverage", self.coverage),
+            annotators=[checks.SHARE("Each of annotators", rate) for rate in flips],
+            accept_rate=checks.CHANCE("accept_rate", self.accept_rate),
+            reject_rate=checks.CHANCE("reject_rate", self.reject_rate),
+            num_rules=checks.COUNT("num_rules", self.num_rules),
+            seed=checks.SEED("seed", self.seed),
+        )
+
+    def _is_set(self, name: str) -> bool:
+        value, default = getattr(self, name), getattr(LabelSettings, name)
+        return not (isinstance(value, str | int | float | None) and value == default)
 
 
 class Simulator:
@@ -31,7 +92,7 @@ class Simulator:
         settings: Settings that have been checked.
     """
 
-    def __init__(self, truth: Labels, ids: np.ndarray, settings: Settings) -> None:
+    def __init__(self, truth: Labels, ids: np.ndarray, settings: LabelSettings) -> None:
         self._classes, self._y, self._ids = truth.classes, truth.known, ids
         self._settings = settings
         self._size, self._known_rows = len(truth.classes), np.flatnonzero(self._y != NO_LABEL)

@@ -5,13 +5,13 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 
 from cll_jax._base.digests import digest
-from cll_jax._base.progress import Progress
+from cll_jax._base.notices import OnProgress
 from cll_jax.datasets import Dataset, load_dataset
 from cll_jax.datasets.embedded import EmbeddedDataset
 from cll_jax.sweeps.grid import check_grid, expand
 from cll_jax.sweeps.kinds import AutoRuns, DeepRuns, EpochRuns, RunKind
+from cll_jax.sweeps.labelling import Labelling
 from cll_jax.sweeps.settings import Grid, Settings, parse_grid
-from cll_jax.sweeps.simulation import Simulation
 from cll_jax.sweeps.store import Chunk, FolderStore, Store
 from cll_jax.training import cluster
 from cll_jax.training.hardware import Execution
@@ -37,7 +37,7 @@ class Plan:
         parsed = [parse_grid(settings) for settings in grids]
         for grid in parsed:
             check_grid(grid)
-        self._simulation = simulation = Simulation(_load(parsed[0], data_dir, out))
+        self._simulation = simulation = Labelling(_load(parsed[0], data_dir, out))
         execution = execution or Execution()
         self.epoch_runs = EpochRuns(simulation, execution)
         self._deep_runs = DeepRuns(simulation, execution)
@@ -56,7 +56,7 @@ class Plan:
     def dataset(self) -> Dataset:
         return self._simulation.dataset
 
-    def embed(self, store: Store, on_progress: Progress) -> None:
+    def embed(self, store: Store, on_progress: OnProgress) -> None:
         """Fills in an encoder's features, in the precision of the runs that the store holds.
 
         The precision is no part of a run's id, so the same command resumes on any machine.

@@ -11,9 +11,9 @@ from numpy.typing import ArrayLike
 
 from cll_jax._base.errors import InputError
 from cll_jax.inputs.rows import Rows
-from cll_jax.maths.types import Variables
+from cll_jax.maths.arguments import Variables
+from cll_jax.sweeps.grid import RunSpec
 from cll_jax.sweeps.records import Record
-from cll_jax.sweeps.specs import RunSpec
 from cll_jax.training.predictor import Predictor
 
 if TYPE_CHECKING:

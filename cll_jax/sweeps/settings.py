@@ -4,14 +4,15 @@ The command line's help is made from it, so this module imports no JAX.
 """
 
 # ruff: noqa: RUF009 (`_setting` only wraps `dataclasses.field`)
-
 from __future__ import annotations
 
 import dataclasses
+import itertools
+import math
 import numbers
 import os
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -19,7 +20,6 @@ from numpy.typing import ArrayLike
 
 from cll_jax._base import checks
 from cll_jax._base.errors import InputError, unknown_name
-from cll_jax.sweeps.hyperparameters import combinations
 from cll_jax.training.protocols import (
     EFFORTS,
     HIGH_EFFORT,
@@ -36,6 +36,8 @@ if TYPE_CHECKING:
     from cll_jax.methods.registry import MethodLike
     from cll_jax.training.optimizers import Optimizer, RateSchedule
 
+MAX_RUNS = 100_000
+
 # These noises are one matrix for all examples.
 MATRIX_NOISES = ("symmetric", "asymmetric")
 NOISE_NAMES = (*MATRIX_NOISES, "instance", "candidates", "human")
@@ -48,6 +50,44 @@ NOISE_SETTINGS = {
 MATRIX_SETTINGS = ("transition", "assume", "noise")
 # The checked values of each setting that was given. Their type depends on the setting.
 Grid = dict[str, list[Any]]
+
+
+def combinations(given: object) -> list[dict[str, object]]:
+    """Every combination of the values in a mapping such as {"tau": [1, 2], "alpha": 0.1}.
+
+    A list of mappings gives the combinations of each. Text is read as tau=1,2,alpha=0.1.
+    """
+    items = given.split(",") if isinstance(given, str) else given
+    if isinstance(items, Sequence) and items and all(isinstance(item, str) for item in items):
+        items = from_texts(items)
+    if isinstance(items, Sequence):
+        return [combination for item in items for combination in combinations(item)]
+    if not isinstance(items, Mapping):
+        raise InputError(f'hyperparameters must be such as {{"tau": [0.5, 1]}}, got {given!r}.')
+    lists = [
+        list(values) if np.iterable(values) and not isinstance(values, str) else [values]
+        for values in items.values()
+    ]
+    if (count := math.prod(map(len, lists))) > MAX_RUNS:
+        raise InputError(f"These lists multiply to {count:,} runs; the limit is {MAX_RUNS:,}.")
+    return [dict(zip(items, values, strict=True)) for values in itertools.product(*lists)]
+
+
+def from_texts(items: Sequence[str]) -> dict[str, list[str]]:
+    """Reads the items of a comma list. One without a name is another value for the name before."""
+    values: dict[str, list[str]] = {}
+    name = ""
+    for item in items:
+        named, _, value = item.rpartition("=")
+        if not (name := named.strip() or name):
+            raise InputError(f"hyperparameters are written as tau=0.5,alpha=1, got {item}.")
+        values.setdefault(name, []).append(value)
+    return values
+
+
+def as_columns(values: Mapping[str, float], taken: Collection[str]) -> dict[str, float]:
+    """The entries of a run's record. A name that means something else there gets a prefix."""
+    return {f"method_{name}" if name in taken else name: value for name, value in values.items()}
 
 
 class Option(NamedTuple):

@@ -6,22 +6,28 @@ run decides its other arrays.
 
 import contextlib
 import dataclasses
+import importlib.metadata
 import json
 import logging
+import platform
 import zipfile
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from tokenize import TokenError
 
+import jax
+
 from cll_jax._base.arrays import Arrays, read_arrays, write_arrays
 from cll_jax._base.digests import digest
 from cll_jax._base.errors import InputError
 from cll_jax._base.files import atomic_path, check_format, take_lock
+from cll_jax._base.version import __version__
 from cll_jax.inputs.encoders.checkpoints import FOLDER_REVISION
+from cll_jax.models.products import device_has_bfloat16
 from cll_jax.sweeps import records
-from cll_jax.sweeps.environment import describe_environment
 from cll_jax.sweeps.records import Record
 from cll_jax.training import cluster
+from cll_jax.training.devices import available_cores
 
 _log = logging.getLogger("cll_jax")
 CHECKPOINT_FORMAT = 1
@@ -263,3 +269,28 @@ def _difference(held: Record, wanted: Sequence[Record]) -> str:
     if not fewest:
         return "same settings, but the data, a file or your own code has changed"
     return ", ".join(f"{name}={held.get(name)}" for name in fewest)
+
+
+def describe_environment() -> dict[str, str | int]:
+    """The versions, the devices and the processor, as results.json records them."""
+    libraries = ("jax", "flax", "optax", "numpy")
+    return {
+        "cll_jax": __version__,
+        "python": platform.python_version(),
+        **{name: importlib.metadata.version(name) for name in libraries},
+        "backend": jax.default_backend(),
+        "device": jax.devices()[0].device_kind,
+        "devices": jax.device_count(),
+        "processes": jax.process_count(),
+        "processor": _processor(),
+        "cores": available_cores(),
+        "bfloat16": device_has_bfloat16(),
+    }
+
+
+def _processor() -> str:
+    with contextlib.suppress(OSError):
+        for line in Path("/proc/cpuinfo").read_text().splitlines():
+            if line.startswith("model name"):
+                return line.partition(":")[2].strip()
+    return platform.processor() or platform.machine()

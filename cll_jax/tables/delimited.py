@@ -17,7 +17,7 @@ import pyarrow.csv
 
 from cll_jax._base.errors import InputError
 from cll_jax.tables.grid import find_header, grid_source, sample_lines
-from cll_jax.tables.source import SAMPLE_ROWS, Options, Source, batches
+from cll_jax.tables.source import SAMPLE_ROWS, ChunkReader, Options, batches
 from cll_jax.tables.text import detect_encoding, open_file, text_lines
 
 _DELIMITERS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars"}
@@ -36,7 +36,7 @@ class Dialect(NamedTuple):
     is_quoted: bool = True
 
 
-def open_delimited(path: Path, expected: Collection[str], options: Options) -> Source:
+def open_delimited(path: Path, expected: Collection[str], options: Options) -> ChunkReader:
     """Opens the table of a CSV or TSV file."""
     encoding = options.encoding or detect_encoding(path)
     dialect = detect_dialect(path, encoding)

@@ -1,16 +1,23 @@
-"""Finding the table in a grid of cells, among its titles, units, empty rows and totals."""
+"""Finding the table among a grid's titles, units and totals, and reading workbooks' grids."""
 
 import collections
+import dataclasses
+import functools
 import itertools
+import re
+import zipfile
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from pathlib import Path
 
 import pandas as pd
+from python_calamine import CalamineSheet, CalamineWorkbook, SheetVisibleEnum
 
 from cll_jax._base.errors import InputError
-from cll_jax._base.notices import counted, warn
+from cll_jax._base.limits import check_table_size
+from cll_jax._base.notices import counted, listed, warn
 from cll_jax.tables.cells import is_gap, is_number, split_unit
-from cll_jax.tables.names import bare
-from cll_jax.tables.source import SAMPLE_ROWS, Source, batches, column_names
+from cll_jax.tables.names import bare, fold
+from cll_jax.tables.source import SAMPLE_ROWS, ChunkReader, Options, batches, column_names
 
 _TOTALS = {"total", "totals", "grand total", "sum", "summe", "gesamt"}
 # A row of units is recognised by the numbers in this many rows below it.
@@ -23,6 +30,11 @@ LineReader = Callable[[int], Iterator[Line]]
 # From a line's number, the columns' names and a chunk's size, reads rows quickly for as long as
 # none needs care.
 QuickReader = Callable[[int, list[str], int], Iterator[pd.DataFrame]]
+
+# A workbook stores every number as a float64, which holds whole numbers exactly up to here.
+_LARGEST_EXACT = 2**53
+# The head of a sheet's XML gives its last cell, and a filled cell takes at least so many bytes.
+_LAST_CELL, _CELL_BYTES = re.compile(rb'<dimension ref="\w+:([A-Z]+)(\d+)"'), 15
 
 
 def is_filled(cell: object) -> bool:
@@ -70,7 +82,7 @@ def grid_source(
     dtype: str,
     keeps_empty_rows: bool = False,
     quick_frames: QuickReader | None = None,
-) -> Source:
+) -> ChunkReader:
     """Opens the table in a grid, whose cells get the type `dtype`."""
     sample = sample_lines(lines(1))
     if not sample:
@@ -116,7 +128,7 @@ def grid_source(
             rows = list(itertools.starmap(cut_to_columns, batch))
             yield pd.DataFrame(rows, [number for number, _ in batch], columns, dtype)
 
-    return Source(columns, chunks, (f"header on line {header_line}",) if position else ())
+    return ChunkReader(columns, chunks, (f"header on line {header_line}",) if position else ())
 
 
 def _starts_with_units(rows: list[Sequence[object]]) -> bool:
@@ -178,3 +190,59 @@ def _is_totals(last: Line, body: Iterator[Line]) -> bool:
 def _starts_with_total(line: Line) -> bool:
     first = next(filter(is_filled, line[1]))
     return isinstance(first, str) and first.strip(" :").lower() in _TOTALS
+
+
+def open_workbook(path: Path, expected: Collection[str], options: Options) -> ChunkReader:
+    """Opens the chosen sheet, or else the first of those with the most of the expected columns."""
+    if options.sheet is None and zipfile.is_zipfile(path):
+        _check_stated_size(path)
+    with path.open("rb") as file:
+        book = CalamineWorkbook.from_filelike(file)
+    if options.sheet is None:
+        names = [s.name for s in book.sheets_metadata if s.visible == SheetVisibleEnum.Visible]
+    else:
+        names = [name for name in book.sheet_names if fold(name) == fold(options.sheet)]
+    if not names:
+        raise InputError(
+            f"{path} has no sheet {options.sheet!r}. It has {listed(book.sheet_names)}."
+        )
+
+    def merit(sheet: CalamineSheet) -> tuple[int, bool]:
+        sample = sample_lines(_sheet_lines(sheet))
+        if not sample:
+            return -1, False
+        position, matches = find_header(sample, expected)
+        is_table = len(sample) > position + 1 and len(sample[position][1]) > 1
+        return matches, is_table
+
+    sheet = max(map(book.get_sheet_by_name, names), key=merit)
+    lines = functools.partial(_sheet_lines, sheet)
+    source = grid_source(str(path), lines, expected, "object", options.keeps_empty_rows)
+    notes = (f"sheet {sheet.name!r}",) if len(book.sheet_names) > 1 else ()
+    return dataclasses.replace(source, notes=notes + source.notes)
+
+
+def _check_stated_size(path: Path) -> None:
+    """Refuses too large a sheet before it is read, since a sheet can only be read whole."""
+    with zipfile.ZipFile(path) as archive:
+        for member in archive.infolist():
+            if re.fullmatch(r"xl/worksheets/\w+\.xml", member.filename):
+                with archive.open(member) as file:
+                    match = _LAST_CELL.search(file.read(4096))
+                if match:
+                    columns = functools.reduce(lambda n, letter: 26 * n + letter - 64, match[1], 0)
+                    # Formatting alone can stretch the stated size, but it fills no cells.
+                    rows = min(int(match[2]) - 1, member.file_size // (_CELL_BYTES * columns))
+                    check_table_size(rows, columns, str(path))
+
+
+def _sheet_lines(sheet: CalamineSheet, first: int = 1) -> Iterator[Line]:
+    if sheet.start is not None:  # An empty sheet or a chart has no rows.
+        for number, row in itertools.islice(enumerate(sheet.iter_rows(), 1), first - 1, None):
+            yield number, list(map(_cell_value, row))
+
+
+def _cell_value(cell: object) -> object:
+    if isinstance(cell, float) and cell.is_integer() and abs(cell) < _LARGEST_EXACT:
+        return int(cell)
+    return None if cell == "" else cell

@@ -12,14 +12,14 @@ import pandas as pd
 from cll_jax._base.errors import InputError
 from cll_jax._base.limits import check_limit
 from cll_jax.tables.names import fold
-from cll_jax.tables.source import Options, Source, batches, column_names
+from cll_jax.tables.source import ChunkReader, Options, batches, column_names
 from cll_jax.tables.text import detect_encoding, text_lines
 
 # Joining files, or cutting lines out of an array, leaves these around a line's object.
 _PADDING = " \t\r\n\ufeff\x1a,"
 
 
-def open_json(path: Path, expected: Collection[str], options: Options) -> Source:
+def open_json(path: Path, expected: Collection[str], options: Options) -> ChunkReader:
     """Opens a file of JSON objects, each of which is a row."""
     encoding = options.encoding or detect_encoding(path)
     keys: dict[str, str] = {}
@@ -46,7 +46,7 @@ def open_json(path: Path, expected: Collection[str], options: Options) -> Source
             numbers, records = zip(*batch, strict=True)
             yield pd.DataFrame(list(map(cells, records)), list(numbers), columns, object)
 
-    return Source(columns, chunks, estimate_rows=lambda: num_rows)
+    return ChunkReader(columns, chunks, estimate_rows=lambda: num_rows)
 
 
 def _records(path: Path, encoding: str) -> Iterator[tuple[int, dict[str, object]]]:

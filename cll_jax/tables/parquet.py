@@ -8,13 +8,13 @@ import pyarrow as pa
 from pyarrow import parquet
 
 from cll_jax._base.notices import warn
-from cll_jax.tables.source import Options, Source, batches, column_names
+from cll_jax.tables.source import ChunkReader, Options, batches, column_names
 
 # An open column keeps a page and a dictionary, which in a wide file are several times its cells.
 _COLUMNS_AT_ONCE = 8
 
 
-def open_parquet(path: Path, expected: Collection[str], options: Options) -> Source:
+def open_parquet(path: Path, expected: Collection[str], options: Options) -> ChunkReader:
     """Opens a Parquet file, whose columns keep their types."""
     # Converting a period makes pandas register its types, without which 2020-01 is read as 600.
     pa.array(pd.array([], "period[D]"))
@@ -62,7 +62,7 @@ def open_parquet(path: Path, expected: Collection[str], options: Options) -> Sou
     by_column = column_chunks if len(set(schema.names)) == len(schema) else None
     types = {name: field.type for name, field in zip(stored_columns, fields, strict=True)}
     types |= dict.fromkeys(counted_columns, pa.int64())
-    return Source(
+    return ChunkReader(
         columns, chunks, schema=types, estimate_rows=lambda: num_rows, column_chunks=by_column
     )
 

@@ -13,11 +13,11 @@ from cll_jax._base.errors import InputError
 from cll_jax._base.limits import check_table_bytes, check_table_size
 from cll_jax.tables import cells
 from cll_jax.tables.delimited import open_delimited
+from cll_jax.tables.grid import open_workbook
 from cll_jax.tables.json_records import open_json
 from cll_jax.tables.names import Header
 from cll_jax.tables.parquet import open_parquet
 from cll_jax.tables.source import Options, chunk_rows
-from cll_jax.tables.workbooks import open_workbook
 
 # About this many cells of each column show how the file writes numbers and dates.
 _STYLE_SAMPLE = 300

@@ -53,7 +53,7 @@ class Options:
 
 
 @dataclasses.dataclass(frozen=True)
-class Source:
+class ChunkReader:
     """An opened file.
 
     Attributes:

@@ -1,11 +1,17 @@
-"""Several processes, joined through `jax.distributed`. The first one reads and writes files."""
+"""Several processes, joined through `jax.distributed`. The first one reads and writes files.
+
+JAX by itself takes the GPU whose number is the process's rank on the machine. That GPU is missing
+where Slurm shows each task only its own, and a lone task would leave all the others idle.
+"""
 
 import io
 import json
+import logging
 import os
+import re
 import zipfile
-from collections.abc import Callable
-from typing import Any, TypeVar
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple, TypeVar
 
 import jax
 import numpy as np
@@ -13,7 +19,6 @@ from jax.experimental import multihost_utils
 
 from cll_jax._base.arrays import Arrays, read_arrays, write_arrays
 from cll_jax._base.errors import InputError
-from cll_jax.training import gpu_binding
 
 Value = TypeVar("Value")
 
@@ -26,6 +31,9 @@ _LAUNCHERS = (
 _LOOPBACK = ("127.", "localhost:", "[::1]:")
 # Bytes are sent in pieces, which stay well below the 2 GiB that a 32-bit size allows.
 _PIECE_BYTES = 2**28
+
+_log = logging.getLogger("cll_jax")
+_VISIBLE = ("CUDA_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES")
 
 
 def join(
@@ -46,14 +54,14 @@ def join(
     # This service would catch SIGTERM and wait to be polled, so `kill` would stop nothing.
     jax.config.update("jax_enable_preemption_service", False)
     on_loopback = coordinator is not None and coordinator.startswith(_LOOPBACK)
-    place = gpu_binding.launched_place(os.environ)
+    place = launched_place(os.environ)
     if on_loopback:  # Only the processes of this machine can reach such a coordinator.
-        place = gpu_binding.Place(process_id, num_processes)
+        place = LocalRank(process_id, num_processes)
     jax.distributed.initialize(
         coordinator,
         num_processes,
         process_id,
-        local_device_ids=gpu_binding.local_gpus(os.environ, place),
+        local_device_ids=local_gpus(os.environ, place),
         cluster_detection_method="deactivate" if explicit else None,
         coordinator_bind_address=coordinator if on_loopback else None,
         initialization_timeout=timeout,
@@ -131,3 +139,53 @@ def _broadcast(payload: bytes) -> bytes:
 def _broadcast_piece(piece: bytes) -> bytes:
     received = multihost_utils.broadcast_one_to_all(np.frombuffer(piece, np.uint8))
     return np.asarray(received, np.uint8).tobytes()
+
+
+class LocalRank(NamedTuple):
+    """A process's rank among those of its machine, and how many those are."""
+
+    rank: int
+    size: int
+
+
+def launched_place(environment: Mapping[str, str]) -> LocalRank | None:
+    """The place that Open MPI or Slurm gave this process, if it says."""
+    if "OMPI_COMM_WORLD_LOCAL_SIZE" in environment:
+        return LocalRank(
+            *(int(environment[f"OMPI_COMM_WORLD_LOCAL_{n}"]) for n in ("RANK", "SIZE"))
+        )
+    if not {"SLURM_STEP_TASKS_PER_NODE", "SLURM_NODEID", "SLURM_LOCALID"} <= environment.keys():
+        return None
+    # "2(x3),1" means three nodes with two tasks each, and then one node with one.
+    groups = re.findall(r"(\d+)(?:\(x(\d+)\))?", environment["SLURM_STEP_TASKS_PER_NODE"])
+    by_node = [int(tasks) for tasks, nodes in groups for _ in range(int(nodes or 1))]
+    return LocalRank(int(environment["SLURM_LOCALID"]), by_node[int(environment["SLURM_NODEID"])])
+
+
+def local_gpus(environment: Mapping[str, str], place: LocalRank | None) -> list[int] | None:
+    """JAX's `local_device_ids`: numbers among the visible GPUs, [] for all, None for its choice."""
+    if environment.get("JAX_LOCAL_DEVICE_IDS"):
+        return None
+    listed = next((environment[name] for name in _VISIBLE if name in environment), None)
+    visible = None if listed is None else len(listed.split(","))
+    if visible is not None and _sees_only_its_own(environment, visible):
+        return []
+    if place is None:
+        return None
+    if visible is None:
+        return [] if place.size == 1 else [place.rank]
+    each, idle = divmod(visible, place.size)
+    if not each:
+        return []
+    if idle and place.rank == 0:
+        _log.warning("%d processes share %d GPUs, which leaves %d idle.", place.size, visible, idle)
+    return list(range(place.rank * each, (place.rank + 1) * each))
+
+
+def _sees_only_its_own(environment: Mapping[str, str], visible: int) -> bool:
+    """Whether Slurm has already dealt the GPUs out, as `--gpus-per-task` and `--gpu-bind` do."""
+    # Either variable may name a type, as "a100:2" and "cpu=8,gres/gpu:a100=2" do.
+    per_task = re.findall(r"(\d+)$", environment.get("SLURM_GPUS_PER_TASK", ""))
+    per_task += re.findall(r"gpu[^,]*[:=](\d+)(?:,|$)", environment.get("SLURM_TRES_PER_TASK", ""))
+    on_node = int(environment.get("SLURM_GPUS_ON_NODE", 0))
+    return visible == 1 or visible in map(int, per_task) or visible < on_node

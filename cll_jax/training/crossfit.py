@@ -10,16 +10,15 @@ import jax
 import numpy as np
 
 from cll_jax._base.errors import InputError
-from cll_jax._base.progress import Progress, between
+from cll_jax._base.notices import OnProgress, between
 from cll_jax.inputs.rows import Rows
 from cll_jax.labels.statements import Labels
 from cll_jax.training.hardware import Execution
 from cll_jax.training.jobs import StepsJob
 from cll_jax.training.optimizers import RateSchedule, step_rates
-from cll_jax.training.padding import pad_rows, padded_size
 from cll_jax.training.predictor import Predictor
 from cll_jax.training.protocols import learning_rates
-from cll_jax.training.step import Inputs, Program, Task
+from cll_jax.training.step import Program, StoredInputs, Task
 from cll_jax.training.trainer import Feed, Trainer
 
 # Inputs up to this size stay on the devices. They are made dense this many values at a time.
@@ -87,7 +86,7 @@ class CrossFit:
         program: Program,
         task_of: Callable[[int], Task],
         schedule: Schedule,
-        on_progress: Progress,
+        on_progress: OnProgress,
     ) -> list[dict[str, chex.ArrayTree]]:
         """A `Predictor`'s weights without each fold, and last those of all rows.
 
@@ -149,9 +148,25 @@ def _feed(inputs: Rows) -> Feed:
     """The inputs dense and padded on the devices if they fit there, and otherwise streamed."""
     size, width = padded_size(len(inputs)), math.prod(inputs.shape[1:])
     if 4 * size * width > _RESIDENT_BYTES:
-        return Feed(Inputs(inputs), resident=False)
+        return Feed(StoredInputs(inputs), resident=False)
     x = np.zeros((size, *inputs.shape[1:]), np.float32)
     parts = min(len(inputs), len(inputs) * width // _FILL_VALUES + 1)
     for rows in np.array_split(np.arange(len(inputs)), parts):
         x[rows] = inputs[rows]
-    return Feed(Inputs(x))
+    return Feed(StoredInputs(x))
+
+
+def padded_size(rows: int) -> int:
+    """The next common size: a multiple of 1,024, and for many rows at most 1/16 larger."""
+    step = max(1024, 2 ** (rows.bit_length() - 5))
+    return -(-rows // step) * step
+
+
+def pad_rows(values: np.ndarray, size: int | None = None) -> np.ndarray:
+    """The values in 32 bits, followed by rows of zeros up to `size` or the next common size."""
+    size = padded_size(len(values)) if size is None else size
+    padded = np.zeros(
+        (size, *values.shape[1:]), np.int32 if values.dtype.kind == "i" else np.float32
+    )
+    padded[: len(values)] = values
+    return padded

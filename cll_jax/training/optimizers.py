@@ -15,7 +15,7 @@ import optax
 from cll_jax._base.digests import digest
 from cll_jax._base.errors import InputError
 from cll_jax._base.plugins import import_object
-from cll_jax.maths.types import Scalar
+from cll_jax.maths.arguments import Scalar
 from cll_jax.methods.registry import name_of
 
 # A name, a function from the learning rate to an optimiser, or one that is ready, with its rate.

@@ -13,7 +13,7 @@ import numpy as np
 from scipy.special import log_softmax
 
 from cll_jax.inputs.rows import Rows
-from cll_jax.maths.types import Array, Variables
+from cll_jax.maths.arguments import Array, Variables
 from cll_jax.methods import Assumptions, Context, Method, registry
 from cll_jax.methods.contract import logits_as_scores
 from cll_jax.models.adapter import Network

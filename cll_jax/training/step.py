@@ -10,17 +10,19 @@ from typing import NamedTuple, TypeVar
 import chex
 import jax
 import jax.numpy as jnp
+import numpy as np
 import optax
 from jax import lax
 
+from cll_jax._base.arrays import Arrays
+from cll_jax._base.errors import InputError
 from cll_jax.inputs.rows import Rows
+from cll_jax.maths.arguments import Array, Scalar, Variables
 from cll_jax.maths.ascent import ascent_objective, gradient_ascent, should_ascend
 from cll_jax.maths.metrics import brier_score, hit_rate
-from cll_jax.maths.types import Array, Scalar, Variables
 from cll_jax.methods import Assumptions, Context, Loss, Method
 from cll_jax.methods.contract import View
-from cll_jax.models.adaptation import own_rows
-from cll_jax.models.adapter import Network
+from cll_jax.models.adapter import Network, own_rows
 from cll_jax.training.optimizers import Optimizer, at_rate
 
 Carry = TypeVar("Carry")
@@ -113,7 +115,7 @@ class Epoch(NamedTuple):
     number: int | Array
 
 
-class Inputs(NamedTuple):
+class StoredInputs(NamedTuple):
     """Examples as they are stored. The network sees (x − shift)·scale."""
 
     x: Array | Rows
@@ -226,7 +228,7 @@ def train_span(
     carry: tuple[State, Totals],
     per_run: tuple[Task, jax.Array],
     per_group: tuple[Epoch, jax.Array | None],
-    shared: tuple[Inputs, Span],
+    shared: tuple[StoredInputs, Span],
 ) -> tuple[State, Totals]:
     """The steps of a span of an epoch, as one compiled loop. Each step has its own rate."""
     (task, rates), (epoch, streamed), (inputs, span) = per_run, per_group, shared
@@ -249,7 +251,7 @@ def predict_span(
     logits: jax.Array,
     state: State,
     per_group: tuple[jax.Array, jax.Array | None],
-    shared: tuple[Inputs, Span],
+    shared: tuple[StoredInputs, Span],
 ) -> jax.Array:
     """Fills a span of the [batches, batch, K] `logits`, in evaluation mode."""
     (rows, streamed), (inputs, span) = per_group, shared
@@ -310,14 +312,14 @@ def _validate(
     return loss, hits, brier_score(chances, labels, weights)
 
 
-def _scaled(inputs: Inputs, x: Array) -> jax.Array:
+def _scaled(inputs: StoredInputs, x: Array) -> jax.Array:
     """(x − shift)·scale in float32, for a batch of stored examples."""
     shift, scale = (jnp.broadcast_to(value, x.shape) for value in (inputs.shift, inputs.scale))
     return (jnp.asarray(x, jnp.float32) - shift) * scale
 
 
 def _scaled_batch(
-    inputs: Inputs,
+    inputs: StoredInputs,
     rows: Array,
     streamed: jax.Array | None,
     span: Span,
@@ -349,3 +351,20 @@ def _optimizer(program: Program, task: Task, rate: Scalar) -> optax.GradientTran
     if program.method.ascends:
         return gradient_ascent(optimizer, task.beta, task.gamma)
     return optimizer
+
+
+def state_arrays(state: State) -> Arrays:
+    """The leaves of a stacked state, named by their paths."""
+    return {jax.tree_util.keystr(path): leaf for path, leaf in jax.tree.leaves_with_path(state)}
+
+
+def restored(blank: State, arrays: Arrays) -> State:
+    """The stacked state in a checkpoint's arrays. `blank` is the state of one run."""
+
+    def stored_leaf(path: jax.tree_util.KeyPath, like: jax.Array) -> np.ndarray:
+        name = jax.tree_util.keystr(path)
+        if name not in arrays or arrays[name].shape[1:] != like.shape:
+            raise InputError(f"The checkpoint does not fit the model at {name}.")
+        return arrays[name].astype(like.dtype, copy=False)
+
+    return jax.tree.map_with_path(stored_leaf, blank)

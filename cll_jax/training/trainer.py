@@ -14,13 +14,13 @@ import chex
 import jax
 import numpy as np
 
-from cll_jax._base.progress import Progress, quietly
+from cll_jax._base.notices import OnProgress, quietly
 from cll_jax.methods import Assumptions
 from cll_jax.training import cluster, hardware, optimizers, step
 from cll_jax.training.devices import Layout, Tree, as_device_type, available_cores, stack, unstack
 from cll_jax.training.hardware import Execution
 from cll_jax.training.jobs import Job, StepsJob, first_with_same_batches, in_batches
-from cll_jax.training.step import Epoch, Inputs, Program, Scores, Span, State, Task, Totals
+from cll_jax.training.step import Epoch, Program, Scores, Span, State, StoredInputs, Task, Totals
 
 AnyJob = TypeVar("AnyJob", bound=Job | StepsJob)
 # A run's time is estimated from steps that take about this long together.
@@ -32,11 +32,11 @@ _CLEAR_RATIO = 1.8
 class Feed:
     """Inputs for the devices: resident on them, or streamed from the host or a mapped file."""
 
-    def __init__(self, inputs: Inputs, resident: bool = True) -> None:
+    def __init__(self, inputs: StoredInputs, resident: bool = True) -> None:
         self.inputs, self.resident = inputs, resident
-        self._placed: dict[tuple[jax.Device, ...], Inputs] = {}
+        self._placed: dict[tuple[jax.Device, ...], StoredInputs] = {}
 
-    def on(self, layout: Layout) -> Inputs:
+    def on(self, layout: Layout) -> StoredInputs:
         """The inputs on a layout's devices. Only the latest copy is kept, to spare memory."""
         if layout.devices not in self._placed:
             self._placed.clear()
@@ -124,7 +124,7 @@ class Trainer(Generic[AnyJob]):
         stacked = self._fetch(self._state.weights())
         return [unstack(stacked, run) for run in range(len(self.jobs))]
 
-    def train(self, on_progress: Progress = quietly) -> None:
+    def train(self, on_progress: OnProgress = quietly) -> None:
         """Trains from the first epoch to the last, with no scoring in between."""
         epochs = len(self.jobs[0].learning_rates)
         for index in range(epochs):
@@ -139,7 +139,7 @@ class Trainer(Generic[AnyJob]):
     def train_epoch(
         self,
         index: int,
-        on_progress: Progress = quietly,
+        on_progress: OnProgress = quietly,
         steps: int | None = None,
         keep_logits: bool = False,
         test: ScoredRows | None = None,
@@ -245,7 +245,7 @@ class Trainer(Generic[AnyJob]):
 
     def _spans(
         self, feed: Feed, rows: np.ndarray, steps: int
-    ) -> Iterator[tuple[int, np.ndarray | None, tuple[Inputs, Span]]]:
+    ) -> Iterator[tuple[int, np.ndarray | None, tuple[StoredInputs, Span]]]:
         """Cuts [groups, steps, batch] rows into calls.
 
         Yields a call's first step, its inputs if they are streamed, and what all runs share.

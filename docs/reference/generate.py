@@ -5,12 +5,12 @@ becomes the docstrings of the names in `cll_jax` that its packages `a` and `b` d
 """
 
 import html
-import importlib
 import inspect
 import re
 
 import cll_jax
 from cll_jax.cli.main import COMMANDS
+from cll_jax.cli.usage import flags_of
 
 
 def on_page_markdown(markdown: str, **_: object) -> str:
@@ -30,7 +30,7 @@ def _names(packages: str) -> str:
 
 
 def _command(name: str) -> str:
-    flags = importlib.import_module(f"cll_jax.cli.usage.{name}").flags()
+    flags = flags_of(name)
     rows = [f"| `--{flag}` | {_literal(text)} |" for flag, text in flags.descriptions.items()]
     heading = [f"## cll-jax {name}", f"```\n{flags.usage}\n```", _literal(flags.summary)]
     return "\n\n".join([*heading, "\n".join(["| flag | meaning |", "| --- | --- |", *rows, ""])])

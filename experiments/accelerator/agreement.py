@@ -19,7 +19,7 @@ _STANDING_STILL = 1e-30
 _MOST_COMPARED = 100_000
 
 
-class Case(NamedTuple):
+class Computation(NamedTuple):
     """Numbers to compare, and the `difference` up to which they agree."""
 
     title: str
@@ -84,20 +84,20 @@ def _accuracy(**settings: Any) -> list[float]:
 # A ReLU or a maximum that rounding flips changes the updates by about 1e-3. Of the labels, 0.015
 # lets one in ten thousand differ.
 CASES = {
-    "labels": Case("the labels of a seed", _labels, 0.015),
-    "risks": Case("the class risks", _risks, 1e-4),
-    "theorem": Case("Theorem 1 on t_hat @ noise", _theorem, 0),
-    "mlp": Case("6 steps of 5 MLPs at once", functools.partial(_updates, "mlp", 5, 6), 0.02),
-    "cnn": Case("6 steps of a CNN", functools.partial(_updates, "cnn", 1, 6), 0.02),
-    "resnet": Case(
+    "labels": Computation("the labels of a seed", _labels, 0.015),
+    "risks": Computation("the class risks", _risks, 1e-4),
+    "theorem": Computation("Theorem 1 on t_hat @ noise", _theorem, 0),
+    "mlp": Computation("6 steps of 5 MLPs at once", functools.partial(_updates, "mlp", 5, 6), 0.02),
+    "cnn": Computation("6 steps of a CNN", functools.partial(_updates, "cnn", 1, 6), 0.02),
+    "resnet": Computation(
         "a step of a ResNet", functools.partial(_updates, "preact_resnet18", 1, 1), 0.02
     ),
-    "accuracy": Case(
+    "accuracy": Computation(
         "the accuracy of 8 runs on digits",
         functools.partial(_accuracy, method="forward", seed=range(8), epochs=30),
         0.03,
     ),
-    "auto": Case(
+    "auto": Computation(
         "the accuracy of auto on digits", functools.partial(_accuracy, method="auto"), 0.03
     ),
 }

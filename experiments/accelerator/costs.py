@@ -11,10 +11,9 @@ import numpy as np
 
 from cll_jax._base.files import write_text
 from cll_jax.cli.shared import runtime
-from cll_jax.sweeps.environment import describe_environment
 from cll_jax.sweeps.plan import Plan
 from cll_jax.sweeps.report.grouping import group_by
-from cll_jax.sweeps.store import Chunk
+from cll_jax.sweeps.store import Chunk, describe_environment
 from experiments.papers import Experiment, experiments
 
 # The training images of each of the papers' sets.

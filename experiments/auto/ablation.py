@@ -17,7 +17,7 @@ import pandas as pd
 
 import cll_jax
 from cll_jax import auto
-from cll_jax._base.progress import quietly
+from cll_jax._base.notices import quietly
 from cll_jax.auto.candidates import CANDIDATES
 from cll_jax.auto.features import image_features
 from cll_jax.auto.label_models import ByClass, Rules
@@ -30,7 +30,7 @@ from cll_jax.sweeps.records import Record
 from cll_jax.training.choices import Choices
 from experiments.auto.accuracy import ELEVEN, spoiled_pendigits
 from experiments.data import Data, Split, not_labels
-from experiments.label_sources import CASES, Fit
+from experiments.label_sources import CASES, LabelledSplit
 from experiments.tables import markdown
 from experiments.trials import Trial
 
@@ -88,7 +88,7 @@ def ablation(data: Data) -> Iterator[Trial]:
     data, seed = dataclasses.replace(data, split="dev"), data.seed
 
     def trials(
-        case: str, name: str, fit: Fit, parts: Sequence[str], **read: Any
+        case: str, name: str, fit: LabelledSplit, parts: Sequence[str], **read: Any
     ) -> Iterator[Trial]:
         for part in (WHOLE, *parts):
             measure = functools.partial(without, part, fit, seed, **read)
@@ -125,7 +125,7 @@ def ablation(data: Data) -> Iterator[Trial]:
             yield from trials(case, f"{name} {fold}", fit._replace(y_test=indices), parts, **read)
 
 
-def without(part: str, fit: Fit, seed: int, encoder: str | None = None) -> Record:
+def without(part: str, fit: LabelledSplit, seed: int, encoder: str | None = None) -> Record:
     """The accuracy of a learner that lacks one part, and its mean confidence."""
     kinds = ColumnKinds(text_column="text" if encoder else None)
     preprocessor, inputs = fit_preprocessor(as_inputs(fit.x), kinds, encoder=encoder)
@@ -149,24 +149,24 @@ def without(part: str, fit: Fit, seed: int, encoder: str | None = None) -> Recor
     return {"accuracy": np.mean(log_p.argmax(1) == fit.y_test), "confidence": confidence}
 
 
-def noisy(split: Split, rate: float, seed: int) -> Fit:
+def noisy(split: Split, rate: float, seed: int) -> LabelledSplit:
     return _fit(split, np.eye(len(split.classes))[not_labels(split, rate, seed)])
 
 
-def _drawn(split: Split, transition: Any, seed: int) -> Fit:
+def _drawn(split: Split, transition: Any, seed: int) -> LabelledSplit:
     labels = cll_jax.sample_labels(jax.random.key(seed), split.y_train, transition)
     return _fit(split, np.eye(len(split.classes))[np.asarray(labels)])
 
 
-def _few_known(split: Split, seed: int, share: float) -> Fit:
+def _few_known(split: Split, seed: int, share: float) -> LabelledSplit:
     y = split.y_train
     known = np.where(np.random.default_rng(seed).random(len(y)) < share, y, -1)
     return _fit(split, np.zeros((len(y), len(split.classes))), known)
 
 
-def _fit(split: Split, counts: np.ndarray, known: np.ndarray | None = None) -> Fit:
+def _fit(split: Split, counts: np.ndarray, known: np.ndarray | None = None) -> LabelledSplit:
     labels = Labels.from_counts(np.arange(len(split.classes)), counts, known)
-    return Fit(split.x_train, labels, split.x_test, split.y_test)
+    return LabelledSplit(split.x_train, labels, split.x_test, split.y_test)
 
 
 def losses(runs: pd.DataFrame) -> pd.DataFrame:

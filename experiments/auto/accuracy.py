@@ -13,7 +13,7 @@ from sklearn.linear_model import LogisticRegressionCV
 
 import cll_jax
 from cll_jax import auto
-from cll_jax._base.progress import quietly
+from cll_jax._base.notices import quietly
 from cll_jax.auto.features.representation import features_of, represent
 from cll_jax.inputs.column_kinds import ColumnKinds
 from cll_jax.inputs.preprocessing import fit_preprocessor

@@ -17,7 +17,7 @@ from cll_jax.cli.main import guarded
 from cll_jax.cli.shared import console
 from cll_jax.cli.shared.flags import Flags
 from cll_jax.models.products import device_has_bfloat16
-from cll_jax.sweeps.environment import describe_environment
+from cll_jax.sweeps.store import describe_environment
 from cll_jax.training.devices import available_cores
 from experiments.benchmark.allocator import keep_freed_memory
 from experiments.benchmark.scaling import host_time, scaling

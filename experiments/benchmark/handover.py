@@ -7,7 +7,7 @@ import numpy as np
 
 from cll_jax.training.jobs import Job
 from cll_jax.training.trainer import Trainer
-from experiments.benchmark.pytorch import Start, Work
+from experiments.benchmark.pytorch import InitialState, Work
 
 Trainers = Sequence[Trainer[Job]]
 
@@ -17,7 +17,7 @@ def work(trainers: Trainers, images: np.ndarray, precision: str, device: str) ->
     return Work(starts(trainers), images, optimizer, float(rate), precision == "bfloat16", device)
 
 
-def starts(trainers: Trainers) -> list[Start]:
+def starts(trainers: Trainers) -> list[InitialState]:
     """Each run as it stands now."""
     return [
         _start(job, weights["params"])
@@ -32,11 +32,11 @@ def batches(trainers: Trainers, epoch: int, steps: int) -> np.ndarray:
     return np.stack([job.epoch(epoch, size).rows[:steps] for job in jobs])
 
 
-def _start(job: Job, params: dict[str, Any]) -> Start:
+def _start(job: Job, params: dict[str, Any]) -> InitialState:
     assumptions = job.task.assumptions
     mixing = assumptions.label_shares[:, None] * assumptions.t_inv
     labels = np.asarray(job.task.labels, np.float32)
-    return Start(_in_torch_order(params), labels, np.asarray(mixing, np.float32))
+    return InitialState(_in_torch_order(params), labels, np.asarray(mixing, np.float32))
 
 
 def _in_torch_order(params: dict[str, Any]) -> list[np.ndarray]:

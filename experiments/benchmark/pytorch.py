@@ -18,7 +18,7 @@ _NORM_EPSILON = 1e-5
 _WARM_UP_STEPS = 3
 
 
-class Start(NamedTuple):
+class InitialState(NamedTuple):
     """What one run begins with.
 
     Attributes:
@@ -35,7 +35,7 @@ class Start(NamedTuple):
 class Work(NamedTuple):
     """Runs that share their uint8 images and their settings."""
 
-    starts: Sequence[Start]
+    starts: Sequence[InitialState]
     images: np.ndarray
     optimizer: str
     learning_rate: float
@@ -116,7 +116,7 @@ class Runs:
         if stacked:
             params, labels, mixing = zip(*starts, strict=True)
             joined = [np.stack(arrays) for arrays in zip(*params, strict=True)]
-            starts = [Start(joined, np.stack(labels), np.stack(mixing))]
+            starts = [InitialState(joined, np.stack(labels), np.stack(mixing))]
             self._objective = torch.func.vmap(objective, in_dims=(0, 0, 0, 0, None))
         if compiled:
             self._objective = torch.compile(self._objective, dynamic=False, fullgraph=True)

@@ -5,11 +5,11 @@ import pytest
 from scipy.special import softmax
 
 from cll_jax.auto import calibration
-from cll_jax.auto.balancing import class_scales
-from cll_jax.auto.confidence import inverse_temperature_for, stability
-from cll_jax.auto.label_models.joint import LabelFit
-from cll_jax.auto.label_models.named import Known
+from cll_jax.auto.calibration import inverse_temperature_for, stability
+from cll_jax.auto.label_models.contract import LabelFit
+from cll_jax.auto.label_models.sources import Known
 from cll_jax.auto.networks import FoldModels
+from cll_jax.auto.numerics import class_scales
 from cll_jax.auto.tuning import TUNING, RatePrior
 from cll_jax.labels.statements import Labels
 from cll_jax.models import Linear

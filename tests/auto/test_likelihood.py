@@ -4,7 +4,7 @@ import pytest
 from scipy.special import softmax
 
 from cll_jax import forward_correction, losses
-from cll_jax.auto.likelihood import Supervision, likelihood_loss
+from cll_jax.auto.networks import Supervision, likelihood_loss
 
 T = np.array([[0.05, 0.65, 0.3], [0.4, 0.1, 0.5], [0.2, 0.7, 0.1]])
 LOGITS = np.float32([[0.3, -1.0, 2.0]])

@@ -1,6 +1,6 @@
 import numpy as np
 
-from cll_jax.auto.posterior import posterior
+from cll_jax.auto.noise import posterior
 from cll_jax.labels.statements import Labels
 
 T = np.array([[0.0, 0.7, 0.3], [0.4, 0.1, 0.5], [0.2, 0.8, 0.0]])

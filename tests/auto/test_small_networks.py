@@ -1,8 +1,8 @@
 import jax
 import numpy as np
 
-from cll_jax.auto.likelihood import Supervision, likelihood_loss
-from cll_jax.auto.small_networks import Lessons, backpropagate
+from cll_jax.auto.networks import Supervision, likelihood_loss
+from cll_jax.auto.small_networks import NetworkTargets, backpropagate
 
 
 def test_the_gradient_is_jaxs_of_the_loss_that_a_users_model_gets():
@@ -21,7 +21,7 @@ def test_the_gradient_is_jaxs_of_the_loss_that_a_users_model_gets():
     gradient_of = jax.jit(jax.vmap(jax.grad(loss, (0, 1))))
     expected = gradient_of(first, second, base, evidence, targets, weights)
     gradients = [np.empty_like(first), np.empty_like(second)]
-    batch = Lessons(weights, np.exp(evidence), targets, base)
+    batch = NetworkTargets(weights, np.exp(evidence), targets, base)
     backpropagate([first, second], x, batch, 2.0, gradients)
     for ours, theirs in zip(gradients, expected, strict=True):
         assert np.allclose(ours, theirs, atol=1e-5)

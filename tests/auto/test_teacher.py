@@ -3,11 +3,11 @@ import dataclasses
 import numpy as np
 import pytest
 
-from cll_jax._base.progress import quietly
-from cll_jax.auto.blend import Beliefs, fit_blend
+from cll_jax._base.notices import quietly
+from cll_jax.auto.blend import BlendPrior, fit_blend
 from cll_jax.auto.candidates import CANDIDATES, Candidate
 from cll_jax.auto.problem import Proposal, standardised
-from cll_jax.auto.teacher import teach
+from cll_jax.auto.recipe import teach
 from cll_jax.auto.tuning import TUNING
 
 UNIFORM = (1 - np.eye(4)) / 3
@@ -48,7 +48,7 @@ def test_the_blend_does_not_depend_on_the_order_of_the_rows(pose, draw_labels):
     )
     labels, fold_of = draw_labels(y, 0.5 * UNIFORM + 0.125), np.arange(5900) % 2
     models = pose(np.eye(8), labels.select(np.arange(8))).label_models
-    beliefs = Beliefs(models, np.full((3, 4), 0.25), 10.0, 0.6)
+    beliefs = BlendPrior(models, np.full((3, 4), 0.25), 10.0, 0.6)
     in_order, shuffled = (
         fit_blend(
             [Proposal("", scores[rows], 1)], labels.select(rows), fold_of[rows], beliefs, TUNING

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 from cll_jax import InputError
-from cll_jax._base.progress import quietly
-from cll_jax.auto import boosting
-from cll_jax.auto.forest import Forest
+from cll_jax._base.notices import quietly
+from cll_jax.auto import trees
+from cll_jax.auto.trees import Forest
 from cll_jax.auto.tuning import TUNING
 
 
@@ -41,14 +41,14 @@ def test_the_arrays_predict_what_lightgbm_does(fewest_rows):
     settings |= {"min_data_in_leaf": fewest_rows, "num_threads": 1}
     booster = lightgbm.train(settings, lightgbm.Dataset(x, y), 7)
     new = generator.normal(size=(300, 5)).astype(np.float32)
-    logits = boosting._forest(booster.model_to_string(), 6).logits(new)
+    logits = trees._forest(booster.model_to_string(), 6).logits(new)
     assert np.allclose(logits, booster.predict(new, raw_score=True), atol=1e-5)
 
 
 def boosted(x, chances, tuning=TUNING):
     held_out = np.float32(np.arange(len(x)) % 2 == np.arange(2)[:, None])
     chances = np.tile(np.float32(chances.T), (2, 1, 1))
-    return boosting.boost(np.float32(x), chances, 1 - held_out, held_out, tuning, 0, quietly)
+    return trees.boost(np.float32(x), chances, 1 - held_out, held_out, tuning, 0, quietly)
 
 
 def test_boosting_finds_thresholds_from_not_labels_and_stops_early_on_noise():

@@ -12,7 +12,7 @@ import pytest
 import cll_jax
 from cll_jax.classifier.fitted import FittedModel
 from cll_jax.cli.main import main
-from cll_jax.cli.usage import fit as fit_usage
+from cll_jax.cli.usage import fit_flags
 from cll_jax.inputs.encoders.pretrained import DEFAULTS
 from cll_jax.tables import source
 
@@ -69,9 +69,9 @@ def test_the_example_goes_from_labels_to_predictions(ok):
 
 def test_fit_has_a_flag_for_each_parameter_with_its_default():
     defaults = cll_jax.ComplementaryClassifier().get_params()
-    values = fit_usage.flags().parse(["data.csv"])
+    values = fit_flags().parse(["data.csv"])
     assert {name: values[name] for name in defaults} == defaults
-    assert ",".join(DEFAULTS.values()) in fit_usage.flags().descriptions["encoder"]
+    assert ",".join(DEFAULTS.values()) in fit_flags().descriptions["encoder"]
 
 
 def test_a_report_that_cannot_be_written_does_not_cost_the_model(cli, tmp_path, monkeypatch):

@@ -17,7 +17,7 @@ from numpy.testing import assert_array_equal
 
 import cll_jax as cll
 from cll_jax.datasets import benchmarks, load_dataset
-from cll_jax.datasets.download import File
+from cll_jax.datasets.benchmarks import File
 
 IMAGES = np.random.default_rng(0).integers(0, 256, (6, 5, 4), np.uint8)
 CLASSES = np.uint8([0, 1, 2, 0, 1, 2])

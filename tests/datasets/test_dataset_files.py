@@ -3,14 +3,14 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import cll_jax as cll
-from cll_jax.datasets import load_dataset, npz
+from cll_jax.datasets import dataset, load_dataset
 from cll_jax.datasets.label_files import LabelTable
 
 
 def test_a_large_uncompressed_file_is_mapped_and_streams(tmp_path, blobs, monkeypatch):
-    monkeypatch.setattr(npz, "MAP_ABOVE_BYTES", 5000)
+    monkeypatch.setattr(dataset, "MAP_ABOVE_BYTES", 5000)
     np.savez(tmp_path / "big.npz", **blobs)
-    assert isinstance(npz.read_npz(tmp_path / "big.npz")["x_train"], np.memmap)
+    assert isinstance(dataset.read_npz(tmp_path / "big.npz")["x_train"], np.memmap)
     settings = {"model": "linear", "epochs": 3}
     (mapped,) = cll.sweep(dataset=tmp_path / "big.npz", memory_gb=4e-5, **settings)
     (loaded,) = cll.sweep(dataset=blobs, **settings)

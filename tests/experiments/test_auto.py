@@ -3,12 +3,13 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from experiments.shared import read_folder
 
 from cll_jax.auto.candidates import Candidate
 from cll_jax.cli.main import guarded
 from experiments.auto import __main__ as command
-from experiments.auto import accuracy, parts, public_tables, sources, summary
+from experiments.auto import ablation, accuracy, summary
+from experiments.data import Data, Split, made_up_rules, not_labels
+from experiments.trials import read_folder
 
 ROOT = Path(__file__).parents[2]
 PAGES = ("auto", "deep")
@@ -37,21 +38,21 @@ def test_the_papers_best_is_over_both_papers():
 
 
 def test_the_rules_decide_the_made_up_table():
-    frame = sources.rules()
+    frame = made_up_rules()
     assert frame.groupby(["c0", "c1", "c2", "c3", "c4"]).label.nunique().max() == 1
     shares = np.array([4, 4, 6, 9, 9]) / 32
     assert np.allclose(frame.label.value_counts(normalize=True).sort_index(), shares, atol=0.02)
 
 
 def test_a_part_is_measured_stored_and_shown(folder, monkeypatch, capsys):
-    monkeypatch.setattr(sources, "TABLES", {"blobs": "label"})
+    monkeypatch.setattr(accuracy, "SMALL_TABLES", ["blobs"])
     for module in (accuracy, summary):
         monkeypatch.setattr(module, "BASELINES", ("forward",))
-    monkeypatch.setattr(public_tables, "ELEVEN", ["blobs"])
+    monkeypatch.setattr(accuracy, "ELEVEN", ["blobs"])
     flags = [f"--data_dir={folder}", f"--out={folder}/out", "--seeds=1"]
     command.main([*flags, "--parts=tables,baselines,eleven"])
     runs = pd.concat(read_folder(folder / "out").values())
-    assert len(runs) == 6 and runs[runs.method == "auto"].accuracy.min() > 0.95
+    assert len(runs) == 6 and runs[runs.method != "forward"].accuracy.min() > 0.95
     shown = capsys.readouterr().out
     assert "| blobs | sym 0.2 |" in shown and "| mean |" in shown
     assert guarded(command.main, [*flags, "--parts=text"]) == 2
@@ -59,23 +60,27 @@ def test_a_part_is_measured_stored_and_shown(folder, monkeypatch, capsys):
 
 
 def test_a_noisy_label_names_the_true_class_at_the_rate_over_the_other_classes():
-    data = {"classes": 5, "y_train": np.arange(50_000) % 5}
+    y = np.arange(50_000) % 5
     for rate in (0, 0.2):
-        wrong = public_tables.not_labels(data, rate, seed=0) == data["y_train"]
+        wrong = not_labels(Split(None, y, None, y, range(5)), rate, seed=0) == y
         assert wrong.mean() == pytest.approx(rate / 4, abs=0.003)
 
 
 def test_a_candidate_is_left_out_of_its_own_run_only(folder, monkeypatch):
-    data, asked = public_tables.fixed_split(*sources.table(folder, "blobs")), []
+    data, asked = Data(folder), []
+    fit = ablation.noisy(data.fixed(*data.table("blobs")), 0, 0)
     spy = Candidate("spy", 1, lambda *_: asked.append(True) or ())
-    monkeypatch.setattr(parts, "CANDIDATES", (parts.CANDIDATES[0], spy))
-    runs = list(parts._without("blobs", data, parts._noisy(data, 0, 0), 0, ["spy"]))
-    assert [run["without"] for run in runs] == ["nothing", "spy"] and len(asked) == 1
+    monkeypatch.setattr(ablation, "CANDIDATES", (ablation.CANDIDATES[0], spy))
+    assert ablation.without("spy", fit, 0)["accuracy"] > 0.95 and not asked
+    assert ablation.without(ablation.WHOLE, fit, 0)["accuracy"] > 0.95 and len(asked) == 1
+
+
+def test_a_parts_loss_is_paired_with_the_whole_learners_run():
+    runs = pd.DataFrame({"case": list("aabb"), "data": "x", "seed": 0})
+    runs = runs.assign(without=[ablation.WHOLE, "vote"] * 2, accuracy=[0.9, 0.89, 0.5, 0.47])
+    assert ablation.table(runs).endswith("| vote | 2 | 2.0 ± 1.0 | 3.0: b |")
 
 
 def test_real_pen_strokes_under_the_humans_bias(real_data):
-    folder = real_data("tables").parent
-    data = sources.split(*sources.table(folder, "pendigits"), 0)
-    kinds = {"human": {"transition": sources.human_matrix(folder)}}
-    (run,) = accuracy._runs("", kinds, dataset={k: np.asarray(v) for k, v in data.items()})
-    assert run["accuracy"] > 0.75
+    *_, human = accuracy.scratch(Data(real_data("tables").parent), "pendigits")
+    assert human.key["labels"] == "human" and human.measure()["accuracy"] > 0.75

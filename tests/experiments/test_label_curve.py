@@ -1,4 +1,3 @@
-import json
 from pathlib import Path
 
 import numpy as np
@@ -6,6 +5,7 @@ import pandas as pd
 import pytest
 
 from experiments import label_curve
+from experiments.trials import read_records
 
 ROOT = Path(__file__).parents[2]
 
@@ -18,11 +18,5 @@ def test_a_third_of_the_answers_are_yes_and_all_are_true():
 
 
 def test_the_manual_shows_the_stored_results():
-    stored = json.loads((ROOT / "experiments/results/label_curve.json").read_text())
-    means = (
-        pd.DataFrame(stored["runs"]).groupby(["data", "labels", "kind"], sort=False).accuracy.mean()
-    )
-    manual = (ROOT / "docs/results/label-curve.md").read_text(encoding="utf-8")
-    for (_, labels), row in means.groupby(["data", "labels"]):
-        assert f"| {labels:,} |" in manual
-        assert " | ".join(f"{100 * value:.0f}" for value in row) in manual
+    runs = pd.DataFrame(read_records(ROOT / "experiments/results/label_curve.json"))
+    assert label_curve.table(runs) in (ROOT / "docs/results/label-curve.md").read_text("utf-8")

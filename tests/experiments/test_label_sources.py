@@ -3,16 +3,14 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from experiments.label_sources.cases import CASES
-from experiments.label_sources.data import Data
-from experiments.shared import read_folder
 
 from cll_jax import auto
 from cll_jax.cli.main import guarded
 from cll_jax.labels.statements import Origin
-from experiments import class_names
-from experiments.label_sources import __main__ as command
-from experiments.label_sources import cases, measuring, summary
+from experiments import class_names, label_sources
+from experiments.data import Data
+from experiments.label_sources import CASES
+from experiments.trials import read_folder
 
 ROOT = Path(__file__).parents[2]
 TOPICS = np.array(["money", "science", "sport", "world"])
@@ -46,15 +44,15 @@ def folder(tmp_path_factory, blobs):
 
 @pytest.fixture(autouse=True)
 def without_a_pretrained_encoder(monkeypatch):
-    monkeypatch.setattr(cases, "TEXT_ENCODER", "tfidf")
+    monkeypatch.setattr(label_sources, "TEXT_ENCODER", "tfidf")
 
 
 def statements_of(name, folder, split="test"):
     """The case's statements, each with whether its class is its row's true one."""
-    (trial,) = CASES[name].trials(Data(folder, split))
-    said = pd.DataFrame(trial.labels.statements._asdict())
-    said["source"] = np.array(trial.labels.sources)[said.source]
-    return said.assign(is_right=said.label == trial.x.index[said.row] % 4)
+    (fit,) = CASES[name].fits(Data(folder, split))
+    said = pd.DataFrame(fit.labels.statements._asdict())
+    said["source"] = np.array(fit.labels.sources)[said.source]
+    return said.assign(is_right=said.label == fit.x.index[said.row] % 4)
 
 
 @pytest.mark.parametrize(
@@ -64,7 +62,7 @@ def test_annotators_flip_their_shares_of_random_questions(folder, name, rates):
     said = statements_of(name, folder)
     assert said.row.nunique() == len(said) == 1200 and set(said.origin) == {Origin.ASKED}
     assert said.is_right.mean() == pytest.approx(1 / 4, abs=0.04)
-    assert (said.source.max() == cases.SPAMMER) == (0.5 in rates)
+    assert (said.source.max() == label_sources.SPAMMER) == (0.5 in rates)
     flipped = (said.yes != said.is_right).groupby(said.source).mean().to_numpy()
     deviations = np.sqrt(np.multiply(rates, np.subtract(1, rates)) * len(rates) / 1200)
     assert (abs(flipped - rates) < 3 * deviations).all()
@@ -81,7 +79,7 @@ def test_suggestions_are_the_nearest_names_and_silence_hides_some_wrong_ones(fol
 
 @pytest.mark.parametrize(("name", "yes"), [("news_rules", False), ("music", True)])
 def test_the_dev_split_keeps_labels_with_their_rows_and_uses_no_test_row(folder, name, yes):
-    (whole,), (dev,) = (CASES[name].trials(Data(folder, split)) for split in ("test", "dev"))
+    (whole,), (dev,) = (CASES[name].fits(Data(folder, split)) for split in ("test", "dev"))
     assert sorted([*dev.x.index, *dev.x_test.index]) == whole.x.index.tolist()
     assert len(dev.x) == 3 * len(dev.x_test)
     assert not dev.x.columns.str.match("label|rule|id").any()
@@ -90,30 +88,33 @@ def test_the_dev_split_keeps_labels_with_their_rows_and_uses_no_test_row(folder,
 
 
 def test_every_row_with_candidates_is_tested_once(folder):
-    trials = CASES["lost"].trials(Data(folder))
-    assert sorted(row for trial in trials for row in trial.x_test.index) == list(range(600))
-    for trial in trials:
-        assert len(trial.x) == 480 and trial.x.index.intersection(trial.x_test.index).empty
-        assert not trial.labels.counts[np.arange(480), trial.x.index % 4].any()
+    fits = CASES["lost"].fits(Data(folder))
+    assert sorted(row for fit in fits for row in fit.x_test.index) == list(range(600))
+    for fit in fits:
+        assert len(fit.x) == 480 and fit.x.index.intersection(fit.x_test.index).empty
+        assert not fit.labels.counts[np.arange(480), fit.x.index % 4].any()
 
 
 def test_a_stopped_run_resumes_unless_the_learner_has_changed(folder, tmp_path, monkeypatch):
-    seeds = []
+    seeds, stopped = [], []
 
-    def judge(trial, seed):
+    def judge(fit, seed):
+        if seeds == [0] and not stopped:
+            stopped.append(True)
+            raise KeyboardInterrupt
         seeds.append(seed)
         claim = dict.fromkeys(["reported", "reported_low", "reported_high"])
         return {"accuracy": 0.5, "confidence": 0.5} | claim
 
-    monkeypatch.setattr(measuring, "judge", judge)
-    next(measuring.measure("lost", [Data(folder)], tmp_path / "test", overwrite=False))
+    monkeypatch.setattr(label_sources, "judge", judge)
     flags = [f"--data_dir={folder}", f"--out={tmp_path}", "--rows=lost"]
-    command.main([*flags, "--seeds=2"])
+    assert guarded(label_sources.main, flags) == 130
+    label_sources.main([*flags, "--seeds=2"])
     assert seeds == [0] * 5 + [1] * 5
-    command.main([*flags, "--seeds=1", "--overwrite"])
+    label_sources.main([*flags, "--seeds=1", "--overwrite"])
     monkeypatch.setattr(auto, "VERSION", auto.VERSION + 1)
-    command.main([*flags, "--seeds=1"])
-    assert seeds[10:] == [0] * 10 and len(read_folder(tmp_path / "test")["lost"]) == 5
+    label_sources.main([*flags, "--seeds=1"])
+    assert seeds[10:] == [0] * 10 and len(read_folder(tmp_path)["lost"]) == 5
 
 
 @pytest.mark.parametrize(
@@ -126,7 +127,7 @@ def test_a_stopped_run_resumes_unless_the_learner_has_changed(folder, tmp_path, 
     ],
 )
 def test_bad_flags(flags, message, capsys):
-    assert guarded(command.main, flags) == 2
+    assert guarded(label_sources.main, flags) == 2
     assert message in capsys.readouterr().err
 
 
@@ -137,20 +138,20 @@ def test_the_table_averages_folds_and_then_seeds():
         "news_annotators": runs.assign(**claims, names_spammer=[True, True, True, False]),
         "lost": runs[:2].assign(**dict.fromkeys(claims)),
     }
-    first, second = summary.table(results).splitlines()[2:]
+    first, second = label_sources.table(results).splitlines()[2:]
     assert first.endswith("| 4 | 75.0 ± 7.1 | 80.0 | 70.0 (60.0 to 85.0), in 2 of 4 | 3 of 4 |")
     assert second.endswith("| 2 | 70.0 | 80.0 | not measured | – |")
 
 
 def test_the_manual_shows_the_stored_results():
-    table = summary.table(read_folder(ROOT / "experiments/results/label_sources/test"))
+    table = label_sources.table(read_folder(ROOT / "experiments/results/label_sources"))
     assert f"{table}\n\n" in (ROOT / "docs/results/label-sources.md").read_text("utf-8")
 
 
 def test_a_fit_is_judged_by_the_held_out_rows(folder):
-    trial = CASES["music"].trials(Data(folder))[0]
-    y_test = np.where(np.arange(400) < 100, "none of them", trial.y_test)
-    record = measuring.judge(trial._replace(y_test=y_test), seed=0)
+    fit = CASES["music"].fits(Data(folder))[0]
+    y_test = np.where(np.arange(400) < 100, "none of them", fit.y_test)
+    record = label_sources.judge(fit._replace(y_test=y_test), seed=0)
     assert record["accuracy"] == pytest.approx(0.75, abs=0.01) and record["confidence"] > 0.9
     assert "names_spammer" not in record
 

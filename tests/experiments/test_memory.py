@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
-from experiments.shared import read_records
 
 from cll_jax._base.limits import LIMITS
 from cll_jax.cli.main import guarded
 from experiments import memory
+from experiments.trials import read_records
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.metrics.pairwise import cosine_similarity
 
 from cll_jax._base.notices import InputWarning
-from cll_jax.inputs import class_names
+from cll_jax.inputs import embedded
 from cll_jax.inputs.column_kinds import ColumnKinds
 from cll_jax.inputs.preprocessing import fit_preprocessor
 from cll_jax.inputs.stored import describe_preprocessor, rebuild_preprocessor
@@ -36,7 +36,7 @@ def test_the_guess_is_the_cosine_of_centred_rows_and_centred_names():
 
 
 def test_columns_are_averaged_over_those_that_a_row_fills(monkeypatch):
-    monkeypatch.setattr(class_names, "_BATCH_ROWS", 5)
+    monkeypatch.setattr(embedded, "_BATCH_ROWS", 5)
     bodies = [None, *BODIES[1:]]
     with pytest.warns(InputWarning, match="is empty in 1 row"):
         together = guess({"subject": SUBJECTS, "hour": np.linspace(0.5, 9, 12), "body": bodies})
@@ -82,4 +82,4 @@ def test_a_stored_preprocessor_guesses_the_same_for_new_rows():
     ],
 )
 def test_identifiers_are_spelled_out_and_phrases_are_not(name, words):
-    assert class_names.in_words(name) == words
+    assert embedded.in_words(name) == words

@@ -9,7 +9,7 @@ import pytest
 from PIL import Image, ImageDraw
 
 from cll_jax import InputError, InputWarning
-from cll_jax._base.progress import quietly
+from cll_jax._base.notices import quietly
 from cll_jax.inputs.column_guessing import suggested_flag
 from cll_jax.inputs.column_kinds import ColumnKinds
 from cll_jax.inputs.encoders import choice, tfidf

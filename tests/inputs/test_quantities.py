@@ -10,8 +10,8 @@ import pytest
 from cll_jax import InputError
 from cll_jax._base.notices import InputWarning
 from cll_jax.inputs.column_kinds import ColumnKinds
+from cll_jax.inputs.columns import fit_quantity
 from cll_jax.inputs.preprocessing import fit_preprocessor
-from cll_jax.inputs.quantities import fit_quantity
 from cll_jax.inputs.stored import describe_preprocessor, rebuild_preprocessor
 
 pytestmark = pytest.mark.filterwarnings("error")

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from cll_jax import InputError
-from cll_jax.labels.class_order import ordered_matrix, ordered_shares
+from cll_jax.labels.matrices import ordered_matrix, ordered_shares
 
 CLASSES = np.array(["a", "b", "c"])
 T = pd.DataFrame([[0, 0.75, 0.25], [0.5, 0, 0.5], [0.1, 0.9, 0]], CLASSES, CLASSES)

@@ -5,7 +5,7 @@ from PIL import Image, ImageEnhance, ImageOps
 
 import cll_jax as cll
 from cll_jax.methods import augment
-from cll_jax.methods.image_operations import OPERATIONS
+from cll_jax.methods.augment import OPERATIONS
 
 PIXELS = np.random.default_rng(0).integers(30, 200, (32, 32, 3), np.uint8)
 IMAGE = (PIXELS / 255).astype(np.float32)

@@ -7,8 +7,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from cll_jax.models.convolution import conv_general_dilated
-from cll_jax.models.max_pooling import max_pool
-from cll_jax.models.pooled_block import pooled_block
+from cll_jax.models.pooling import max_pool, pooled_block
 
 RNG = np.random.default_rng(0)
 

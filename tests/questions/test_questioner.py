@@ -14,7 +14,7 @@ from scipy import stats
 import cll_jax
 from cll_jax import InputError, Questioner
 from cll_jax.labels.mentions import QuestionKey
-from cll_jax.questions.beliefs import Model
+from cll_jax.questions.quick_model import QuickModel
 
 CLASSES = ["ant", "bee", "cat", "dog"]
 
@@ -216,14 +216,14 @@ def test_an_answer_that_is_taken_back_is_unlearned(x, truth):
 def test_questions_are_given_out_while_another_thread_fits(x, truth, monkeypatch):
     questioner = Questioner(x, CLASSES)
     play(questioner, truth, 1, 10)
-    started, may_finish, fit = threading.Event(), threading.Event(), Model.fit
+    started, may_finish, fit = threading.Event(), threading.Event(), QuickModel.fit
 
     def slow_fit(self, labels):
         started.set()
         assert may_finish.wait(60)
         return fit(self, labels)
 
-    monkeypatch.setattr(Model, "fit", slow_fit)
+    monkeypatch.setattr(QuickModel, "fit", slow_fit)
     with concurrent.futures.ThreadPoolExecutor(1) as pool:
         refitting = pool.submit(questioner.refit)
         assert started.wait(60)

@@ -8,7 +8,7 @@ import pytest
 
 from cll_jax import InputError, read_labels, simulate_labels
 from cll_jax.cli.shared import own_data
-from cll_jax.cli.usage import fit as fit_usage
+from cll_jax.cli.usage import fit_flags
 from cll_jax.labels.statements import Origin
 from cll_jax.tables import read_table
 
@@ -108,7 +108,7 @@ def test_the_printed_command_reads_the_labels_that_python_draws(cli, suffix):
     flags = "--label_column=truth", f"--kind={','.join(kinds)}", "--id_column=key"
     status, out, err = cli("simulate", "data.csv", *flags, f"--out=m, n.{suffix}")
     assert status == 0, err
-    values = fit_usage.flags().parse(shlex.split(re.search("cll-jax fit (.*)", out)[1]))
+    values = fit_flags().parse(shlex.split(re.search("cll-jax fit (.*)", out)[1]))
     marked = read_table(values["data"])
     labels = read_labels(marked, classes=sorted(set(y)), **own_data.label_arguments(values))
     assert labels.inputs(marked).columns.tolist() == [*"wxyz"]

@@ -13,8 +13,8 @@ import cll_jax
 from cll_jax import auto
 from cll_jax.classifier.learner import learn
 from cll_jax.sweeps.records import read_results
+from cll_jax.sweeps.report.grouping import summary_table
 from cll_jax.sweeps.report.plots import accuracy_plot
-from cll_jax.sweeps.report.summary import summary_table
 from cll_jax.sweeps.report.sweep_report import SweepReport
 
 # It holds seeds 0 and 1 of version 1, from before the version was recorded.

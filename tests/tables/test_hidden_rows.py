@@ -46,6 +46,6 @@ def test_an_uncertain_encoding_is_refused_with_its_readings(tmp_path):
 def test_a_workbook_beyond_the_limit_is_refused_unread(tmp_path, monkeypatch):
     pd.DataFrame(np.ones((50, 2))).to_excel(path := tmp_path / "t.xlsx", index=False)
     monkeypatch.setitem(LIMITS, "rows", 40)
-    monkeypatch.delattr("cll_jax.tables.workbooks.CalamineWorkbook")
+    monkeypatch.delattr("cll_jax.tables.grid.CalamineWorkbook")
     with pytest.raises(InputError, match="50 rows, and the limit is 40"):
         read_table(path)

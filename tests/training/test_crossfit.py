@@ -3,7 +3,7 @@ import dataclasses
 import jax
 import numpy as np
 
-from cll_jax._base.progress import quietly
+from cll_jax._base.notices import quietly
 from cll_jax.classifier.learner import learn
 from cll_jax.inputs.rows import Rows
 from cll_jax.labels.statements import Labels

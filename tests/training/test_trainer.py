@@ -9,7 +9,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import cll_jax as cll
-from cll_jax.models.max_pooling import max_pool
+from cll_jax.models.pooling import max_pool
 from cll_jax.sweeps.plan import Plan
 from cll_jax.training import trainer as trainer_module
 from cll_jax.training.devices import Layout

@@ -1,19 +1,18 @@
-"""Logistic regressions fitted to the labels' likelihood.
+"""Linear scores: ridge and logistic regressions, and each row's likeness to the classes' names.
 
-A ridge regression of the signal treats each statement alone. This also lets the model decide what
-a statement means: a "no" to one of two likely classes is nearly a "yes" to the other.
+A ridge regression of the signal treats each statement alone. A logistic one is fitted to the
+labels' likelihood, and so lets the model decide what a statement means: a "no" to one of two likely
+classes is nearly a "yes" to the other.
 """
 
 from collections.abc import Iterator
 
 import numpy as np
 
-from cll_jax._base.progress import Progress
+from cll_jax._base.notices import OnProgress
 from cll_jax.auto.blend import Blend
-from cll_jax.auto.optimise import minimise
-from cll_jax.auto.probabilities import given_labels, softmax
+from cll_jax.auto.numerics import given_labels, minimise, sample_rows, softmax
 from cll_jax.auto.problem import Problem, Proposal, standardised
-from cll_jax.auto.sampling import sample_rows
 
 # More labelled rows than these would cost time, and are left to the student.
 _MOST_ROWS = 30_000
@@ -21,7 +20,34 @@ _MOST_ROWS = 30_000
 _EVALUATIONS = 25
 
 
-def propose(problem: Problem, earlier: Blend | None, on_progress: Progress) -> Iterator[Proposal]:
+def propose_ridge(
+    problem: Problem, earlier: Blend | None, on_progress: OnProgress
+) -> Iterator[Proposal]:
+    """One regression for each of the tuning's ranks."""
+    weight = problem.tuning.ridge_weight * problem.label_share
+    for scores in ridge_regressions(problem.features, problem.signal, problem.tuning.ridge_ranks):
+        yield Proposal("a linear trend", standardised(scores), weight)
+
+
+def ridge_regressions(
+    x: np.ndarray, signal: np.ndarray, ranks: tuple[int, ...]
+) -> Iterator[np.ndarray]:
+    """The fits of a centred [n, ...] signal by [n, d] features, with the slopes (C + λI)⁻¹·xᵀs/n.
+
+    λ is the r-th largest eigenvalue of the covariance C, so a fit keeps about r directions.
+    """
+    centre, rows = x.mean(0), len(x)
+    variances, axes = np.linalg.eigh((x.T @ x / rows - np.outer(centre, centre)).astype(float))
+    variances = np.maximum(variances, 1e-4 * variances[-1] + 1e-12)
+    moments = axes.T @ (x.T @ signal.reshape(rows, -1)) / rows
+    for rank in sorted({min(rank, len(variances)) for rank in ranks}):
+        slopes = (axes @ (moments / (variances + variances[-rank])[:, None])).astype(np.float32)
+        yield (x @ slopes - centre @ slopes).reshape(signal.shape)
+
+
+def propose_logistic(
+    problem: Problem, earlier: Blend | None, on_progress: OnProgress
+) -> Iterator[Proposal]:
     """One regression for each of the tuning's precisions, each starting from the one before."""
     assert earlier is not None
     if problem.only_complementary or not problem.label_share:
@@ -34,7 +60,9 @@ def propose(problem: Problem, earlier: Blend | None, on_progress: Progress) -> I
         slopes = np.zeros((len(weights), x.shape[1], len(problem.labels.classes)), np.float32)
         for precision in tuning.linear_precisions:
             for fold, start in enumerate(slopes):
-                slopes[fold] = regress(given, chances[fold], weights[fold], precision, start)
+                slopes[fold] = logistic_regression(
+                    given, chances[fold], weights[fold], precision, start
+                )
             scores = standardised(np.stack(x @ slopes, 1))
             weight = tuning.linear_weight * problem.label_share
             yield Proposal("a linear model fitted to the labels", scores, weight)
@@ -53,7 +81,7 @@ def _inputs(problem: Problem) -> Iterator[np.ndarray]:
         yield np.column_stack([x, np.ones(len(x), np.float32)])
 
 
-def regress(
+def logistic_regression(
     x: np.ndarray, chances: np.ndarray, weights: np.ndarray, precision: float, start: np.ndarray
 ) -> np.ndarray:
     """The [d, K] slopes W that minimise −Σ weight·log Σ_y p_y·chances_y + precision·‖W‖²/2.
@@ -68,3 +96,13 @@ def regress(
         return loss, precision * slopes + ((weights * (p - posterior)) @ x).T
 
     return minimise(loss_and_gradient, start, 1.0, _EVALUATIONS)
+
+
+def propose_names(
+    problem: Problem, earlier: Blend | None, on_progress: OnProgress
+) -> Iterator[Proposal]:
+    """The same scores for every fold, with the weight that the names have earned."""
+    if problem.guess_scores is not None:
+        scores = problem.guess_scores[:, None].repeat(len(problem.fold_weights), 1)
+        weight = problem.tuning.guess_weight * (1 - problem.label_share)
+        yield Proposal("the classes' names", scores, weight)

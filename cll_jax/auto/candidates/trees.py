@@ -4,13 +4,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from cll_jax._base.progress import Progress
+from cll_jax._base.notices import OnProgress
 from cll_jax._base.threads import across_cores
 from cll_jax.auto.blend import Blend
-from cll_jax.auto.boosting import boost
-from cll_jax.auto.forest import Forest
+from cll_jax.auto.numerics import sample_rows
 from cll_jax.auto.problem import Problem, Proposal, to_unit_size
-from cll_jax.auto.sampling import sample_rows
+from cll_jax.auto.trees import Forest, boost
 from cll_jax.training.crossfit import held_out_weights
 
 # Trees grow on a sample of at least so many labelled rows, and beyond that on as many as let one
@@ -18,7 +17,9 @@ from cll_jax.training.crossfit import held_out_weights
 _FEWEST_ROWS, _MOST_VALUES = 5_000, 100_000_000
 
 
-def propose(problem: Problem, earlier: Blend | None, on_progress: Progress) -> Iterator[Proposal]:
+def propose_trees(
+    problem: Problem, earlier: Blend | None, on_progress: OnProgress
+) -> Iterator[Proposal]:
     """One forest for each fold, on the table's columns, under the earlier blend's bias."""
     assert earlier is not None
     if not (len(problem.columns) and problem.label_share):

@@ -8,7 +8,7 @@ from jax import lax
 from numpy.lib.stride_tricks import sliding_window_view
 
 from cll_jax.models.layers import Dense, batch_norm, conv
-from cll_jax.models.max_pooling import max_pool
+from cll_jax.models.pooling import max_pool
 
 # The first layer keeps at most this many principal components of the patches of this side.
 _COMPONENTS, _PATCH = 32, 4

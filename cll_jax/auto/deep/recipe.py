@@ -7,24 +7,22 @@ import math
 
 import jax
 import numpy as np
-from scipy.special import log_softmax
+from scipy.special import log_softmax, softmax
 
 from cll_jax._base.digests import digest
 from cll_jax._base.errors import InputError
-from cll_jax._base.notices import counted, duration
-from cll_jax._base.progress import Progress, between
+from cll_jax._base.notices import OnProgress, between, counted, duration
 from cll_jax.auto import recipe as ordinary_recipe
 from cll_jax.auto.calibration import fit_inverse_temperature, share_offsets
-from cll_jax.auto.deep import judging, training
-from cll_jax.auto.deep.budget import Budget
+from cll_jax.auto.deep import training
 from cll_jax.auto.deep.checkpoints import EPOCHS_DONE, Checkpoint, in_cache
 from cll_jax.auto.deep.network import resized
 from cll_jax.auto.deep.targets import Targets, likely_shares
+from cll_jax.auto.deep.training import Budget
 from cll_jax.auto.deep.views import mirroring_keeps_classes
-from cll_jax.auto.label_models.joint import LabelFit
-from cll_jax.auto.learned import Learned
-from cll_jax.auto.recipe import Learner
-from cll_jax.auto.sampling import sample_rows
+from cll_jax.auto.label_models.contract import LabelFit
+from cll_jax.auto.numerics import sample_rows
+from cll_jax.auto.recipe import Learned, Learner
 from cll_jax.auto.tuning import TUNING
 from cll_jax.inputs.rows import Rows
 from cll_jax.labels.statements import Labels
@@ -44,6 +42,12 @@ _SAMPLE_ROWS = 5000
 # Images are resized about this many values at a time.
 _BATCH_VALUES = 2**22
 _SMALLEST_SIDE = 4
+
+# This many rows' labels are held out, as far as that is between these shares of them.
+_WANTED_ROWS, _SHARES = 2500, (0.05, 0.2)
+# A loss of this many standard errors comes by luck once in twenty times.
+_CLEAR_LOSS = 1.645
+_FACTORS = np.geomspace(0.1, 1.5, 48)
 
 
 def check_images(shape: tuple[int, ...]) -> None:
@@ -92,7 +96,7 @@ class DeepFit:
             [budget.network.channels, *budget[1:]],
         )
 
-    def learn_in_cache(self, on_progress: Progress) -> Learned:
+    def learn_in_cache(self, on_progress: OnProgress) -> Learned:
         """States the time, and learns with a checkpoint in the user's cache."""
         with in_cache(self.key) as checkpoint:
             done = int(checkpoint.stored[EPOCHS_DONE]) if checkpoint.stored else 0
@@ -105,10 +109,10 @@ class DeepFit:
             )
             return self.learn(checkpoint, on_progress)
 
-    def learn(self, checkpoint: Checkpoint, on_progress: Progress) -> Learned:
+    def learn(self, checkpoint: Checkpoint, on_progress: OnProgress) -> Learned:
         """The calibrated network, unless held-out labels clearly prefer the ordinary student."""
         rows = self._held_out
-        seen = judging.without_labels_of(rows, self.labels)
+        seen = without_labels_of(rows, self.labels)
         ordinary = self._ordinary(seen, between(on_progress, 0, _ORDINARY_SHARE))
         assert ordinary.label_fit is not None
         beliefs = np.exp(ordinary.predictor.log_probabilities(self.images))
@@ -123,7 +127,7 @@ class DeepFit:
             p.log_probabilities(self.images, rows) for p in (network, ordinary.predictor)
         )
         losses = ordinary.label_fit.losses(self.labels.select(rows))
-        if judging.is_clearly_worse(losses(log_p), losses(rival)):
+        if is_clearly_worse(losses(log_p), losses(rival)):
             kept = self._ordinary(self.labels, between(on_progress, _TRAINED_SHARE, 1))
             description = f"{kept.description}; a convolutional network did worse, and was dropped"
             return dataclasses.replace(
@@ -143,7 +147,7 @@ class DeepFit:
 
     @functools.cached_property
     def _held_out(self) -> np.ndarray:
-        return judging.held_out_rows(self.labels, self.choices.seed)
+        return held_out_rows(self.labels, self.choices.seed)
 
     @functools.cached_property
     def _small_images(self) -> np.ndarray:
@@ -156,7 +160,7 @@ class DeepFit:
             small[rows] = _resized(images[rows], *sides)
         return small
 
-    def _ordinary(self, labels: Labels, on_progress: Progress) -> Learned:
+    def _ordinary(self, labels: Labels, on_progress: OnProgress) -> Learned:
         """The user's settings for training are meant for the deep network."""
         choices = dataclasses.replace(
             self.choices, epochs=None, batch_size=None, learning_rate=None, weight_decay=None
@@ -171,7 +175,7 @@ class DeepFit:
         return Targets(beliefs.astype(np.float32), log_evidence, weights, shares)
 
     def _trained(
-        self, ordinary: Predictor, targets: Targets, checkpoint: Checkpoint, on_progress: Progress
+        self, ordinary: Predictor, targets: Targets, checkpoint: Checkpoint, on_progress: OnProgress
     ) -> Predictor:
         sample = self.images.select(sample_rows(len(self.images), _SAMPLE_ROWS))
         network = self._budget.network.clone(mirror=mirroring_keeps_classes(ordinary, sample))
@@ -190,7 +194,7 @@ class DeepFit:
     ) -> Predictor:
         sample = sample_rows(len(self.images), _SAMPLE_ROWS)
         log_p = network.log_probabilities(self.images, sample)
-        expected = judging.expected_inverse_temperature(log_p, beliefs[sample])
+        expected = expected_inverse_temperature(log_p, beliefs[sample])
         held_out = network.log_probabilities(self.images, self._held_out)
         labels, offsets = self.labels.select(self._held_out), network.offsets
         factor = fit_inverse_temperature(held_out, labels, label_fit, expected, TUNING)
@@ -202,3 +206,36 @@ class DeepFit:
 
 
 _resized = jax.jit(resized, static_argnums=(1, 2))
+
+
+def held_out_rows(labels: Labels, seed: int) -> np.ndarray:
+    """Some of the labelled rows, in order. A group is never split, and one always stays behind."""
+    labelled = labels.labelled_rows
+    groups = labelled if labels.groups is None else labels.groups[labelled]
+    distinct = np.random.default_rng(seed).permutation(np.unique(groups))
+    count = math.ceil(np.clip(_WANTED_ROWS / len(distinct), *_SHARES) * len(distinct))
+    return labelled[np.isin(groups, distinct[: min(count, len(distinct) - 1)])]
+
+
+def without_labels_of(rows: np.ndarray, labels: Labels) -> Labels:
+    """The same rows, of which these have become unlabelled."""
+    said = labels.statements
+    return dataclasses.replace(labels, statements=said.where(~np.isin(said.row, rows)))
+
+
+def is_clearly_worse(losses: np.ndarray, rival: np.ndarray) -> bool:
+    """Whether the held-out rows' losses exceed a rival's beyond luck."""
+    excess = losses - rival
+    return bool(excess.mean() > _CLEAR_LOSS * excess.std() / math.sqrt(len(excess)))
+
+
+def expected_inverse_temperature(log_p: np.ndarray, ordinary: np.ndarray) -> float:
+    """The factor on [n, K] `log_p` that agrees with the ordinary student's probabilities.
+
+    That student is calibrated, so its mean confidence is how often it is right. A model that knows
+    more, and is calibrated too, must give its predictions the same mean probability. This needs no
+    labels, and noisy ones say almost nothing about a temperature.
+    """
+    predicted = np.arange(len(ordinary)), ordinary.argmax(1)
+    granted = [softmax(factor * log_p, axis=1)[predicted].mean() for factor in _FACTORS]
+    return float(np.interp(ordinary.max(1).mean(), np.maximum.accumulate(granted), _FACTORS))

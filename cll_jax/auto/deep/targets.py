@@ -5,8 +5,8 @@ import dataclasses
 import numpy as np
 from scipy.special import logsumexp, softmax
 
-from cll_jax.auto.balancing import class_scales
-from cll_jax.auto.likelihood import Supervision
+from cll_jax.auto.networks import Supervision
+from cll_jax.auto.numerics import class_scales
 
 # The targets take the beliefs to this power, since a network's output on a view is unsure.
 _SHARPNESS = 1.35

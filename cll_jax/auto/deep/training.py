@@ -1,9 +1,10 @@
-"""The deep student on the training loop, with new targets after every round of steps."""
+"""The deep student on the training loop: its size, its time, and new targets after each round."""
 
 import dataclasses
 import functools
 import math
 import time
+from typing import NamedTuple, Self
 
 import jax
 import jax.numpy as jnp
@@ -11,15 +12,14 @@ import numpy as np
 import optax
 
 from cll_jax._base.errors import InputError
-from cll_jax._base.progress import Progress
+from cll_jax._base.notices import OnProgress
 from cll_jax.auto.deep import views
-from cll_jax.auto.deep.budget import Budget
 from cll_jax.auto.deep.checkpoints import EPOCHS_DONE, Checkpoint
-from cll_jax.auto.deep.network import whitening
+from cll_jax.auto.deep.network import ConvNet, whitening
 from cll_jax.auto.deep.targets import Targets
-from cll_jax.auto.likelihood import Supervision, likelihood_loss
-from cll_jax.auto.sampling import sample_rows
-from cll_jax.maths.types import Scalar
+from cll_jax.auto.networks import Supervision, likelihood_loss
+from cll_jax.auto.numerics import sample_rows
+from cll_jax.maths.arguments import Scalar
 from cll_jax.methods import Context, Method
 from cll_jax.models.adapter import Network
 from cll_jax.training.choices import Choices
@@ -27,8 +27,7 @@ from cll_jax.training.devices import stack
 from cll_jax.training.hardware import Execution
 from cll_jax.training.jobs import StepsJob
 from cll_jax.training.predictor import Predictor
-from cll_jax.training.states import restored, state_arrays
-from cll_jax.training.step import Inputs, Program, Task
+from cll_jax.training.step import Program, StoredInputs, Task, restored, state_arrays
 from cll_jax.training.trainer import Feed, Trainer, initial_state, seed_key
 
 # The labels' likelihood has this weight beside the targets, as one label pulls only weakly.
@@ -43,6 +42,60 @@ _ROUNDS_PER_EPOCH, _FEWEST_ROUNDS = 2, 40
 _WHITENING_IMAGES = 2000
 
 
+class _Scale(NamedTuple):
+    """Larger images shrink to about side × side pixels, and training looks at `views` of them."""
+
+    side: int
+    channels: int
+    views: int
+    most_epochs: int
+    batch_size: int
+
+
+_ON_CPU = _Scale(side=32, channels=32, views=2_200_000, most_epochs=100, batch_size=128)
+_ON_ACCELERATOR = _Scale(side=64, channels=128, views=15_000_000, most_epochs=300, batch_size=512)
+_FEWEST_EPOCHS = 3
+# The network halves each side three times, and needs two pixels left.
+_SIDE_MULTIPLE, _SMALLEST_SIDE = 8, 16
+# Small data gets smaller batches, so that an epoch still has about this many steps.
+_STEPS_PER_EPOCH, _SMALLEST_BATCH = 16, 32
+_LEARNING_RATE, _WEIGHT_DECAY = 3e-3, 0.05
+
+
+class Budget(NamedTuple):
+    """The network and its training. The user's own settings come before the defaults."""
+
+    network: ConvNet
+    epochs: int
+    batch_size: int
+    learning_rate: float
+    weight_decay: float
+
+    @classmethod
+    def of(cls, shape: tuple[int, ...], choices: Choices) -> Self:
+        """For [n, height, width, channels] images."""
+        count, height, width, _ = shape
+        scale = _ON_CPU if jax.default_backend() == "cpu" else _ON_ACCELERATOR
+        zoom = min(1, scale.side / math.sqrt(height * width))
+        rows, columns = (
+            max(_SMALLEST_SIDE, _SIDE_MULTIPLE * round(zoom * side / _SIDE_MULTIPLE))
+            for side in (height, width)
+        )
+        epochs = min(max(round(scale.views / count), _FEWEST_EPOCHS), scale.most_epochs)
+        batch_size = 2 ** round(math.log2(max(count / _STEPS_PER_EPOCH, _SMALLEST_BATCH)))
+        return cls(
+            ConvNet(len(choices.assumptions.t_hat), rows, columns, scale.channels),
+            choices.epochs or epochs,
+            choices.batch_size or min(batch_size, scale.batch_size),
+            choices.learning_rate or _LEARNING_RATE,
+            _WEIGHT_DECAY if choices.weight_decay is None else choices.weight_decay,
+        )
+
+    def steps(self, rows: int) -> int:
+        """How many updates the whole training on so many rows takes."""
+        return math.ceil(self.epochs * rows / self.batch_size)
+
+
 def train(
     images: np.ndarray,
     targets: Targets,
@@ -50,7 +103,7 @@ def train(
     choices: Choices,
     execution: Execution,
     checkpoint: Checkpoint,
-    on_progress: Progress,
+    on_progress: OnProgress,
 ) -> Predictor:
     """Trains on images of the network's own size. The result is the same with any interruption."""
     program, job = _program(budget), _job(targets, budget, choices)
@@ -61,7 +114,7 @@ def train(
     else:
         fixed = whitening(images[sample_rows(len(images), _WHITENING_IMAGES)])
         state = stack([state._replace(collections={**state.collections, "fixed": fixed})])
-    feed = Feed(Inputs(images), execution.keeps_resident(images.nbytes))
+    feed = Feed(StoredInputs(images), execution.keeps_resident(images.nbytes))
     trainer = Trainer(program, [job], feed, execution, state)
 
     rounds, last_saved = len(job.learning_rates), time.monotonic()
@@ -90,7 +143,7 @@ def step_seconds(budget: Budget, channels: int, choices: Choices, execution: Exe
     beliefs = np.full((rows, size), 1 / size, np.float32)
     targets = Targets(beliefs, np.zeros_like(beliefs), np.ones(rows), beliefs[0])
     job = dataclasses.replace(_job(targets, budget, choices), steps=16, round_steps=16)
-    feed = Feed(Inputs(images.astype(np.float16)))
+    feed = Feed(StoredInputs(images.astype(np.float16)))
     return Trainer(_program(budget), [job], feed, execution).probe()
 
 

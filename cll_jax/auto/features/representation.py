@@ -10,12 +10,11 @@ import numpy as np
 from scipy.linalg import block_diag
 
 from cll_jax.auto.features import image_features
-from cll_jax.auto.features.fixed import describe, project
-from cll_jax.auto.projected import Projected
-from cll_jax.auto.sampling import sample_rows
+from cll_jax.auto.numerics import sample_rows
+from cll_jax.auto.projected import Projected, describe, project
 from cll_jax.auto.tuning import TUNING, Tuning
-from cll_jax.inputs.reduction import COMPONENTS, truncated_svd
 from cll_jax.inputs.rows import Rows
+from cll_jax.inputs.scaling import COMPONENTS, truncated_svd
 from cll_jax.training.predictor import Predictor
 
 # Principal axes come from a sample of at most this many rows and values, and filters from this

@@ -1,12 +1,17 @@
-"""The models of how labels arise. A new one is a file, and an entry below."""
+"""The models of how labels arise. A new one is a class, and an entry below."""
 
-from cll_jax.auto.label_models.answers import Answers
 from cll_jax.auto.label_models.by_class import ByClass
 from cll_jax.auto.label_models.by_source import BySource
 from cll_jax.auto.label_models.contract import LabelModel
-from cll_jax.auto.label_models.named import Certain, Known, Named
-from cll_jax.auto.label_models.sets import CandidateSets, Rules
-from cll_jax.auto.label_models.suggestions import Suggestions
+from cll_jax.auto.label_models.sources import (
+    Answers,
+    CandidateSets,
+    Certain,
+    Known,
+    Named,
+    Rules,
+    Suggestions,
+)
 
 BY_SOURCE: tuple[type[BySource], ...] = (
     Answers,

@@ -14,7 +14,7 @@ import numpy as np
 from scipy.special import expit, logit, softmax
 
 from cll_jax.auto.label_models.contract import LabelModel, Revision, SourceRates, Start
-from cll_jax.auto.priors import log_none_or_large, log_normal
+from cll_jax.auto.numerics import log_none_or_large, log_normal
 from cll_jax.auto.tuning import Tuning
 from cll_jax.labels.statements import Labels, Origin, of_origin
 from cll_jax.maths.evidence import bias_test, count_table
@@ -26,7 +26,7 @@ _FIRST_NOISE_LOGIT = -1.0
 _LABELS_TO_SEE_NOISE = 2000
 
 
-class Params(NamedTuple):
+class MatrixParams(NamedTuple):
     """The departures from T̂. All but the first are measured in `ByClass.cell_error`."""
 
     noise_logit: np.ndarray  # a scalar, shared by the classes
@@ -66,27 +66,29 @@ class ByClass(LabelModel):
         return np.divide(counts, np.maximum(counts.max(1, keepdims=True), 1), dtype=np.float32)
 
     def log_evidence(
-        self, params: Params, observed: np.ndarray, rows: int, noise_floor: float = 0.0
+        self, params: MatrixParams, observed: np.ndarray, rows: int, noise_floor: float = 0.0
     ) -> np.ndarray:
         return log_evidence_under(self.matrix(params), observed, noise_floor)
 
     def evidence_gradient(
-        self, params: Params, observed: np.ndarray, posterior: np.ndarray
-    ) -> Params:
+        self, params: MatrixParams, observed: np.ndarray, posterior: np.ndarray
+    ) -> MatrixParams:
         counts, noise = posterior.T @ observed, self._noise(params)
         by_log_cell = counts - self.matrix(params) * counts.sum(1, keepdims=True)
         by_cell = by_log_cell / self._noisy(noise)
         by_logit = noise * (1 - noise) * (by_cell * (1 / len(noise) - self.t_hat)).sum(1)
-        return Params(by_logit.sum(), self._class_unit * by_logit, self._bias_unit * by_log_cell)
+        return MatrixParams(
+            by_logit.sum(), self._class_unit * by_logit, self._bias_unit * by_log_cell
+        )
 
-    def log_prior(self, params: Params) -> tuple[float, Params]:
+    def log_prior(self, params: MatrixParams) -> tuple[float, MatrixParams]:
         tuning, logit = self.tuning, params.noise_logit
         right, wrong = tuning.noise_counts
         noise = -wrong * np.logaddexp(0, -logit) - right * np.logaddexp(0, logit)
         by_logit = wrong - (right + wrong) * expit(logit)
         classes, by_class = log_none_or_large(params.class_noise, tuning.effect_sparsity)
         bias, by_bias = log_normal(params.bias, tuning.bias_prior_scale / (self._bias_unit or 1))
-        return noise + classes + bias, Params(by_logit, by_class, by_bias)
+        return noise + classes + bias, MatrixParams(by_logit, by_class, by_bias)
 
     def signal(self, observed: np.ndarray, weights: np.ndarray) -> np.ndarray:
         """E[label | x] = Tᵀp(x), so centred labels are decoded by a damped inverse of T̂.
@@ -117,17 +119,17 @@ class ByClass(LabelModel):
         noise_step = (1 + count / _LABELS_TO_SEE_NOISE) ** -0.5
         return Start(
             dataclasses.replace(self, shown_biased=shown_biased, cell_error=cell_error),
-            Params(np.array(_FIRST_NOISE_LOGIT), np.zeros(size), cell_bias),
+            MatrixParams(np.array(_FIRST_NOISE_LOGIT), np.zeros(size), cell_bias),
             (noise_step, 1.0, 1.0),
         )
 
-    def matrix(self, params: Params) -> np.ndarray:
+    def matrix(self, params: MatrixParams) -> np.ndarray:
         """[K, K] T."""
         return softmax(
             np.log(self._noisy(self._noise(params))) + self._bias_unit * params.bias, axis=1
         )
 
-    def describe(self, params: Params, labels: Labels) -> list[SourceRates]:
+    def describe(self, params: MatrixParams, labels: Labels) -> list[SourceRates]:
         """All sources share T. A random label names the true class once in K, hence the trace."""
         given = of_origin(labels, Origin.GIVEN).statements
         noise = min(float(np.trace(self.matrix(params))), 1.0)
@@ -137,7 +139,7 @@ class ByClass(LabelModel):
             if count
         ]
 
-    def with_noise(self, params: Params, rate: float) -> Params:
+    def with_noise(self, params: MatrixParams, rate: float) -> MatrixParams:
         return params._replace(
             noise_logit=np.array(logit(rate), np.float32),
             class_noise=np.zeros_like(params.class_noise),
@@ -172,7 +174,7 @@ class ByClass(LabelModel):
         limit, slope = self.tuning.class_noise_limit, self.tuning.class_noise_slope
         return slope * self.cell_error / (1 + slope / limit * self.cell_error)
 
-    def _noise(self, params: Params) -> np.ndarray:
+    def _noise(self, params: MatrixParams) -> np.ndarray:
         """[K] ε."""
         return expit(params.noise_logit + self._class_unit * params.class_noise, dtype=float)
 

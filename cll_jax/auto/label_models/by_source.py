@@ -13,7 +13,7 @@ import numpy as np
 from scipy.special import expit, softmax
 
 from cll_jax.auto.label_models.contract import LabelModel, SourceRates, Start
-from cll_jax.auto.priors import log_normal
+from cll_jax.auto.numerics import log_normal
 from cll_jax.auto.tuning import RatePrior, Tuning
 from cll_jax.labels.statements import Labels, Statements
 from cll_jax.maths.chances import Chances
@@ -27,7 +27,7 @@ _LARGEST_LOGIT = 12.0
 _TINY_STEP = 1e-20
 
 
-class Said(NamedTuple):
+class Observations(NamedTuple):
     """The distinct statements of one kind, as [m] arrays. The first five are `Statements`'.
 
     Attributes:
@@ -44,7 +44,7 @@ class Said(NamedTuple):
     set_size: np.ndarray
 
 
-class Params(NamedTuple):
+class SourceParams(NamedTuple):
     """Departures from the priors' means, in units of their deviations."""
 
     shared: np.ndarray  # [rates]
@@ -79,7 +79,7 @@ class BySource(LabelModel):
         """The prior of each rate, by its name."""
 
     @abc.abstractmethod
-    def chances(self, said: Said, rates: Rates) -> Chances:
+    def chances(self, said: Observations, rates: Rates) -> Chances:
         """Each statement's two chances, by plain arithmetic on the [m] rates of its source."""
 
     @staticmethod
@@ -96,7 +96,7 @@ class BySource(LabelModel):
         """The model for these classes and sources, whatever they said."""
         return cls(tuning, len(labels.classes), len(labels.sources))
 
-    def observe(self, labels: Labels) -> Said:
+    def observe(self, labels: Labels) -> Observations:
         covered = labels.statements.where(self.covers(labels.statements))
         speaker = covered.row.astype(np.int64) * self.sources + covered.source
         topic = speaker * self.classes + covered.label
@@ -105,11 +105,11 @@ class BySource(LabelModel):
         _, vote = np.unique(speaker[first], return_inverse=True)
         set_size = np.bincount(vote)[vote] if self.votes_are_sets else np.ones_like(vote)
         share = repeats / np.bincount(question, repeats)[question]
-        return Said._make(
+        return Observations._make(
             [*(column[first].astype(np.int32) for column in covered), share, set_size]
         )
 
-    def rates(self, params: Params) -> Rates:
+    def rates(self, params: SourceParams) -> Rates:
         """Each rate, for every source."""
         rates = {}
         for index, (name, prior) in enumerate(self.priors().items()):
@@ -119,12 +119,12 @@ class BySource(LabelModel):
         return rates
 
     def log_evidence(
-        self, params: Params, observed: Said, rows: int, noise_floor: float = 0.0
+        self, params: SourceParams, observed: Observations, rows: int, noise_floor: float = 0.0
     ) -> np.ndarray:
         return self.log_evidence_at(self.rates(params), observed, rows, noise_floor)
 
     def log_evidence_at(
-        self, rates: Rates, said: Said, rows: int, noise_floor: float = 0.0
+        self, rates: Rates, said: Observations, rows: int, noise_floor: float = 0.0
     ) -> np.ndarray:
         """`log_evidence` for given rates."""
         rates = {name: values[said.source] for name, values in rates.items()}
@@ -141,7 +141,9 @@ class BySource(LabelModel):
         named = np.bincount(cell, said.share * (if_class - otherwise), rows * self.classes)
         return every_class[:, None] + named.reshape(rows, self.classes)
 
-    def evidence_gradient(self, params: Params, observed: Said, posterior: np.ndarray) -> Params:
+    def evidence_gradient(
+        self, params: SourceParams, observed: Observations, posterior: np.ndarray
+    ) -> SourceParams:
         rates, said = self.rates(params), observed
         of_class = posterior[said.row, said.label]
         of_others = posterior.sum(1)[said.row] / said.set_size - of_class
@@ -156,26 +158,28 @@ class BySource(LabelModel):
             by_logit[:, index] = by_rate * rate * (1 - rate)
         shared, own = np.array([(p.shared_scale, p.own_scale) for p in self.priors().values()]).T
         by_own = self.tuning.rate_independence * own * by_logit
-        return Params(shared * by_logit.sum(0), by_own, by_logit @ own)
+        return SourceParams(shared * by_logit.sum(0), by_own, by_logit @ own)
 
-    def log_prior(self, params: Params) -> tuple[float, Params]:
+    def log_prior(self, params: SourceParams) -> tuple[float, SourceParams]:
         values, slopes = zip(*(log_normal(leaf, 1.0) for leaf in params), strict=True)
-        return sum(values), Params(*slopes)
+        return sum(values), SourceParams(*slopes)
 
-    def first_params(self, said: Said) -> Params:
+    def first_params(self, said: Observations) -> SourceParams:
         """Where the fit begins: by default at the priors' means."""
         count = len(self.priors())
-        return Params(np.zeros(count), np.zeros((self.sources, count)), np.zeros(self.sources))
+        return SourceParams(
+            np.zeros(count), np.zeros((self.sources, count)), np.zeros(self.sources)
+        )
 
-    def init(self, observed: Said, weights: np.ndarray, predictions: np.ndarray) -> Start:
+    def init(self, observed: Observations, weights: np.ndarray, predictions: np.ndarray) -> Start:
         return Start(self, self.first_params(observed), (_SHARED_STEP, 1.0, 1.0))
 
-    def signal(self, observed: Said, weights: np.ndarray) -> np.ndarray:
+    def signal(self, observed: Observations, weights: np.ndarray) -> np.ndarray:
         """How far a row's statements move its probabilities from 1/K, less the mean such move.
 
         The factor K puts it on the scale of a complementary label's signal.
         """
-        observed = Said(*(column[weights[observed.row] > 0] for column in observed))
+        observed = Observations(*(column[weights[observed.row] > 0] for column in observed))
         evidence = self.teaching().log_evidence(self.first_params(observed), observed, len(weights))
         moves = weights[:, None] * (softmax(evidence, axis=1) - 1 / self.classes)
         sizes = np.abs(moves).sum(1, keepdims=True)
@@ -184,7 +188,7 @@ class BySource(LabelModel):
     def beside_teacher(self) -> Self:
         return dataclasses.replace(self, least_reliability=self.tuning.first_hand_reliability)
 
-    def describe(self, params: Params, labels: Labels) -> list[SourceRates]:
+    def describe(self, params: SourceParams, labels: Labels) -> list[SourceRates]:
         rates = self.rates(params)
         spoken = np.bincount(labels.statements.source[self.covers(labels.statements)])
         reliability, described = self.reliability(rates), []

@@ -16,8 +16,7 @@ from rich.table import Table
 from rich.text import Text
 
 from cll_jax._base.files import cache_dir
-from cll_jax._base.notices import InputWarning, duration
-from cll_jax._base.progress import Progress, quietly
+from cll_jax._base.notices import InputWarning, OnProgress, duration, quietly
 
 _SECONDS_BETWEEN_LINES = 10
 # The time left is judged by the pace over this long, which must span several slow epochs.
@@ -104,7 +103,7 @@ def print_table(header: Sequence[str], rows: Sequence[Sequence[str]], text_colum
 
 
 @contextlib.contextmanager
-def progress(quiet: bool = False) -> Iterator[Progress]:
+def progress(quiet: bool = False) -> Iterator[OnProgress]:
     """Yields a progress callback that draws a bar on a terminal, and plain lines elsewhere."""
     errors = Console(stderr=True)
     bar = rich.progress.Progress(

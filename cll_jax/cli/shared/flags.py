@@ -1,9 +1,11 @@
-"""absl flags, with a separate set for each command so that none is global."""
+"""absl flags, with a separate set for each command, and commands to paste into a shell."""
 
 import csv
+import io
 import os
+import shlex
 import textwrap
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from absl import flags
@@ -22,6 +24,8 @@ _DEFINE: dict[type, Callable[..., object]] = {
 }
 _HELP_WIDTH = 100
 _HELP_INDENT = 24
+
+READING_FLAGS = ("sheet", "encoding", "decimal", "date_order")
 
 
 class Flags:
@@ -139,3 +143,31 @@ def _with_underscores(argument: str) -> str:
         return argument
     name, equals, value = argument[2:].partition("=")
     return f"--{name.replace('-', '_')}{equals}{value}"
+
+
+def command_line(command: str, data: object, flags: Mapping[str, object]) -> str:
+    """The call of `cll-jax` on a file or a list of files, with those flags that have a value."""
+    files = map(str, data if isinstance(data, list) else [data])
+    return " ".join(["cll-jax", command, shlex.join(files), *written(flags)])
+
+
+def written(flags: Mapping[str, object]) -> list[str]:
+    """Each flag that has a value, as it is typed."""
+    return [f"--{name}={shlex.quote(_as_flag(value))}" for name, value in flags.items() if value]
+
+
+def audit_flags(values: Mapping[str, object]) -> dict[str, object]:
+    """This call's flags that `ask` and `evaluate` need too, to open the model and to read DATA."""
+    flags = {name: values.get(name) for name in ("id_column", *READING_FLAGS)}
+    # A model file holds no network of the user's own, and does not know where an encoder has moved.
+    if ":" in str(values.get("model")):
+        flags["model"] = values["model"]
+    return flags | {"encoder": values.get("model_file") and values["encoder"]}
+
+
+def _as_flag(value: object) -> str:
+    if not isinstance(value, list):
+        return str(value)
+    line = io.StringIO()
+    csv.writer(line, lineterminator="").writerow(value)
+    return line.getvalue()

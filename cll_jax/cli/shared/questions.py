@@ -9,11 +9,10 @@ from typing import NamedTuple
 import pandas as pd
 
 from cll_jax._base.errors import InputError
-from cll_jax._base.progress import Progress, quietly
+from cll_jax._base.notices import OnProgress, quietly
 from cll_jax.classifier.estimator import ComplementaryClassifier, load
-from cll_jax.cli.shared import own_data, runtime, tables
-from cll_jax.cli.shared.flags import Values
-from cll_jax.cli.shared.next_command import READING_FLAGS, audit_flags, command_line
+from cll_jax.cli.shared import own_data, runtime
+from cll_jax.cli.shared.flags import READING_FLAGS, Values, audit_flags, command_line
 from cll_jax.inputs.column_guessing import fit_column, suggested_flag
 from cll_jax.inputs.column_kinds import ColumnKinds
 from cll_jax.labels.ids import find_id_column
@@ -26,7 +25,7 @@ COLUMN_FLAGS = tuple(field.name for field in dataclasses.fields(ColumnKinds))
 _EMBEDDING_FLAGS = ("image_column", "text_column")
 
 
-class Job(NamedTuple):
+class OpenQuestions(NamedTuple):
     """A labelling job as the flags describe it.
 
     Attributes:
@@ -40,7 +39,7 @@ class Job(NamedTuple):
     values: Values
 
 
-def open_job(values: Values, on_embedding: Progress = quietly) -> Job:
+def open_job(values: Values, on_embedding: OnProgress = quietly) -> OpenQuestions:
     """Reads DATA and its labels. Nothing is embedded until the questioner needs it."""
     runtime.start_jax()
     classifier = None
@@ -50,12 +49,12 @@ def open_job(values: Values, on_embedding: Progress = quietly) -> Job:
         )
     embedded = [column for flag in _EMBEDDING_FLAGS for column in values[flag] or ()]
     expected = [*own_data.label_columns(values), *embedded, *(values["show"] or ())]
-    table = tables.open_table(values, expected)
+    table = own_data.open_table(values, expected)
     frame = table.read()
 
     classes = own_data.declared_classes(values) or (classifier and classifier.classes_.tolist())
     if not (classes or own_data.has_labels(values)):
-        tables.required(values, "classes", "a,b,c")
+        own_data.required(values, "classes", "a,b,c")
     arguments = own_data.label_arguments(values)
     everything = read_labels(frame, classes=classes, **arguments)
     # The sheets go to the questioner itself, which keeps their order and their skips.
@@ -85,7 +84,7 @@ def open_job(values: Values, on_embedding: Progress = quietly) -> Job:
     )
     for sheet in sheets:
         questioner.tell(sheet)
-    return Job(table, questioner, values)
+    return OpenQuestions(table, questioner, values)
 
 
 def fit_command(values: Values, sheets: Sequence[object]) -> str:

@@ -10,9 +10,8 @@ import pandas as pd
 from cll_jax._base.errors import InputError
 from cll_jax.classifier.page import MOST_CELLS_OF_A_ROW, write_report
 from cll_jax.classifier.report import AUDIT_COMMANDS, Report
-from cll_jax.cli.shared import console, own_data, tables
-from cll_jax.cli.shared.flags import Values
-from cll_jax.cli.shared.next_command import audit_flags, written
+from cll_jax.cli.shared import console, own_data
+from cll_jax.cli.shared.flags import Values, audit_flags, written
 from cll_jax.inputs.column_kinds import header_of
 from cll_jax.inputs.columns import Column
 from cll_jax.labels.ids import find_id_column
@@ -40,7 +39,7 @@ def check_path(values: Values) -> Path | None:
         return None
     if Path(path).suffix.lower() not in (".html", ".htm"):
         raise InputError(f"--report must name an .html file, not {path}.")
-    return tables.check_output(path, values.get("out"), *own_data.input_files(values))
+    return own_data.check_output(path, values.get("out"), *own_data.input_files(values))
 
 
 def shown_cells(frame: pd.DataFrame, values: Values, inputs: Iterable[Hashable]) -> pd.DataFrame:

@@ -9,7 +9,7 @@ from cll_jax._base.notices import counted
 from cll_jax.cli.shared import console
 from cll_jax.cli.shared.flags import Values
 from cll_jax.models.products import device_has_bfloat16
-from cll_jax.sweeps.report.comparison_formats import as_grid
+from cll_jax.sweeps.report.comparison import as_grid
 from cll_jax.sweeps.report.grouping import describe, varies
 from cll_jax.sweeps.report.sweep_report import SweepReport
 from cll_jax.sweeps.runner import Sweep

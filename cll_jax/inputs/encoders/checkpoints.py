@@ -20,7 +20,7 @@ FOLDER_REVISION = "files:"
 _FILES = ("*.json", "*.txt", "*.model", "model*.safetensors")
 
 
-class Checkpoint(NamedTuple):
+class EncoderFiles(NamedTuple):
     """A model's files. The revision is a commit on the Hub, or for a folder a hash of them."""
 
     folder: Path
@@ -76,7 +76,7 @@ def is_installed() -> bool:
     return all(importlib.util.find_spec(package) for package in ("torch", "transformers"))
 
 
-def locate(name: str, revision: str | None = None) -> Checkpoint:
+def locate(name: str, revision: str | None = None) -> EncoderFiles:
     """Finds or downloads a model: its latest revision, unless one is given or follows an @."""
     if not is_installed():
         raise InputError(f"The encoder {name} needs PyTorch and transformers: {INSTALL}.")
@@ -85,13 +85,13 @@ def locate(name: str, revision: str | None = None) -> Checkpoint:
     if not is_local:
         name, _, commit = name.partition("@")
         folder = _download(name, commit or revision)
-        return _checked(Checkpoint(folder, name, folder.name))
+        return _checked(EncoderFiles(folder, name, folder.name))
     if not os.path.isdir(folder):
         raise InputError(
             f"The model was fitted with the encoder in {name}, which is not there. If it has "
             "moved, say where: --encoder=FOLDER, or load(path, encoder=...)."
         )
-    checkpoint = Checkpoint(folder, str(folder.resolve()), FOLDER_REVISION + _hash_folder(folder))
+    checkpoint = EncoderFiles(folder, str(folder.resolve()), FOLDER_REVISION + _hash_folder(folder))
     if revision not in (None, checkpoint.revision):
         raise InputError(
             f"The encoder in {name} has changed since the model was fitted. Put the earlier "
@@ -119,7 +119,7 @@ def _download(name: str, revision: str | None) -> Path:
         ) from error
 
 
-def _checked(checkpoint: Checkpoint) -> Checkpoint:
+def _checked(checkpoint: EncoderFiles) -> EncoderFiles:
     """Refuses files that transformers cannot load, or could not load safely."""
     if checkpoint.model_type is None:
         raise InputError(

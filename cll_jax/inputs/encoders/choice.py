@@ -11,7 +11,7 @@ import pandas as pd
 from cll_jax._base.errors import InputError
 from cll_jax._base.notices import listed, warn
 from cll_jax.inputs.encoders import checkpoints, tfidf
-from cll_jax.inputs.encoders.checkpoints import Checkpoint
+from cll_jax.inputs.encoders.checkpoints import EncoderFiles
 from cll_jax.inputs.encoders.pretrained import DEFAULTS, MULTILINGUAL, Item, Pretrained
 
 # Each has `kind`, `embed` and `embed_descriptions`, and describes itself as text.
@@ -44,12 +44,12 @@ def encoder_names(encoder: EncoderNames) -> list[str]:
 
 def find_checkpoints(
     names: list[str], kinds: set[str], texts: Sequence[str] = ()
-) -> dict[str, Checkpoint | None]:
+) -> dict[str, EncoderFiles | None]:
     """Finds the model for each kind of input: one of `names`, or else the default.
 
     The default for text suits the language of `texts`. None stands for TF-IDF, which has no files.
     """
-    chosen: dict[str, Checkpoint | None] = {}
+    chosen: dict[str, EncoderFiles | None] = {}
     for name in names:
         checkpoint = None if name.casefold() == tfidf.NAME else checkpoints.locate(name)
         kind = checkpoint.kind if checkpoint else "text"
@@ -77,7 +77,7 @@ def _are_foreign(texts: Sequence[str]) -> bool:
     return sum(map(is_foreign, split)) > _FOREIGN_SHARE * len(split)
 
 
-def fit_encoder(checkpoint: Checkpoint | None, sample: Sequence[Item], column: str) -> Encoder:
+def fit_encoder(checkpoint: EncoderFiles | None, sample: Sequence[Item], column: str) -> Encoder:
     """Makes the encoder for a column's training items, from a result of `find_checkpoints`."""
     if checkpoint is None:
         return tfidf.Tfidf.fit([str(text) for text in sample], column)

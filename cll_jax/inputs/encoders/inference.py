@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from cll_jax._base.errors import InputError
-from cll_jax.inputs.encoders.checkpoints import Checkpoint
+from cll_jax.inputs.encoders.checkpoints import EncoderFiles
 from cll_jax.inputs.encoders.devices import PREALLOCATE, best_device
 from cll_jax.inputs.encoders.recipes import CaptionRecipe, PictureRecipe, TextRecipe
 
@@ -20,7 +20,7 @@ _UNSAFE_SETTINGS = ("auto_map", "quantization_config", "transformers_weights")
 
 
 def load_picture_model(
-    checkpoint: Checkpoint, recipe: PictureRecipe
+    checkpoint: EncoderFiles, recipe: PictureRecipe
 ) -> Callable[[Sequence[np.ndarray]], np.ndarray]:
     """Returns a function from pictures, each as [squares, side, side, 3] bytes, to vectors."""
     import torch
@@ -74,7 +74,7 @@ def picture_inputs(squares: np.ndarray, recipe: PictureRecipe) -> dict[str, np.n
 
 
 def load_text_model(
-    checkpoint: Checkpoint, recipe: TextRecipe
+    checkpoint: EncoderFiles, recipe: TextRecipe
 ) -> Callable[[Sequence[str]], np.ndarray]:
     """Returns a function from texts to vectors of length 1."""
     import torch
@@ -123,7 +123,7 @@ def load_text_model(
 
 
 def load_text_side(
-    checkpoint: Checkpoint, recipe: CaptionRecipe
+    checkpoint: EncoderFiles, recipe: CaptionRecipe
 ) -> Callable[[Sequence[str]], np.ndarray]:
     """Returns a function from descriptions to vectors that compare with the pictures' outputs.
 
@@ -173,7 +173,7 @@ def _pool(states: "torch.Tensor", mask: "torch.Tensor", pooling: str) -> "torch.
     return (states * mask[..., None]).sum(1)
 
 
-def _load_model(checkpoint: Checkpoint) -> tuple["transformers.PreTrainedModel", bool]:
+def _load_model(checkpoint: EncoderFiles) -> tuple["transformers.PreTrainedModel", bool]:
     """Returns the model on its device, and whether the files had weights for its pooling layer."""
     import torch
     import transformers

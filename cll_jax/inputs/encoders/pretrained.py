@@ -7,6 +7,7 @@ import functools
 import hashlib
 import logging
 import math
+import sqlite3
 from collections.abc import Callable, Iterator, Sequence
 from typing import TypeAlias
 
@@ -14,12 +15,11 @@ import numpy as np
 
 from cll_jax._base.digests import digest
 from cll_jax._base.errors import InputError
-from cll_jax._base.notices import counted, warn
-from cll_jax._base.progress import Progress, quietly
-from cll_jax.inputs.encoders import checkpoints, devices, inference, pictures, precision, recipes
-from cll_jax.inputs.encoders.cache import Cache
-from cll_jax.inputs.encoders.checkpoints import Checkpoint
-from cll_jax.inputs.encoders.precision import BFLOAT16, FLOAT32
+from cll_jax._base.files import cache_dir
+from cll_jax._base.notices import OnProgress, counted, quietly, warn
+from cll_jax.inputs.encoders import checkpoints, devices, inference, pictures, recipes
+from cll_jax.inputs.encoders.checkpoints import EncoderFiles
+from cll_jax.inputs.encoders.devices import BFLOAT16, FLOAT32
 from cll_jax.inputs.encoders.recipes import CaptionRecipe, PictureRecipe, TextRecipe
 from cll_jax.tables.source import batches
 
@@ -39,6 +39,46 @@ _TRIAL_ITEMS = 8
 _MODELS_OF_ANY_SIZE = ("dinov2", "dinov2_with_registers")
 _SMALL_SIDE = 98
 _POOLING_WORDS = {"mean": "mean", "max": "maximum", "first": "first", "last": "last"}
+
+
+class Cache:
+    """The vectors of one encoder, in a SQLite file that several processes can share.
+
+    Every `add` is one transaction, so a killed process loses at most one batch. A cache that cannot
+    be used gives one warning, and from then on finds and keeps nothing.
+    """
+
+    def __init__(self, name: str) -> None:
+        self._path = cache_dir() / "embeddings" / f"{name}.sqlite"
+        self._is_usable = True
+
+    def find(self, keys: Sequence[bytes]) -> dict[bytes, np.ndarray]:
+        """Returns the float32 vectors of those keys that have one."""
+        rows = self._execute("SELECT key, vector FROM vectors WHERE key=?", [[k] for k in keys])
+        return {key: np.frombuffer(vector, "<f4") for key, vector in rows}
+
+    def add(self, keys: Sequence[bytes], vectors: np.ndarray) -> None:
+        rows = zip(keys, (vector.astype("<f4").tobytes() for vector in vectors), strict=True)
+        self._execute("INSERT OR REPLACE INTO vectors VALUES (?, ?)", list(rows))
+
+    def _execute(self, statement: str, arguments: Sequence[Sequence[bytes]]) -> list[list[bytes]]:
+        """Runs the statement once for each of the `arguments`, and returns all that it selects."""
+        if not self._is_usable:
+            return []
+        try:
+            self._path.parent.mkdir(parents=True, exist_ok=True)
+            with contextlib.closing(sqlite3.connect(self._path, timeout=60)) as database, database:
+                database.execute(
+                    "CREATE TABLE IF NOT EXISTS vectors (key BLOB PRIMARY KEY, vector)"
+                )
+                return [row for values in arguments for row in database.execute(statement, values)]
+        except (OSError, sqlite3.Error) as error:
+            self._is_usable = False
+            warn(
+                f"Cannot use the cache {self._path} ({error}), so these embeddings are not kept. "
+                "Delete that file, or set CLL_JAX_CACHE to another folder."
+            )
+            return []
 
 
 @dataclasses.dataclass(frozen=True)
@@ -62,13 +102,13 @@ class Pretrained:
     files: str | None = dataclasses.field(default=None, compare=False)
 
     @classmethod
-    def for_texts(cls, checkpoint: Checkpoint) -> "Pretrained":
+    def for_texts(cls, checkpoint: EncoderFiles) -> "Pretrained":
         recipe = TextRecipe.of(checkpoint)
         return cls(checkpoint.name, checkpoint.revision, None, recipe, files=checkpoint.files)
 
     @classmethod
     def for_pictures(
-        cls, checkpoint: Checkpoint, sample: Sequence[pictures.Picture]
+        cls, checkpoint: EncoderFiles, sample: Sequence[pictures.Picture]
     ) -> "Pretrained":
         """Chooses one size for all the pictures, since vectors of two sizes do not compare."""
         are_small = np.median([picture.shorter_side for picture in sample]) <= _SMALL_SIDE
@@ -116,20 +156,20 @@ class Pretrained:
 
         A precision that the user has asked for comes first.
         """
-        if requested := precision.requested_precision():
+        if requested := devices.requested_precision():
             return requested
-        if not precision.has_bfloat16():
+        if not devices.has_bfloat16():
             return FLOAT32
         trial = items[:: math.ceil(len(items) / _TRIAL_ITEMS)]
         exact = self.at(FLOAT32).embed(trial, quietly)
         # A model may have an operation that bfloat16 lacks, or give NaN in it.
         with contextlib.suppress(InputError):
-            if precision.is_faithful(self.at(BFLOAT16).embed(trial, quietly), exact):
+            if devices.is_faithful(self.at(BFLOAT16).embed(trial, quietly), exact):
                 return BFLOAT16
         _log.info("The encoder %s runs in float32, as bfloat16 would blur these rows.", self.name)
         return FLOAT32
 
-    def embed(self, items: Sequence[Item], on_progress: Progress) -> np.ndarray:
+    def embed(self, items: Sequence[Item], on_progress: OnProgress) -> np.ndarray:
         """Returns [n, width] float32 vectors for n ≥ 1 items, computing those not cached."""
         if self.revision.startswith(checkpoints.FOLDER_REVISION):
             checkpoints.locate(self.name, self.revision)  # This refuses a folder that has changed.
@@ -157,7 +197,7 @@ class Pretrained:
         return Pretrained(self.name, self.revision, None, recipe).embed(texts, quietly)
 
     def _vectors(
-        self, items: dict[bytes, Item], on_progress: Progress
+        self, items: dict[bytes, Item], on_progress: OnProgress
     ) -> Iterator[tuple[bytes, np.ndarray]]:
         """Yields each key with its vector. Few are held at a time, as all may be gigabytes."""
         cache, pending = self._cache(), []
@@ -165,7 +205,7 @@ class Pretrained:
             found = cache.find(keys)
             yield from found.items()
             pending += [key for key in keys if key not in found]
-        if pending and self.precision == BFLOAT16 and not precision.has_bfloat16():
+        if pending and self.precision == BFLOAT16 and not devices.has_bfloat16():
             warn(
                 f"The encoder {self.name} is set to bfloat16, which this machine has to emulate. "
                 "That is several times slower than the float32 that a new fit would choose here."
@@ -196,7 +236,7 @@ class Pretrained:
         windows = isinstance(self.recipe, PictureRecipe) and self.recipe.windows
         inputs = batch if self.side is None else _squares(batch, self.side, windows)
         try:
-            with precision.computing_in(self.precision):
+            with devices.computing_in(self.precision):
                 vectors = run_model(inputs)
         except (AttributeError, IndexError, RuntimeError, TypeError, ValueError) as error:
             nouns = "texts" if self.side is None else "pictures"

@@ -10,7 +10,7 @@ import math
 import numpy as np
 
 from cll_jax._base.notices import warn
-from cll_jax.inputs.encoders.checkpoints import Checkpoint
+from cll_jax.inputs.encoders.checkpoints import EncoderFiles
 
 _DEFAULT_MAX_TOKENS = 512
 _DEFAULT_SIDE = 224
@@ -68,7 +68,7 @@ class TextRecipe:
             raise ValueError(f"{self} is impossible")
 
     @classmethod
-    def of(cls, checkpoint: Checkpoint) -> "TextRecipe":
+    def of(cls, checkpoint: EncoderFiles) -> "TextRecipe":
         """Reads the pooling and the token limit from the model's files."""
         if not checkpoint.settings(_POOLING_FILE) and checkpoint.may_be_partial():
             warn(
@@ -84,7 +84,7 @@ class TextRecipe:
         return cls(_pooling(checkpoint), max_tokens, windows=True)
 
     @classmethod
-    def of_format_2(cls, checkpoint: Checkpoint) -> "TextRecipe":
+    def of_format_2(cls, checkpoint: EncoderFiles) -> "TextRecipe":
         """The recipe of a model file that stores none. It must never change."""
         takes_first = checkpoint.settings(_POOLING_FILE).get("pooling_mode_cls_token")
         return cls("first" if takes_first else "mean", _declared_max_tokens(checkpoint))
@@ -114,7 +114,7 @@ class PictureRecipe:
     pooling: str = "own"
 
     @classmethod
-    def of(cls, checkpoint: Checkpoint) -> "PictureRecipe":
+    def of(cls, checkpoint: EncoderFiles) -> "PictureRecipe":
         """Folds the steps of the model's image processor into one mean and one deviation."""
         settings = checkpoint.image_settings
         # Older files of MobileViT spell its flag without "order", and do not mention normalising.
@@ -140,7 +140,7 @@ class PictureRecipe:
         )
 
     @classmethod
-    def of_format_2(cls, checkpoint: Checkpoint) -> "PictureRecipe":
+    def of_format_2(cls, checkpoint: EncoderFiles) -> "PictureRecipe":
         """The recipe of a model file that stores none. It must never change."""
         settings = checkpoint.settings("preprocessor_config.json")
         return cls(
@@ -161,13 +161,13 @@ class CaptionRecipe:
     prompt: str
 
     @classmethod
-    def of(cls, checkpoint: Checkpoint) -> "CaptionRecipe | None":
+    def of(cls, checkpoint: EncoderFiles) -> "CaptionRecipe | None":
         """Gives None for a model without a text side, or one saved without its tokenizer."""
         prompt = _PROMPTS.get(str(checkpoint.model_type))
         return cls(prompt) if prompt and (checkpoint.folder / "tokenizer.json").is_file() else None
 
 
-def trained_side(checkpoint: Checkpoint) -> int:
+def trained_side(checkpoint: EncoderFiles) -> int:
     """Returns the side, in pixels, of the square that the model's own processor would give it."""
     settings = checkpoint.image_settings
     if "max_num_patches" in settings:
@@ -183,12 +183,12 @@ def _channels(values: np.ndarray) -> Channels:
     return tuple(np.broadcast_to(values.astype(float), 3).tolist())
 
 
-def _declared_max_tokens(checkpoint: Checkpoint) -> int:
+def _declared_max_tokens(checkpoint: EncoderFiles) -> int:
     declared = checkpoint.settings("sentence_bert_config.json").get("max_seq_length")
     return declared or _DEFAULT_MAX_TOKENS
 
 
-def _pooling(checkpoint: Checkpoint) -> str:
+def _pooling(checkpoint: EncoderFiles) -> str:
     settings = checkpoint.settings(_POOLING_FILE)
     flagged = [mode for flag, mode in _MODE_OF_FLAG.items() if settings.get(flag)]
     named = settings.get("pooling_mode") or flagged or "mean"

@@ -14,8 +14,8 @@ import numpy as np
 from scipy import sparse
 
 from cll_jax._base.errors import InputError
-from cll_jax._base.progress import Progress, quietly
-from cll_jax.inputs.reduction import truncated_svd
+from cll_jax._base.notices import OnProgress, quietly
+from cll_jax.inputs.scaling import truncated_svd
 from cll_jax.tables.names import UNSPACED
 
 NAME = "tfidf"
@@ -64,7 +64,7 @@ class Tfidf:
     def __str__(self) -> str:
         return f"TF-IDF of {len(self.terms):,} words"
 
-    def embed(self, texts: Sequence[object], on_progress: Progress) -> np.ndarray:
+    def embed(self, texts: Sequence[object], on_progress: OnProgress) -> np.ndarray:
         """Returns [n, width] vectors of length 1, or 0 for a text with no known word."""
         from sklearn.feature_extraction.text import CountVectorizer
         from sklearn.preprocessing import normalize

@@ -32,7 +32,7 @@ class UnfitAnswerError(InputError):
 
 
 @dataclasses.dataclass(frozen=True)
-class Question:
+class DealtQuestion:
     """Is the row at position `row` of the class `name`? Equal questions may differ in the rest.
 
     Attributes:
@@ -57,7 +57,7 @@ class _Seat:
     """One open page. After a restart, it has no annotator until it is heard from."""
 
     annotator: str | None = None
-    hand: list[Question] = dataclasses.field(default_factory=list)
+    hand: list[DealtQuestion] = dataclasses.field(default_factory=list)
     last_seen: float = 0.0
 
 
@@ -82,11 +82,11 @@ class Dealer:
         self._vocabulary = Vocabulary(questioner.classes)
         self._lock = threading.Lock()
         self._seats: dict[str, _Seat] = collections.defaultdict(_Seat)
-        self._from_sheet: collections.deque[Question] = collections.deque()
+        self._from_sheet: collections.deque[DealtQuestion] = collections.deque()
         self._take_in()
         self._restore_hands()
 
-    def hand(self, seat: str, annotator: str, top_up: bool = True) -> list[Question]:
+    def hand(self, seat: str, annotator: str, top_up: bool = True) -> list[DealtQuestion]:
         """The seat's questions, in order. Without `top_up`, more come only if it has none."""
         with self._lock:
             self._follow_sheet()
@@ -189,18 +189,18 @@ class Dealer:
             self._hold(question, line["seat"], int(line["place"]))
             self._seats[line["seat"]].last_seen = time.monotonic()
 
-    def _deal(self, question: Question, seat: str, place: int) -> None:
+    def _deal(self, question: DealtQuestion, seat: str, place: int) -> None:
         line = {**question.line, "seat": seat, "place": str(place)}
         self._sheet.journal.add(DEALT, {question.ticket: line})
         self._hold(question, seat, place)
 
-    def _hold(self, question: Question, seat: str, place: int) -> None:
+    def _hold(self, question: DealtQuestion, seat: str, place: int) -> None:
         self._seats[seat].hand.insert(place, question)
         asked = question.row, self._vocabulary.index(question.name)
         key = QuestionKey.read(question.line[sheets.KEY])
         self._questioner._change(lambda record: record.given({asked: key}))
 
-    def _is_held(self, question: Question) -> bool:
+    def _is_held(self, question: DealtQuestion) -> bool:
         return any(question in seat.hand for seat in self._seats.values())
 
     def _attend(self, seat: str, annotator: str) -> _Seat:
@@ -216,12 +216,12 @@ class Dealer:
         self._sheet.journal.add(RELEASED, {each.ticket: {} for each in hand})
         self._give_back(hand)
 
-    def _give_back(self, hand: list[Question]) -> None:
+    def _give_back(self, hand: list[DealtQuestion]) -> None:
         self._from_sheet.extendleft(each for each in reversed(hand) if each.is_from_sheet)
         if hand:
             self._questioner.release(pd.DataFrame([each.line for each in hand]))
 
-    def _next(self, is_needed: bool) -> Question | None:
+    def _next(self, is_needed: bool) -> DealtQuestion | None:
         if self._from_sheet:
             # Whoever held it before may still answer under the old ticket.
             return dataclasses.replace(self._from_sheet.popleft(), ticket=new_ticket())
@@ -236,7 +236,7 @@ class Dealer:
             return self._next(is_needed)
         return None
 
-    def _withdraw(self, question: Question) -> None:
+    def _withdraw(self, question: DealtQuestion) -> None:
         """Removes the question wherever it waits, also under another ticket."""
         for waiting in (self._from_sheet, *(seat.hand for seat in self._seats.values())):
             for other in [other for other in waiting if other == question]:
@@ -244,7 +244,7 @@ class Dealer:
                 if other.ticket != question.ticket and other.ticket in self._sheet.journal.held:
                     self._sheet.journal.add(RELEASED, {other.ticket: {}})
 
-    def _question(self, cells: Mapping[str, str]) -> Question:
+    def _question(self, cells: Mapping[str, str]) -> DealtQuestion:
         """The question of a line that may have been made for the table as it once was."""
         line = {name: cells.get(name, "") for name in sheets.FIELDS} | {"answer": ""}
         try:
@@ -257,10 +257,10 @@ class Dealer:
 
     def _question_about(
         self, row: int, label: int, cells: Mapping[str, object], is_from_sheet: bool = False
-    ) -> Question:
+    ) -> DealtQuestion:
         line = {name: as_text(cells.get(name)) for name in sheets.FIELDS}
         line |= dict.fromkeys(("answer", sheets.ANNOTATOR, sheets.TICKET), "")
-        return Question(row, as_text(self._vocabulary.classes[label]), line, is_from_sheet)
+        return DealtQuestion(row, as_text(self._vocabulary.classes[label]), line, is_from_sheet)
 
     def _class_name(self, spelled: object) -> str:
         if not self._vocabulary.has(spelled):

@@ -6,9 +6,8 @@ train a deep network.
 """
 
 from cll_jax.methods.registry import AUTO
-from cll_jax.sweeps.kinds.auto_runs import AutoRuns
+from cll_jax.sweeps.kinds.auto_runs import AutoRuns, DeepRuns
 from cll_jax.sweeps.kinds.contract import RunKind
-from cll_jax.sweeps.kinds.deep_runs import DeepRuns
 from cll_jax.sweeps.kinds.epoch_runs import EpochRuns
 from cll_jax.sweeps.settings import is_named
 from cll_jax.training.protocols import HIGH_EFFORT

@@ -1,4 +1,4 @@
-"""The runs of method auto. Each is a chunk of its own, with no epochs to resume from."""
+"""The runs of method auto. Each is a chunk of its own, which only effort "high" resumes within."""
 
 import dataclasses
 import functools
@@ -13,10 +13,12 @@ import numpy as np
 from cll_jax import auto
 from cll_jax._base.arrays import Arrays
 from cll_jax._base.errors import InputError
-from cll_jax._base.notices import warn
-from cll_jax._base.progress import Progress
+from cll_jax._base.notices import OnProgress, warn
 from cll_jax.auto import stored
-from cll_jax.auto.learned import Learned
+from cll_jax.auto.deep import recipe
+from cll_jax.auto.deep.checkpoints import EPOCHS_DONE, Checkpoint
+from cll_jax.auto.deep.training import Budget
+from cll_jax.auto.recipe import Learned
 from cll_jax.datasets.embedded import EmbeddedDataset
 from cll_jax.inputs.arrays import ArrayPreprocessor
 from cll_jax.inputs.rows import Rows
@@ -40,6 +42,9 @@ _UNUSED_SETTINGS = (
 )
 # This is very roughly what the learner spends on a row.
 _FLOPS_PER_ROW = 1e8
+
+# This is about what a step spends on one image.
+_FLOPS_PER_VIEW = 1e8
 
 
 class AutoRuns(RunKind):
@@ -87,7 +92,7 @@ class AutoRuns(RunKind):
         chunk: Chunk,
         runs: Sequence[Settings],
         store: Store,
-        on_progress: Progress,
+        on_progress: OnProgress,
         on_epoch: OnEpoch,
     ) -> None:
         (settings,) = runs
@@ -124,7 +129,7 @@ class AutoRuns(RunKind):
         )
 
     def learn(
-        self, labels: Labels, choices: Choices, chunk: Chunk, store: Store, on_progress: Progress
+        self, labels: Labels, choices: Choices, chunk: Chunk, store: Store, on_progress: OnProgress
     ) -> Learned:
         """The fit itself. A long one may save the unfinished chunk in the store."""
         return self._learner.learn(labels, choices, lambda share, _: on_progress(share, "auto"))
@@ -144,3 +149,46 @@ class AutoRuns(RunKind):
         if "inputs" not in arrays:  # Only a table has columns to store.
             return self.dataset.rows
         return rebuild_preprocessor(json.loads(str(arrays["inputs"])), arrays).transform
+
+
+class DeepRuns(AutoRuns):
+    """Of the settings for training, only `epochs` applies."""
+
+    def complete(self, settings: Settings) -> Settings:
+        if settings.encoder is not None:
+            raise registry.not_with_high_effort("encoder")
+        recipe.check_images(self.dataset.x_train.shape)
+        completed = super().complete(settings)
+        return dataclasses.replace(completed, effort=HIGH_EFFORT, epochs=settings.epochs)
+
+    def flops(self, chunk: Chunk, runs: Sequence[Settings]) -> float:
+        epochs_left = self._epochs(runs[0]) - chunk.epochs_done
+        return _FLOPS_PER_VIEW * len(self.dataset.y_train) * epochs_left
+
+    def estimate_seconds(self, chunks: Sequence[tuple[Chunk, Sequence[Settings]]]) -> float:
+        """The time that these chunks have left, from timing a few steps of the first."""
+        if not chunks:
+            return 0.0
+        (first,) = chunks[0][1]
+        shape, choices = self.dataset.x_train.shape, self.choices(first)
+        epochs_left = sum(self._epochs(runs[0]) - chunk.epochs_done for chunk, runs in chunks)
+        return epochs_left * recipe.epoch_seconds(shape, choices, self.execution)
+
+    def learn(
+        self, labels: Labels, choices: Choices, chunk: Chunk, store: Store, on_progress: OnProgress
+    ) -> Learned:
+        started, earlier = time.monotonic(), chunk.seconds
+
+        def save(arrays: Arrays) -> None:
+            if store.resumes:
+                seconds = earlier + time.monotonic() - started
+                store.save(Chunk(chunk.ids, int(arrays[EPOCHS_DONE]), seconds=seconds), arrays)
+
+        # Only a chunk that was saved has spent any time.
+        checkpoint = Checkpoint(store.arrays(chunk) if earlier else None, save)
+        images = self.dataset.rows(self.dataset.x_train)
+        fit = recipe.DeepFit(self._learner, images, labels, choices, self.execution)
+        return fit.learn(checkpoint, on_progress)
+
+    def _epochs(self, settings: Settings) -> int:
+        return Budget.of(self.dataset.x_train.shape, self.choices(settings)).epochs

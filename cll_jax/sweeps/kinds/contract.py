@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 
 from cll_jax._base.arrays import Arrays
-from cll_jax._base.progress import Progress
+from cll_jax._base.notices import OnProgress
 from cll_jax.datasets import Dataset
 from cll_jax.inputs.rows import Rows
 from cll_jax.methods.registry import MethodLike
+from cll_jax.sweeps.labelling import Labelling
 from cll_jax.sweeps.records import Record
 from cll_jax.sweeps.settings import Grid, Settings
-from cll_jax.sweeps.simulation import Simulation
 from cll_jax.sweeps.store import Chunk, Store
 from cll_jax.training.hardware import Execution
 from cll_jax.training.predictor import Predictor
@@ -28,7 +28,7 @@ class RunKind(abc.ABC):
     Where a method takes a chunk and `runs`, those are the settings of the chunk's runs, in order.
     """
 
-    def __init__(self, simulation: Simulation, execution: Execution) -> None:
+    def __init__(self, simulation: Labelling, execution: Execution) -> None:
         self.simulation, self.execution = simulation, execution
 
     @property
@@ -81,7 +81,7 @@ class RunKind(abc.ABC):
         chunk: Chunk,
         runs: Sequence[Settings],
         store: Store,
-        on_progress: Progress,
+        on_progress: OnProgress,
         on_epoch: OnEpoch,
     ) -> None:
         """Trains a chunk from where it stands to its end, and saves it in the store."""

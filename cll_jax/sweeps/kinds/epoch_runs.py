@@ -12,24 +12,26 @@ import flax.linen as nn
 import numpy as np
 
 from cll_jax._base.arrays import Arrays
-from cll_jax._base.progress import Progress, between
+from cll_jax._base.digests import digest
+from cll_jax._base.notices import OnProgress, between
+from cll_jax._base.plugins import source_digest
 from cll_jax.inputs.rows import Rows
-from cll_jax.methods import Assumptions, registry
+from cll_jax.methods import Assumptions, Method, registry
 from cll_jax.models import build_model
 from cll_jax.models.adapter import Network
-from cll_jax.sweeps.kinds import figures, own_code
+from cll_jax.models.building import MODELS, as_given, definition_of, weights_digest
+from cll_jax.sweeps.kinds import figures
 from cll_jax.sweeps.kinds.contract import OnEpoch, RunKind
+from cll_jax.sweeps.labelling import FOR_LEARNER, FOR_SPLIT, Labelling
 from cll_jax.sweeps.records import Record
 from cll_jax.sweeps.settings import Grid, Settings
-from cll_jax.sweeps.simulation import FOR_LEARNER, FOR_SPLIT, Simulation
 from cll_jax.sweeps.store import Chunk, Store
 from cll_jax.training import cluster, hardware, optimizers
 from cll_jax.training.devices import unstack
 from cll_jax.training.jobs import Job
 from cll_jax.training.predictor import Predictor
 from cll_jax.training.protocols import learning_rates
-from cll_jax.training.states import restored, state_arrays
-from cll_jax.training.step import Inputs, Program, State, Task, Totals
+from cll_jax.training.step import Program, State, StoredInputs, Task, Totals, restored, state_arrays
 from cll_jax.training.trainer import (
     Feed,
     ScoredRows,
@@ -80,7 +82,7 @@ class _Training:
 class EpochRuns(RunKind):
     """Trains networks an epoch at a time, with scores and checkpoints in between."""
 
-    def __init__(self, simulation: Simulation, execution: hardware.Execution) -> None:
+    def __init__(self, simulation: Labelling, execution: hardware.Execution) -> None:
         super().__init__(simulation, execution)
         self._program = functools.cache(self._build_program)
         self._fingerprints: dict[Program, str] = {}
@@ -133,11 +135,11 @@ class EpochRuns(RunKind):
 
     def code_digests(self, settings: Settings) -> list[str]:
         module = self._program(settings).network.module
-        return [*own_code.digests(settings, module), *self._optax_digests(settings).values()]
+        return [*_code_digests(settings, module), *self._optax_digests(settings).values()]
 
     def recorded(self, settings: Settings) -> Record:
         return {
-            name: own_code.optax_name(name, getattr(settings, name), identity)
+            name: optax_name(name, getattr(settings, name), identity)
             for name, identity in self._optax_digests(settings).items()
         }
 
@@ -212,7 +214,7 @@ class EpochRuns(RunKind):
         chunk: Chunk,
         runs: Sequence[Settings],
         store: Store,
-        on_progress: Progress,
+        on_progress: OnProgress,
         on_epoch: OnEpoch,
     ) -> None:
         state = None
@@ -251,7 +253,7 @@ class EpochRuns(RunKind):
         return Rows(x.shape, lambda rows: (x[rows].astype(np.float32) - shift) * scale)
 
     def _train_epoch(
-        self, chunk: Chunk, trainer: Trainer[Job], epoch: int, epochs: int, on_progress: Progress
+        self, chunk: Chunk, trainer: Trainer[Job], epoch: int, epochs: int, on_progress: OnProgress
     ) -> Totals:
         """Trains and scores an epoch, which counts from 1, and records it in the chunk."""
         started, text = time.monotonic(), f"epoch {epoch}/{epochs}"
@@ -298,7 +300,9 @@ class EpochRuns(RunKind):
 
     def _feed(self, x: np.ndarray) -> Feed:
         input_bytes = self.dataset.x_train.nbytes + self.dataset.x_test.nbytes
-        return Feed(Inputs(x, *self.dataset.scaling), self.execution.keeps_resident(input_bytes))
+        return Feed(
+            StoredInputs(x, *self.dataset.scaling), self.execution.keeps_resident(input_bytes)
+        )
 
     def _blank_state(self, settings: Settings) -> State:
         """A state of the shape that the run has."""
@@ -327,3 +331,36 @@ def _with_observed_shares(assumptions: Assumptions, labels: np.ndarray) -> Assum
             class_shares.argmin(),
         )
     return assumptions._replace(label_shares=observed)
+
+
+def _code_digests(settings: Settings, module: nn.Module) -> list[str]:
+    """Hashes of the loss, the method and the model, less the built-in ones. Ids depend on them."""
+    definitions = [
+        registry.user_definition("loss", settings.loss),
+        registry.user_definition("method", settings.method),
+        None if type(module) in MODELS.values() else definition_of(module),
+    ]
+    found = [
+        _method_digest(definition) if isinstance(definition, Method) else source_digest(definition)
+        for definition in definitions
+        if definition is not None
+    ]
+    weights = weights_digest(as_given(module))
+    return found if weights is None else [*found, weights]
+
+
+def optax_name(setting: str, value: object, identity: str) -> str:
+    """The name of an optimiser or a schedule. One that has none is known by its hash."""
+    return (
+        f"{setting} {identity[:6]}" if optimizers.is_anonymous(value) else registry.name_of(value)
+    )
+
+
+def _method_digest(method: Method) -> str:
+    """Hashes what differs from the defaults, so that changes to those leave stored runs valid."""
+    plain = Method(method.name, method.objective)
+    optional = [f for f in (method.init, method.decode) if f not in (plain.init, plain.decode)]
+    functions: list[Callable] = [*optional, method.objective, *method.views]
+    # The name shows the arguments of a partial function.
+    code = [(registry.name_of(function), source_digest(function)) for function in functions]
+    return digest(code, method.ascends, method.supervised)

@@ -9,8 +9,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from cll_jax.datasets import Dataset
+from cll_jax.maths.arguments import Array, Scalar
 from cll_jax.maths.metrics import brier_score
-from cll_jax.maths.types import Array, Scalar
 from cll_jax.sweeps.records import FIGURES, Record
 from cll_jax.training.protocols import selection_criterion
 from cll_jax.training.step import Totals

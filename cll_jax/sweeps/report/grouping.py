@@ -1,6 +1,8 @@
-"""Grouping the records of runs by their settings, and naming the groups."""
+"""Grouping the records of runs by their settings, and the small table that ends a run."""
 
 from collections.abc import Iterable, Sequence
+
+import numpy as np
 
 from cll_jax._base.errors import InputError
 from cll_jax.sweeps.records import NOT_SETTINGS, Record
@@ -20,6 +22,12 @@ _SELF_EXPLAINING = (
 )
 # A loss with a name this short is an abbreviation, such as MAE.
 _LONGEST_ABBREVIATION = 4
+
+_FIGURES = {
+    "test_accuracy": "accuracy %",
+    "test_accuracy_at_best_validation": "best-validation %",
+    "ascent_share": "ascents %",
+}
 
 
 def group_by(records: Iterable[Record], names: Sequence[str]) -> list[list[Record]]:
@@ -132,3 +140,33 @@ def _label(record: Record, name: str) -> str:
         return shown(record, name)
     symbol = "η" if name == "noise_rate" else name
     return f"{symbol} = {value:g}" if isinstance(value, float) else f"{symbol} = {value}"
+
+
+def summary_table(records: Sequence[Record]) -> tuple[list[str], list[list[str]], int]:
+    """The header, one row for each group of seeds, and how many columns are settings."""
+    always = [*encoder_setting(records), "method", "loss", "noise", "noise_rate"]
+    names = [*always, *varying_settings(records, ("seed",), always)]
+    rows = []
+    for runs in group_by(records, names):
+        settings = [shown(runs[0], name) for name in names]
+        accuracy, *others = (percent(runs, name) for name in _FIGURES)
+        seconds = f"{sum(run['seconds'] for run in runs):.1f}"
+        rows.append([*settings, str(len(runs)), with_divergence(accuracy, runs), *others, seconds])
+    return [*names, "runs", *_FIGURES.values(), "seconds"], rows, len(names)
+
+
+def percent(runs: Sequence[Record], name: str) -> str:
+    """Mean ± standard deviation in percent, over the runs that have the figure."""
+    values = [100 * run[name] for run in runs if run[name] is not None]
+    if not values:
+        return "–"
+    spread = f" ± {np.std(values, ddof=1):.2f}" if len(values) > 1 else ""
+    return f"{np.mean(values):.2f}{spread}"
+
+
+def with_divergence(text: str, runs: Sequence[Record]) -> str:
+    """Adds to a cell how many of its runs diverged, since its mean leaves them out."""
+    diverged = sum(run["diverged"] for run in runs)
+    if diverged == len(runs):
+        return "diverged"
+    return f"{text} ({diverged} diverged)" if diverged else text

@@ -5,8 +5,7 @@ from pathlib import Path
 
 from cll_jax._base.files import write_text
 from cll_jax.sweeps.records import Record
-from cll_jax.sweeps.report.comparison import SIGNIFICANCE, compare
-from cll_jax.sweeps.report.comparison_formats import to_csv, to_latex, to_markdown
+from cll_jax.sweeps.report.comparison import SIGNIFICANCE, compare, to_csv, to_latex, to_markdown
 from cll_jax.sweeps.report.grouping import (
     at_best_epoch,
     choose_rates,

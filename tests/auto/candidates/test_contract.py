@@ -5,9 +5,9 @@ import dataclasses
 import numpy as np
 import pytest
 
-from cll_jax._base.progress import quietly
+from cll_jax._base.notices import quietly
 from cll_jax.auto.candidates import CANDIDATES
-from cll_jax.auto.teacher import teach
+from cll_jax.auto.recipe import teach
 from cll_jax.auto.tuning import TUNING
 from cll_jax.labels.statements import Labels
 

@@ -3,10 +3,10 @@ import dataclasses
 import numpy as np
 from sklearn.linear_model import LogisticRegression
 
-from cll_jax._base.progress import quietly
-from cll_jax.auto.candidates import CANDIDATES, linear, relevant, ridge, trees, vote
+from cll_jax._base.notices import quietly
+from cll_jax.auto.candidates import CANDIDATES, linear, pooled, trees, vote
 from cll_jax.auto.features.graph import steps
-from cll_jax.auto.teacher import teach
+from cll_jax.auto.recipe import teach
 
 UNIFORM = (1 - np.eye(4)) / 3
 FIRST_STAGE = [candidate for candidate in CANDIDATES if candidate.stage == 0]
@@ -19,7 +19,7 @@ def test_ridge_against_the_normal_equations():
     centred = x - x.mean(0)
     gram = centred.T @ centred
     damped = gram + np.linalg.eigvalsh(gram)[0] * np.eye(3)
-    (scores,) = ridge.regress(x, signal, (4, 16))
+    (scores,) = linear.ridge_regressions(x, signal, (4, 16))
     expected = centred @ np.linalg.solve(damped, centred.T @ signal[:, 0])
     assert np.allclose(scores[:, 0], expected, atol=1e-5)
 
@@ -28,7 +28,7 @@ def test_with_faultless_true_labels_the_linear_model_is_a_logistic_regression():
     generator = np.random.default_rng(0)
     y, weights = np.arange(90) % 3, generator.random(90)
     x = np.eye(3, 5)[y] + generator.normal(size=(90, 5))
-    slopes = linear.regress(x, np.eye(3)[y].T + 1e-20, weights, 4.0, np.zeros((5, 3)))
+    slopes = linear.logistic_regression(x, np.eye(3)[y].T + 1e-20, weights, 4.0, np.zeros((5, 3)))
     expected = LogisticRegression(C=1 / 4, fit_intercept=False).fit(x, y, weights).coef_.T
     assert np.allclose(slopes, expected, atol=0.02)
 
@@ -42,7 +42,7 @@ def test_the_vote_takes_the_graph_that_knows_wherever_its_proposals_stand(pose, 
         earlier, proposals=earlier.proposals[::-1], weights=earlier.weights[:, ::-1]
     )
     for blend in (earlier, backwards):
-        (proposal,) = vote.propose(problem, blend, quietly)
+        (proposal,) = vote.propose_vote(problem, blend, quietly)
         assert np.mean(proposal.votes[:, -1].argmax(1) == y) > 0.99
         assert np.allclose(proposal.votes.sum(2), 1, atol=1e-4)
 
@@ -52,8 +52,8 @@ def test_an_embedding_gets_no_trees_and_no_second_graph(pose, draw_labels, blobs
     problem = pose(blobs["x_train"], labels, blocks=(("embedding", 8),))
     earlier = teach(problem, FIRST_STAGE, quietly)
     assert [
-        *trees.propose(problem, earlier, quietly),
-        *relevant.propose(problem, earlier, quietly),
+        *trees.propose_trees(problem, earlier, quietly),
+        *pooled.propose_relevant(problem, earlier, quietly),
     ] == []
 
 
@@ -61,7 +61,7 @@ def test_explained_variance_against_a_hand_calculation():
     # The values 1, 3, 5, 7 have a sum of squares of 20, and each column splits them in two.
     x = np.array([[0, 0, 0], [0, 1, 1], [1, 0, 1], [1, 1, 0]])
     values = np.float32([1, 3, 5, 7])[:, None, None]
-    assert np.allclose(relevant.explained_variance(x, values, 4), [[16 / 20, 4 / 20, 0]])
+    assert np.allclose(pooled.explained_variance(x, values, 4), [[16 / 20, 4 / 20, 0]])
 
 
 def test_the_second_graph_ignores_columns_of_noise(pose, draw_labels):
@@ -69,7 +69,9 @@ def test_the_second_graph_ignores_columns_of_noise(pose, draw_labels):
     x = generator.normal(size=(1000, 64))
     x[:, :4] = (np.eye(4)[y] + 0.2 * x[:, :4] - 0.25) / 0.48
     problem = pose(x, draw_labels(y, UNIFORM))
-    second = next(relevant.propose(problem, teach(problem, FIRST_STAGE, quietly), quietly)).graph
+    second = next(
+        pooled.propose_relevant(problem, teach(problem, FIRST_STAGE, quietly), quietly)
+    ).graph
     classes = np.tile(np.float32(np.eye(4)[y, None]), (1, 6, 1))
     before, after = (
         np.sum(classes * steps(g, classes, 1)) / 6000 for g in (*problem.graphs, second)

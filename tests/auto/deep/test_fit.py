@@ -10,7 +10,7 @@ import pytest
 from PIL import Image
 
 import cll_jax
-from cll_jax.auto.deep import judging, recipe, training
+from cll_jax.auto.deep import recipe, training
 from cll_jax.classifier import learner
 from cll_jax.sweeps.report.plots import accuracy_plot
 from cll_jax.training.hardware import Execution
@@ -48,7 +48,7 @@ def quick(monkeypatch, tmp_path):
     monkeypatch.setenv("CLL_JAX_CACHE", str(tmp_path / "cache"))
     monkeypatch.setattr(learner, "Execution", functools.partial(Execution, checkpoint_seconds=0))
     monkeypatch.setattr(training, "step_seconds", lambda *_: 20.0)
-    monkeypatch.setattr(judging, "is_clearly_worse", lambda *_: False)
+    monkeypatch.setattr(recipe, "is_clearly_worse", lambda *_: False)
     monkeypatch.setattr(recipe, "mirroring_keeps_classes", lambda *_: False)
 
 
@@ -74,7 +74,7 @@ def test_a_killed_fit_resumes_to_the_same_model_and_never_sees_the_held_out_labe
     assert "20 of the 96 labelled rows" in resumed.report_.assumption
 
     # A fit in one go, with other labels on the held-out rows, may differ only in its temperature.
-    rows = judging.held_out_rows(cll_jax.Labels.from_counts(np.arange(3), np.eye(3)[not_y]), 0)
+    rows = recipe.held_out_rows(cll_jax.Labels.from_counts(np.arange(3), np.eye(3)[not_y]), 0)
     changed = not_y.copy()
     changed[rows] = (changed[rows] + 1) % 3
     other = classifier().fit(x, changed)
@@ -87,7 +87,7 @@ def test_a_killed_fit_resumes_to_the_same_model_and_never_sees_the_held_out_labe
 
 def test_a_network_that_is_clearly_worse_is_dropped(data, monkeypatch):
     x, _, not_y, x_test, _ = data
-    monkeypatch.setattr(judging, "is_clearly_worse", lambda *_: True)
+    monkeypatch.setattr(recipe, "is_clearly_worse", lambda *_: True)
     fitted, ordinary = classifier().fit(x, not_y), cll_jax.ComplementaryClassifier(folds=2)
     assert "a convolutional network did worse" in fitted.report_.model
     assert "kept from the training" not in fitted.report_.assumption

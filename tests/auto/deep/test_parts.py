@@ -9,12 +9,12 @@ import pytest
 from scipy.special import log_softmax, softmax
 
 from cll_jax.auto.calibration import fit_inverse_temperature
-from cll_jax.auto.deep import judging, views
-from cll_jax.auto.deep.budget import Budget
+from cll_jax.auto.deep import recipe, views
 from cll_jax.auto.deep.checkpoints import Checkpoint, in_cache
 from cll_jax.auto.deep.network import whitening
 from cll_jax.auto.deep.targets import Targets, likely_shares
-from cll_jax.auto.label_models.joint import LabelFit
+from cll_jax.auto.deep.training import Budget
+from cll_jax.auto.label_models.contract import LabelFit
 from cll_jax.auto.tuning import TUNING
 from cll_jax.classifier.assessment import assess
 from cll_jax.inputs.rows import Rows
@@ -127,15 +127,15 @@ def test_an_unsure_models_shares_count_only_if_the_labels_bear_them_out(truth, d
 )
 def test_how_many_rows_are_held_out(rows, held_out):
     labels = Labels.from_counts(np.arange(4), np.eye(4)[np.arange(rows) % 4])
-    assert len(judging.held_out_rows(labels, 0)) == held_out
+    assert len(recipe.held_out_rows(labels, 0)) == held_out
 
 
 def test_groups_are_held_out_whole_and_their_labels_are_gone():
     counts = np.eye(4)[np.arange(300) % 4] * (np.arange(300) < 240)[:, None]
     labels = Labels.from_counts(np.arange(4), counts)
     labels = dataclasses.replace(labels, groups=np.arange(300) // 3)
-    rows = judging.held_out_rows(labels, 0)
-    seen = judging.without_labels_of(rows, labels)
+    rows = recipe.held_out_rows(labels, 0)
+    seen = recipe.without_labels_of(rows, labels)
     assert len(seen) == 300
     assert sorted([*rows, *seen.labelled_rows]) == list(range(240))
     assert not set(labels.groups[rows]) & set(labels.groups[seen.labelled_rows])
@@ -145,9 +145,9 @@ def test_a_worse_model_is_found_out_and_an_equal_one_is_not(draw_labels):
     log_p, classes = calibrated(2000)
     losses = label_fit().losses(draw_labels(classes, UNIFORM, 1))
     right, unrelated = losses(log_p), losses(calibrated(2000, seed=5)[0])
-    assert judging.is_clearly_worse(unrelated, right)
-    assert not judging.is_clearly_worse(right, unrelated)
-    assert not judging.is_clearly_worse(right, right)
+    assert recipe.is_clearly_worse(unrelated, right)
+    assert not recipe.is_clearly_worse(right, unrelated)
+    assert not recipe.is_clearly_worse(right, right)
 
 
 def test_labels_and_the_ordinary_student_each_find_a_known_temperature(draw_labels):
@@ -159,9 +159,7 @@ def test_labels_and_the_ordinary_student_each_find_a_known_temperature(draw_labe
     # Each piece of evidence is the class's mean plus noise, so these posteriors are exact.
     first, second = 1.2 * np.eye(4)[classes] + np.random.default_rng(2).normal(size=(2, 20_000, 4))
     ordinary, better = softmax(1.2 * first, axis=1), 1.2 * (first + second)
-    assert judging.expected_inverse_temperature(2 * better, ordinary) == pytest.approx(
-        0.5, abs=0.05
-    )
+    assert recipe.expected_inverse_temperature(2 * better, ordinary) == pytest.approx(0.5, abs=0.05)
 
 
 def test_a_report_is_measured_by_the_held_out_rows_and_counts_all_the_labels(draw_labels):

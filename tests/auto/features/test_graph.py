@@ -2,9 +2,8 @@ import numpy as np
 import pytest
 from scipy.spatial import KDTree
 
-from cll_jax.auto.features import neighbours
-from cll_jax.auto.features.graph import build_graph, side_by_side, steps, walk
-from cll_jax.auto.features.neighbours import nearest_neighbours
+from cll_jax.auto.features import graph
+from cll_jax.auto.features.graph import build_graph, nearest_neighbours, side_by_side, steps, walk
 from cll_jax.auto.tuning import TUNING
 
 
@@ -26,13 +25,13 @@ def test_landmarks_find_nearly_all_neighbours(monkeypatch):
         "_ROWS_PER_LANDMARK": 40,
         "_COMPARED_ROWS": 512,
     }.items():
-        monkeypatch.setattr(neighbours, name, value)
+        monkeypatch.setattr(graph, name, value)
     assert recall(np.random.default_rng(0).normal(size=(3000, 6))) > 0.95
 
 
 @pytest.mark.parametrize("exact_rows", [100, 12_000])
 def test_copies_of_a_row_share_the_edges_out(monkeypatch, exact_rows):
-    monkeypatch.setattr(neighbours, "_EXACT_ROWS", exact_rows)
+    monkeypatch.setattr(graph, "_EXACT_ROWS", exact_rows)
     kinds = np.arange(1000) % 2
     nearest = nearest_neighbours(np.eye(2, dtype=np.float32)[kinds], 10)
     assert (kinds[nearest] == kinds[:, None]).all()

@@ -8,13 +8,18 @@ import pytest
 from scipy.special import softmax
 
 from cll_jax.auto import blend
-from cll_jax.auto.blend import Beliefs, fit_blend
+from cll_jax.auto.blend import BlendPrior, fit_blend
 from cll_jax.auto.label_models import LABEL_MODELS
-from cll_jax.auto.label_models.answers import Answers
 from cll_jax.auto.label_models.by_class import ByClass
-from cll_jax.auto.label_models.named import Certain, Known, Named
-from cll_jax.auto.label_models.sets import CandidateSets, Rules
-from cll_jax.auto.label_models.suggestions import Suggestions
+from cll_jax.auto.label_models.sources import (
+    Answers,
+    CandidateSets,
+    Certain,
+    Known,
+    Named,
+    Rules,
+    Suggestions,
+)
 from cll_jax.auto.noise import LabelNoise
 from cll_jax.auto.problem import Proposal, standardised
 from cll_jax.auto.tuning import TUNING
@@ -131,7 +136,7 @@ def test_the_blend_recovers_the_likelihood_and_the_proposal_that_knows(case):
         Proposal("", standardised(np.tile(np.float32(scores), (1, 3, 1))), 1.0)
         for scores in (3 * np.eye(4)[classes, None] + noise[0], noise[1])
     ]
-    beliefs = Beliefs((model,), np.full((3, 4), 0.25), 10.0, 0.8)
+    beliefs = BlendPrior((model,), np.full((3, 4), 0.25), 10.0, 0.8)
     fit = fit_blend(proposals, labels, np.arange(ROWS) % 2, beliefs, TUNING)
     fitted = softmax(fit.label_fit.log_evidence(labels), axis=1)
     assert np.abs(fitted - likelihood / likelihood.sum(1, keepdims=True)).max() < 0.07
@@ -166,9 +171,9 @@ def test_the_blends_gradient_against_finite_differences(case):
     model, theta, _ = model.init(model.observe(labels), labels.weights, classes)
     observed = model.observe(labels.select(np.arange(60)))
     scores = generator.normal(size=(2, 4, 60))
-    data = blend._Data(scores, [observed], (model,), np.array([0.2, -0.3]), 5.0, 1.5, TUNING)
+    data = blend._BlendData(scores, [observed], (model,), np.array([0.2, -0.3]), 5.0, 1.5, TUNING)
     given = data, generator.random(60), np.array([0.4, 0.3, 0.2, 0.1])
-    start, structure = jax.tree.flatten(blend._Params(np.zeros(2), np.zeros(4), (theta,)))
+    start, structure = jax.tree.flatten(blend._BlendParams(np.zeros(2), np.zeros(4), (theta,)))
     point = [values + 0.5 * generator.normal(size=values.shape) for values in start]
 
     def evaluate(leaves):

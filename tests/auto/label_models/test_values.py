@@ -3,16 +3,16 @@ import dataclasses
 import numpy as np
 import pytest
 
-from cll_jax.auto.label_models import joint
-from cll_jax.auto.label_models.by_class import ByClass, Params, exact_log_evidence
-from cll_jax.auto.label_models.named import Known
+from cll_jax.auto.label_models import contract
+from cll_jax.auto.label_models.by_class import ByClass, MatrixParams, exact_log_evidence
+from cll_jax.auto.label_models.sources import Known
 from cll_jax.auto.tuning import TUNING
 from cll_jax.labels.statements import Labels
 
 T = np.array([[0.0, 0.7, 0.3], [0.4, 0.1, 0.5], [0.2, 0.8, 0.0]])
 UNIFORM = (1 - np.eye(4)) / 3
 BIASED = np.array([[0, 6, 3, 1], [6, 0, 3, 1], [1, 6, 0, 3], [3, 6, 1, 0]]) / 10
-NO_DEPARTURE = Params(np.zeros(()), np.zeros(3), np.zeros((3, 3)))
+NO_DEPARTURE = MatrixParams(np.zeros(()), np.zeros(3), np.zeros((3, 3)))
 # Not 1 and not 2; known to be 2; not 0, said twice, and not 1.
 COUNTS = np.array([[0, 1, 1], [0, 0, 0], [2, 1, 0]])
 LABELS = Labels.from_counts(np.arange(3), COUNTS, np.array([-1, 2, -1]))
@@ -35,7 +35,9 @@ def test_the_matrix_against_its_formula():
 def test_the_kinds_of_evidence_add_up():
     known = Known.of(LABELS, TUNING)
     params = NO_DEPARTURE, known.first_params(known.observe(LABELS))
-    fit = joint.LabelFit((ByClass(TUNING, T, may_be_biased=False), known), [params]).with_noise(0.3)
+    fit = contract.LabelFit((ByClass(TUNING, T, may_be_biased=False), known), [params]).with_noise(
+        0.3
+    )
     # Chances are relative to a random label's, after the floor of 1%. The repeat halves "not 1".
     ratios = 3 * (0.99 * (0.7 * T + 0.1) + 0.01 / 3)
     trust = 0.99 / (1 + np.exp(TUNING.known_noise.logit))

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from cll_jax._base.notices import InputWarning
-from cll_jax.inputs.encoders.cache import Cache
+from cll_jax.inputs.encoders.pretrained import Cache
 
 VECTORS = np.float32([[1, 2], [3, 1e-30]])
 

@@ -11,8 +11,8 @@ import pytest
 from PIL import Image
 
 from cll_jax import InputError
-from cll_jax._base.progress import quietly
-from cll_jax.inputs.encoders import picture_files
+from cll_jax._base.notices import quietly
+from cll_jax.inputs.encoders import pictures
 from cll_jax.inputs.encoders.pictures import array_pictures, square
 from cll_jax.inputs.scaling import pixel_range
 from cll_jax.tables.cells import Style
@@ -24,7 +24,7 @@ UPRIGHT = np.kron([[255, 0], [0, 0]], np.ones((32, 32))).astype(np.uint8)
 def find(folder, *names):
     cells = pd.Series(names, range(2, len(names) + 2), object)
     style = Style(delimiter=",", source=str(folder / "labels.csv"))
-    return picture_files.find_pictures([cells], style, quietly)[0]
+    return pictures.find_pictures([cells], style, quietly)[0]
 
 
 def assert_upright(picture):
@@ -97,7 +97,7 @@ def test_one_cells_file_is_found_without_being_opened(tmp_path):
     (tmp_path / "2024/a.png").touch()
     style = Style(delimiter=",", source=str(tmp_path / "labels.csv"))
     cells = [" 2024\\a.png", "2024", "b.png", "", None]
-    found = [picture_files.find_picture(cell, style) for cell in cells]
+    found = [pictures.find_picture(cell, style) for cell in cells]
     assert found == [tmp_path / "2024/a.png", None, None, None, None]
 
 

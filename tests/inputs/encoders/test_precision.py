@@ -8,8 +8,8 @@ import pytest
 
 import cll_jax
 from cll_jax import InputError, InputWarning
-from cll_jax._base.progress import quietly
-from cll_jax.inputs.encoders import checkpoints, inference, precision
+from cll_jax._base.notices import quietly
+from cll_jax.inputs.encoders import checkpoints, devices, inference
 from cll_jax.inputs.encoders.pictures import array_pictures
 from cll_jax.inputs.encoders.pretrained import DEFAULTS, Pretrained
 from cll_jax.inputs.preprocessing import as_inputs, fit_preprocessor
@@ -27,8 +27,8 @@ PICTURES = array_pictures(IMAGES, 0, 255)
 @pytest.fixture(autouse=True)
 def hardware_with_bfloat16(tmp_path, monkeypatch):
     monkeypatch.setenv("CLL_JAX_CACHE", str(tmp_path / "cache"))
-    monkeypatch.delenv(precision.VARIABLE, raising=False)
-    monkeypatch.setattr(precision, "has_bfloat16", lambda: True)
+    monkeypatch.delenv(devices.PRECISION_VARIABLE, raising=False)
+    monkeypatch.setattr(devices, "has_bfloat16", lambda: True)
 
 
 def save_vit(folder, pooler_bias=0.0):
@@ -58,13 +58,13 @@ def fitted(x, encoder):
 
 def test_the_hardware_decides_unless_the_user_does(vit, monkeypatch):
     assert "in bfloat16" in str(fitted(IMAGES, vit).encoders[0])
-    monkeypatch.setenv(precision.VARIABLE, "float32")
+    monkeypatch.setenv(devices.PRECISION_VARIABLE, "float32")
     assert fitted(IMAGES, vit).encoders[0].precision == "float32"
-    monkeypatch.setenv(precision.VARIABLE, "half")
+    monkeypatch.setenv(devices.PRECISION_VARIABLE, "half")
     with pytest.raises(InputError, match="must be float32 or bfloat16, got 'half'"):
         fitted(IMAGES, vit)
-    monkeypatch.delenv(precision.VARIABLE)
-    monkeypatch.setattr(precision, "has_bfloat16", lambda: False)
+    monkeypatch.delenv(devices.PRECISION_VARIABLE)
+    monkeypatch.setattr(devices, "has_bfloat16", lambda: False)
     assert fitted(IMAGES, vit).encoders[0].precision == "float32"
 
 
@@ -76,16 +76,16 @@ def test_a_processor_that_only_emulates_it_has_no_bfloat16(monkeypatch, capabili
     import torch
 
     monkeypatch.undo()
-    monkeypatch.setattr(precision, "best_device", lambda: torch.device("cpu"))
+    monkeypatch.setattr(devices, "best_device", lambda: torch.device("cpu"))
     monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: capabilities)
-    assert precision.has_bfloat16() is expected
+    assert devices.has_bfloat16() is expected
 
 
 def test_a_model_whose_differences_are_rounded_away_stays_in_float32(tmp_path, monkeypatch):
     """Its pooler's outputs all lie so near 1 that the cosine to float32 would pass them."""
     monkeypatch.setattr("cll_jax.inputs.encoders.recipes._PICTURE_POOLING", {})
     encoder = fitted(IMAGES, save_vit(tmp_path / "flat", pooler_bias=4.0)).encoders[0]
-    exact, rounded = (encoder.at(each).embed(PICTURES, quietly) for each in precision.PRECISIONS)
+    exact, rounded = (encoder.at(each).embed(PICTURES, quietly) for each in devices.PRECISIONS)
     assert np.allclose(rounded, exact, rtol=0.01)
     assert encoder.precision == "float32"
 
@@ -98,7 +98,7 @@ def test_a_model_that_gives_nan_in_bfloat16_stays_in_float32(vit, monkeypatch):
         return corners * (np.nan if torch.is_autocast_enabled("cpu") else 1.0)
 
     monkeypatch.setattr(inference, "load_picture_model", lambda checkpoint, recipe: run)
-    monkeypatch.setattr(precision, "best_device", lambda: torch.device("cpu"))
+    monkeypatch.setattr(devices, "best_device", lambda: torch.device("cpu"))
     Path(vit, "own.json").write_text("{}")  # This gives it a revision that no other test loads.
     assert fitted(IMAGES, vit).encoders[0].precision == "float32"
 
@@ -118,8 +118,8 @@ def test_a_stored_model_keeps_its_precision_on_any_machine(vit, tmp_path, monkey
     expected = preprocessor.transform(IMAGES)[rows]
     description, arrays = describe_preprocessor(preprocessor)
     monkeypatch.setenv("CLL_JAX_CACHE", str(tmp_path / "empty"))
-    monkeypatch.setenv(precision.VARIABLE, "float32")
-    monkeypatch.setattr(precision, "has_bfloat16", lambda: False)
+    monkeypatch.setenv(devices.PRECISION_VARIABLE, "float32")
+    monkeypatch.setattr(devices, "has_bfloat16", lambda: False)
     with pytest.warns(InputWarning, match="has to emulate"):
         inputs = rebuild_preprocessor(description, arrays).transform(IMAGES)
     assert np.allclose(inputs[rows], expected, atol=1e-5)
@@ -129,7 +129,7 @@ def test_a_stored_model_keeps_its_precision_on_any_machine(vit, tmp_path, monkey
     with pytest.raises(ValueError, match="unknown precision"):
         rebuild_preprocessor(description, arrays)
     del entry["precision"]
-    monkeypatch.setenv(precision.VARIABLE, "bfloat16")
+    monkeypatch.setenv(devices.PRECISION_VARIABLE, "bfloat16")
     assert rebuild_preprocessor(description, arrays).encoders[0].precision == "float32"
 
 
@@ -153,7 +153,7 @@ def test_a_folder_of_results_keeps_its_precision_and_its_ids(vit, tmp_path, monk
         return cll_jax.sweep(dataset=data, encoder=vit, out=tmp_path / "runs" / folder, **settings)
 
     (new,) = sweep("new", [0])
-    monkeypatch.setenv(precision.VARIABLE, "float32")
+    monkeypatch.setenv(devices.PRECISION_VARIABLE, "float32")
     (old,) = sweep("old", [0])
     assert (new.encoder_precision, old.encoder_precision) == ("bfloat16", "float32")
     assert new.id == old.id
@@ -164,7 +164,7 @@ def test_a_folder_of_results_keeps_its_precision_and_its_ids(vit, tmp_path, monk
     for path in (tmp_path / "runs" / "old").glob("*.json"):
         path.write_text(path.read_text().replace(', "encoder_precision": "float32"', ""))
         assert "encoder_precision" not in json.dumps(json.loads(path.read_text())["runs"])
-    monkeypatch.delenv(precision.VARIABLE)
+    monkeypatch.delenv(devices.PRECISION_VARIABLE)
     resumed = sweep("old", [0, 1])
     assert [run.encoder_precision for run in resumed] == ["float32"] * 2
     assert resumed[0].record == old.record

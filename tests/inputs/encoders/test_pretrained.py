@@ -13,7 +13,7 @@ from sklearn.datasets import load_sample_images
 
 import cll_jax
 from cll_jax import InputError
-from cll_jax._base.progress import quietly
+from cll_jax._base.notices import quietly
 from cll_jax.inputs.encoders import checkpoints, inference, pretrained
 from cll_jax.inputs.encoders.pictures import array_pictures
 from cll_jax.inputs.encoders.pretrained import DEFAULTS, Pretrained

@@ -7,10 +7,9 @@ import numpy as np
 import pytest
 
 from cll_jax import InputError
-from cll_jax._base.notices import InputWarning
-from cll_jax._base.progress import quietly
+from cll_jax._base.notices import InputWarning, quietly
 from cll_jax.inputs.encoders import checkpoints, recipes
-from cll_jax.inputs.encoders.checkpoints import Checkpoint
+from cll_jax.inputs.encoders.checkpoints import EncoderFiles
 from cll_jax.inputs.encoders.pictures import array_pictures
 from cll_jax.inputs.encoders.pretrained import Pretrained
 from cll_jax.inputs.encoders.recipes import PictureRecipe, TextRecipe
@@ -69,7 +68,7 @@ def write_settings(folder, files):
     for name, settings in files.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_text(json.dumps(settings))
-    return Checkpoint(folder, str(folder), "files:0123456789abcdef")
+    return EncoderFiles(folder, str(folder), "files:0123456789abcdef")
 
 
 def save_model(folder, family, settings, head="Model"):

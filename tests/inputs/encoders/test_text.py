@@ -10,8 +10,7 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 
 import cll_jax
 from cll_jax import InputError
-from cll_jax._base.notices import InputWarning
-from cll_jax._base.progress import quietly
+from cll_jax._base.notices import InputWarning, quietly
 from cll_jax.inputs.column_kinds import ColumnKinds
 from cll_jax.inputs.encoders import checkpoints
 from cll_jax.inputs.encoders.tfidf import Tfidf

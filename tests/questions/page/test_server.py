@@ -17,7 +17,7 @@ from PIL import Image
 
 import cll_jax
 from cll_jax.labels.mentions import QuestionKey
-from cll_jax.questions.page.address import host_names
+from cll_jax.questions.page.server import host_names
 
 
 @pytest.fixture

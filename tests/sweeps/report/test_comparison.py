@@ -5,8 +5,7 @@ import io
 import pytest
 
 from cll_jax import InputError
-from cll_jax.sweeps.report.comparison import compare, not_worse
-from cll_jax.sweeps.report.comparison_formats import to_csv, to_latex, to_markdown
+from cll_jax.sweeps.report.comparison import compare, not_worse, to_csv, to_latex, to_markdown
 from cll_jax.sweeps.report.grouping import choose_rates
 from cll_jax.sweeps.report.plots import accuracy_plot
 from cll_jax.sweeps.report.published import published_cells
