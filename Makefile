@@ -10,8 +10,9 @@ install: $(VENV)/.installed
 demo: install
 	$(VENV)/bin/python -m experiments.run --dataset=digits --loss=mae
 
+# Each worker has a core, so the libraries' own threads would only wait for each other.
 test: install
-	$(VENV)/bin/python -m pytest -n 2
+	OMP_NUM_THREADS=1 $(VENV)/bin/python -m pytest -n 2 --dist worksteal
 
 # In an environment of its own, so that `make test` shows that the core needs no extra.
 test-extras: $(EXTRAS)/.installed
@@ -37,7 +38,7 @@ pins:
 	echo "torch==2.13.0" >> constraints.txt
 
 clean:
-	rm -rf $(VENV) $(EXTRAS) build dist site
+	rm -rf $(VENV) $(EXTRAS) .pytest_cache build dist site
 
 $(VENV)/.installed: GROUPS := dev
 $(EXTRAS)/.installed: GROUPS := dev,datasets,encoders,tensorflow,torch

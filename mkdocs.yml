@@ -49,6 +49,7 @@ nav:
       - results/methods.md
       - results/reproduction.md
       - results/performance.md
+      - results/data.md
 
 # `make docs` fails on a page that the navigation lacks, and on a link that leads nowhere.
 validation:

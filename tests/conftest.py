@@ -14,11 +14,15 @@ import numpy as np
 import pytest
 
 ROOT = Path(__file__).parent.parent
-# One folder for all workers and subprocesses, so that a program is compiled once.
+# All workers and subprocesses share one cache, which is new for each run unless a folder is named.
 if "CLL_JAX_TEST_CACHE" not in os.environ:
     OWN_CACHE = tempfile.TemporaryDirectory(ignore_cleanup_errors=True)
     os.environ["CLL_JAX_TEST_CACHE"] = OWN_CACHE.name
-os.environ["CLL_JAX_CACHE"] = CACHE = os.environ["CLL_JAX_TEST_CACHE"]
+os.environ["CLL_JAX_CACHE"] = os.environ["CLL_JAX_TEST_CACHE"]
+# Compiling takes longer than these small programs run, so XLA optimises them less.
+os.environ["XLA_FLAGS"] = "--xla_backend_optimization_level=1" + (
+    " --xla_cpu_use_fusion_emitters=false" if jax.__version_info__ < (0, 11) else ""
+)
 DATA = os.environ.get("CLL_JAX_TEST_DATA")
 os.environ.pop("CLL_JAX_DATA", None)
 # A shell ignores Ctrl-C in background jobs, and the processes that tests start would inherit that.
@@ -26,9 +30,9 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 
 jax.config.update("jax_num_cpu_devices", 4)
 jax.config.update("jax_numpy_rank_promotion", "raise")
-# The processes that tests start read these two from the environment.
+# Compiled programs are kept between runs. Subprocesses read these two from the environment.
 for option, value in {
-    "jax_compilation_cache_dir": os.path.join(CACHE, "compiled"),
+    "jax_compilation_cache_dir": str(ROOT / ".pytest_cache" / "compiled"),
     "jax_persistent_cache_min_compile_time_secs": 0.05,
 }.items():
     jax.config.update(option, value)

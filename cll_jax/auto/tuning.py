@@ -31,7 +31,7 @@ class Tuning:
 
     # ---- Features and the graph
 
-    # Wide inputs are reduced to 256 principal components, as in `inputs/reduction.py`. Distances
+    # Wide inputs are reduced to 256 principal components, as in `inputs/scaling.py`. Distances
     # use only this many, because the weakest components add more noise than likeness.
     graph_components: int = 128
     # A row joins this many nearest rows: enough to connect a class, and few enough to stay in it.

@@ -80,7 +80,9 @@ _SOURCES = {
         (*_WALKS[:3], *_STRONG, "first guess", "trust in silence"),
     ),
 }
-_TABLE_ROWS, _PICTURES = 2_000, 10_000
+_TABLE_ROWS, _SMALL_TABLE_ROWS, _PICTURES = 2_000, 100, 10_000
+# With this share of its other classes, the first is 85% of AG News.
+_RARE_SHARE = 0.06
 
 
 def ablation(data: Data) -> Iterator[Trial]:
@@ -99,7 +101,9 @@ def ablation(data: Data) -> Iterator[Trial]:
         weak = ("vote's loose hold", "trees' fixed noise", "test for a common class", _BIAS[0])
         yield from trials("tables, sym 0.2", name, noisy(split, 0.2, seed), _WALKS + _TREES + weak)
         few = _few_known(split, seed, share=0.05)
-        yield from trials("tables, 5% true", name, few, (*_WALKS, *_TREES, *_STRONG, _FEW))
+        yield from trials("tables, 5% true", name, few, (*_WALKS, *_TREES, *_STRONG))
+        small = _few_known(split.training_on(slice(_SMALL_TABLE_ROWS)), seed, share=1)
+        yield from trials("small tables, true", name, small, ("ridge", "spread", _FEW))
 
     split = spoiled_pendigits(data, "50 columns of noise")
     yield from trials("50 columns of noise", "pendigits", noisy(split, 0, seed), _TREES[:2])
@@ -114,6 +118,10 @@ def ablation(data: Data) -> Iterator[Trial]:
     frame, y = data.table("ag_news", "text")
     texts = noisy(data.fixed(frame[["text"]], y), 0, seed)
     yield from trials("AG News, TF-IDF", "ag_news", texts, _WIDE, encoder="tfidf")
+    rows = np.flatnonzero((y == 0) | (np.random.default_rng(seed).random(len(y)) < _RARE_SHARE))
+    lopsided = noisy(data.at_random(frame[["text"]].iloc[rows], y[rows]), 0.2, seed)
+    sizes = ("vote's loose hold", "test for a common class", "weight on rare labels")
+    yield from trials("AG News, one common class", "ag_news", lopsided, sizes, encoder="tfidf")
     for name in ("fashion_mnist", "cifar10"):
         pictures = noisy(data.images(name).training_on(slice(_PICTURES)), 0, seed)
         maps = ("gradient histograms", "learned filters") if name == "cifar10" else ()
