@@ -1,4 +1,4 @@
-"""What `ask` and `label` do with the flags of `usage.questions`."""
+"""What `ask` and `label` do with the flags of `usage.add_questioner_flags`."""
 
 import collections
 import dataclasses

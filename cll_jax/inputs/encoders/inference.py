@@ -35,7 +35,8 @@ def load_picture_model(
     @torch.inference_mode()
     def embed_squares(squares: np.ndarray) -> np.ndarray:
         inputs = picture_inputs(squares, recipe)
-        output = model(**{name: torch.from_numpy(x).to(device) for name, x in inputs.items()})
+        # They go by position, since the mask's name differs between releases of transformers.
+        output = model(*(torch.from_numpy(x).to(device) for x in inputs.values()))
         uses_pooler = has_trained_pooler and recipe.pooling == "own"
         pooled = getattr(output, "pooler_output", None) if uses_pooler else None
         if pooled is None:
@@ -56,7 +57,7 @@ def load_picture_model(
 
 
 def picture_inputs(squares: np.ndarray, recipe: PictureRecipe) -> dict[str, np.ndarray]:
-    """Makes the model's arguments from [n, side, side, 3] bytes."""
+    """Makes the model's arguments, in their order, from [n, side, side, 3] bytes."""
     mean, deviation = np.array([recipe.mean, recipe.deviation], np.float32)
     pixels = (squares / np.float32(255) - mean) / deviation
     if recipe.bgr:

@@ -77,7 +77,7 @@ def test_pictures_get_the_pooled_output_of_the_models_own_pipeline(crops, pictur
     large = array_pictures(np.zeros((1, 300, 400, 3), np.uint8), 0, 255)
     assert Pretrained.for_pictures(found, large).side == 224
     ours = Pretrained.for_pictures(found, small).embed(small, quietly)
-    processor = transformers.AutoImageProcessor.from_pretrained(DEFAULTS["image"], backend="pil")
+    processor = transformers.BitImageProcessorPil.from_pretrained(DEFAULTS["image"])
     inputs = processor(
         list(crops[:2]), size={"shortest_edge": 98}, crop_size=98, return_tensors="pt"
     )

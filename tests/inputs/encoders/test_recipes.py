@@ -161,7 +161,9 @@ def test_an_older_file_of_mobilevit_asks_for_bgr_from_0_to_1(tmp_path):
 def test_pictures_get_the_vectors_of_the_models_own_processor(tmp_path, name):
     model, processor = save_picture_model(tmp_path, name)
     model.config.mask_ratio = 0.0
-    output = getattr(model, "vision_model", model)(**processor(list(IMAGES), return_tensors="pt"))
+    output = getattr(model, "vision_model", model)(
+        *processor(list(IMAGES), return_tensors="pt").values()
+    )
     # ViT's classifier takes the class token, so its pooler may never have been trained.
     uses_pooler = "pooler_output" in output and model.config.model_type != "vit"
     expected = (output.pooler_output if uses_pooler else output.last_hidden_state[:, 0]).detach()
