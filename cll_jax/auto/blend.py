@@ -34,8 +34,7 @@ from cll_jax.auto.numerics import (
 )
 from cll_jax.auto.problem import Proposal
 from cll_jax.auto.tuning import Tuning
-from cll_jax.labels.statements import Labels
-from cll_jax.training.crossfit import held_out_weights
+from cll_jax.labels.statements import Labels, held_out_weights
 
 # The few parameters are settled by this many rows, and more would only cost time.
 _MOST_ROWS = 100_000

@@ -18,9 +18,8 @@ from cll_jax.auto.networks import Networks
 from cll_jax.auto.numerics import relative_chances
 from cll_jax.auto.trees import Forest
 from cll_jax.auto.tuning import Tuning
-from cll_jax.labels.statements import Labels
+from cll_jax.labels.statements import Labels, held_out_weights
 from cll_jax.training.choices import Choices
-from cll_jax.training.crossfit import held_out_weights
 
 
 @dataclasses.dataclass(frozen=True)

@@ -339,3 +339,12 @@ def _place_in_table(style: "Style", index: "pd.Index", row: int) -> str:
 
 def _place_before_selection(place: Place, old_rows: np.ndarray, row: int) -> str:
     return place(int(old_rows[row]))
+
+
+def held_out_weights(labels: Labels) -> np.ndarray:
+    """[n] weights for judging a model, under which a group's labelled rows count once together."""
+    weights, rows = labels.weights.astype(float), labels.labelled_rows
+    if labels.groups is not None:
+        _, group_of, sizes = np.unique(labels.groups[rows], return_inverse=True, return_counts=True)
+        weights[rows] /= sizes[group_of]
+    return weights

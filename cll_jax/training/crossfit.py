@@ -135,15 +135,6 @@ class CrossFit:
         )
 
 
-def held_out_weights(labels: Labels) -> np.ndarray:
-    """[n] weights for judging a model, under which a group's labelled rows count once together."""
-    weights, rows = labels.weights.astype(float), labels.labelled_rows
-    if labels.groups is not None:
-        _, group_of, sizes = np.unique(labels.groups[rows], return_inverse=True, return_counts=True)
-        weights[rows] /= sizes[group_of]
-    return weights
-
-
 def _feed(inputs: Rows) -> Feed:
     """The inputs dense and padded on the devices if they fit there, and otherwise streamed."""
     size, width = padded_size(len(inputs)), math.prod(inputs.shape[1:])

@@ -74,6 +74,7 @@ _SOURCES = {
     "music": ("Music, a crowd", (*_WALKS, "trees", "relevant", *_STRONG, _FEW, _DEAF)),
     "lost": ("Lost, candidate sets", (*_WALKS, "trees", "relevant", *_STRONG, _FEW)),
     "news_answers": ("AG News, answers", (*_WIDE, *_STRONG, "first guess", _DEAF)),
+    "news_rules": ("AG News, rules", _RULES),
     "trec_rules": ("TREC, rules", (*_WIDE, *_STRONG, *_RULES)),
     "banking_silence": (
         "Banking77, suggestions",
@@ -112,6 +113,20 @@ def ablation(data: Data) -> Iterator[Trial]:
         matrix = np.loadtxt(data.path(f"cl_labels/{name}_human_transition.csv"), delimiter=",")
         biased = _drawn(split, matrix / matrix.sum(1, keepdims=True), seed)
         yield from trials("people's bias", name, biased, ("ridge", "vote", *_BIAS))
+    log = cll_jax.simulate_labels(
+        split.y_train,
+        kind="suggestions",
+        X=split.x_train,
+        accept_rate=0,
+        reject_rate=0.6,
+        seed=seed,
+    )
+    silent = LabelledSplit(
+        split.x_train,
+        cll_jax.read_labels(split.x_train, suggestions=log, classes=split.classes),
+        *split[2:4],
+    )
+    yield from trials("pendigits, suggestions", "pendigits", silent, ("trust in silence",))
     paired = cll_jax.complementary_matrix(10) @ cll_jax.asymmetric_noise(10, 0.4)
     yield from trials("asym 0.4", "pendigits", _drawn(split, paired, seed), _BIAS)
 

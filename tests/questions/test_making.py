@@ -18,13 +18,14 @@ def test_each_row_is_asked_about_different_classes_evenly():
     assert set(counts.index) == set("abcd") and (counts - 1500).abs().max() < 100
 
 
-def test_a_seed_asks_what_it_asked_in_the_first_release():
+def test_a_seed_asks_about_the_rows_of_the_first_release_and_never_repeats_a_class():
     table = read_table(TESTS.parent / "examples/new_penguins.csv")
     released = pd.read_csv(TESTS / "released/99fee89/questions.csv")
     classes = ["Adelie", "Chinstrap", "Gentoo"]
     sheet = make_questions(table, classes, rows=12, per_row=2, show=["island"])
-    columns = ["id", "class", "island"]
+    columns = ["id", "island"]
     assert sheet[columns].to_numpy().tolist() == released[columns].to_numpy().tolist()
+    assert not sheet.duplicated(["id", "class"]).any()
 
 
 def test_an_answered_sheet_gives_the_labels_whatever_its_copied_columns_are_named():

@@ -10,7 +10,7 @@ from cll_jax.auto.blend import Blend
 from cll_jax.auto.numerics import sample_rows
 from cll_jax.auto.problem import Problem, Proposal, to_unit_size
 from cll_jax.auto.trees import Forest, boost
-from cll_jax.training.crossfit import held_out_weights
+from cll_jax.labels.statements import held_out_weights
 
 # Trees grow on a sample of at least so many labelled rows, and beyond that on as many as let one
 # round read so many values. Further labels are left to the other candidates.

@@ -10,9 +10,8 @@ import numpy as np
 from scipy.special import logsumexp
 
 from cll_jax.auto.tuning import Tuning
-from cll_jax.labels.statements import Labels
+from cll_jax.labels.statements import Labels, held_out_weights
 from cll_jax.training.choices import Choices
-from cll_jax.training.crossfit import held_out_weights
 
 
 class Start(NamedTuple):
