@@ -13,10 +13,10 @@ def percent(share: float) -> str:
     return "–" if pd.isna(share) else f"{100 * share:.1f}"
 
 
-def spread(shares: pd.Series) -> str:
-    """The mean in percent, with the standard deviation if there are several."""
+def spread(shares: pd.Series, error: Callable[[pd.Series], float] = pd.Series.std) -> str:
+    """The mean in percent, with its deviation or another `error` if there are several."""
     mean = percent(shares.mean())
-    return f"{mean} ± {percent(shares.std())}" if len(shares) > 1 else mean
+    return f"{mean} ± {percent(error(shares))}" if len(shares) > 1 else mean
 
 
 def crossed(

@@ -81,15 +81,6 @@ class Problem:
         """Whether all the labels are complementary ones, of which each says little."""
         return [type(model) for model in self.label_models] == [ByClass]
 
-    @property
-    def cluster_share(self) -> float:
-        """It multiplies the prior weight of a proposal that lets neighbours overrule a row.
-
-        Complementary labels are too weak for a row to stand on its own, however few the rows.
-        """
-        enough = self.tuning.rows_to_spread * len(self.labels.classes)
-        return 1.0 if self.only_complementary else min(1.0, len(self.labels) / enough) ** 2
-
     @functools.cached_property
     def guess_scores(self) -> np.ndarray | None:
         """[n, K], the first guess, standardised."""

@@ -34,7 +34,7 @@ from cll_jax.training.crossfit import CrossFit
 from cll_jax.training.predictor import Predictor
 
 # Raise this whenever a change gives other results, so that stored runs can be told from new ones.
-VERSION = 4
+VERSION = 5
 
 # The most values that one proposal's scores may hold, and the most rows of a graph. Further rows
 # reach only the networks.
@@ -147,7 +147,7 @@ def _scored_rows(crossfit: CrossFit, classes: int) -> np.ndarray:
 
 
 def teach(problem: Problem, candidates: Sequence[Candidate], on_progress: OnProgress) -> Blend:
-    """Blends the proposals after each stage, and once more if a label model then revises itself."""
+    """Blends the proposals after each stage."""
     ordered = sorted(candidates, key=lambda candidate: candidate.stage)
     total_cost, spent = sum(candidate.cost for candidate in ordered), 0.0
     proposals: list[Proposal] = []
@@ -162,14 +162,10 @@ def teach(problem: Problem, candidates: Sequence[Candidate], on_progress: OnProg
             proposals += [p for p in candidate.propose(problem, blend, progress) if p.prior_weight]
             spent += candidate.cost
         if len(proposals) > before:
-            blend = _blend(problem, proposals, _prior(problem, proposals))
+            prior = _prior(problem, proposals)
+            blend = fit_blend(proposals, problem.labels, problem.fold_of, prior, problem.tuning)
     assert blend is not None
-    revised = _revised_prior(problem, blend)
-    return blend if revised is None else _blend(problem, proposals, revised)
-
-
-def _blend(problem: Problem, proposals: list[Proposal], prior: BlendPrior) -> Blend:
-    return fit_blend(proposals, problem.labels, problem.fold_of, prior, problem.tuning)
+    return blend
 
 
 def _prior(problem: Problem, proposals: list[Proposal]) -> BlendPrior:
@@ -197,23 +193,6 @@ def _agreement(proposals: list[Proposal], votes: np.ndarray, tuning: Tuning) -> 
     return float(
         stability(scores, tuning.least_real_share) * np.sqrt(votes[rows, -1].max(1).mean())
     )
-
-
-def _revised_prior(problem: Problem, blend: Blend) -> BlendPrior | None:
-    """The prior of the first label model that rejects the blend, unless the shares are given."""
-    if problem.choices.match_shares:
-        return None
-    predictions = blend.probabilities()[np.arange(len(problem.labels)), problem.fold_of].argmax(1)
-    models = list(blend.label_fit.models)
-    for index, model in enumerate(models):
-        if revision := model.revise(
-            model.observe(problem.labels), problem.fold_weights, predictions
-        ):
-            models[index] = revision.model
-            # The candidates have just misled, so the shares are held and the scores start weak.
-            concentration = problem.tuning.given_concentration
-            return BlendPrior(tuple(models), revision.class_prior, concentration, confidence=0)
-    return None
 
 
 class TeacherOutput(NamedTuple):

@@ -128,7 +128,6 @@ def boost(
     boosters = [_booster(x, settings) for _ in chances]
     # Row r holds each forest's held-out loss after r rounds.
     losses = np.full((tuning.most_rounds + 1, len(boosters)), np.inf)
-    seeds = np.random.default_rng(seed).integers(2**30, size=len(losses))
 
     def grow(index: int, done: int) -> None:
         def slope_and_curvature(logits: np.ndarray, _: object) -> tuple[np.ndarray, np.ndarray]:
@@ -137,11 +136,8 @@ def boost(
             losses[done, index] = -np.sum(judged[index] * np.log(likelihood), dtype=float)
             return (weights[index] * (p - posterior)).T, (weights[index] * strength * p * (1 - p)).T
 
-        # Random thresholds suit weak labels, which end the boosting early. Labels that go on
-        # teaching get exact ones from then on. Each thread has to be told to be quiet, and that
-        # starts the random stream again, so each round has its own.
-        randomness = {"extra_trees": done < tuning.random_rounds, "extra_seed": int(seeds[done])}
-        boosters[index].reset_parameter(randomness | {"verbose": -1})
+        # Each thread has to be told to be quiet.
+        boosters[index].reset_parameter({"verbose": -1})
         boosters[index].update(fobj=slope_and_curvature)
 
     with ThreadPoolExecutor(joblib.cpu_count()) as threads:

@@ -32,16 +32,14 @@ class Tuning:
     # ---- Features and the graph
 
     # Wide inputs are reduced to 256 principal components, as in `inputs/scaling.py`. Distances
-    # use only this many, because the weakest components add more noise than likeness.
+    # use only this many, which halves the search's time and finds neighbours that are as good.
     graph_components: int = 128
     # A row joins this many nearest rows: enough to connect a class, and few enough to stay in it.
     neighbours: int = 15
     # A small table needs this many rows for each neighbour, or they would span several classes.
     rows_per_neighbour: int = 8
-    # No row keeps more edges than this, so that a hub cannot tie the classes together.
-    most_edges: int = 24
 
-    # ---- Pooled labels and ridge regressions
+    # ---- Pooled labels
 
     # These pair a walk's length with its prior weight. Short walks pool too few labels and long
     # ones cross between classes, so the middle lengths start highest.
@@ -56,13 +54,6 @@ class Tuning:
     )
     # A walk needs this many rows for each of its steps, or it would only average the whole table.
     rows_per_walk_step: int = 4
-    # A walk up to this length is averaged with one a step longer, since a short walk of even
-    # length all but misses the very nearest neighbours.
-    longest_short_walk: int = 4
-    # The regressions keep about this many directions. Few labels support only the first.
-    ridge_ranks: tuple[int, ...] = (4, 16, 64)
-    # A regression starts low because classes are seldom linear in the features.
-    ridge_weight: float = 0.25
 
     # ---- The classes' names
 
@@ -87,9 +78,6 @@ class Tuning:
     # A few short rounds settle a cluster. More would let it swallow its neighbours.
     spread_rounds: int = 3
     spread_steps: int = 4
-    # With fewer rows than this for each class, a row's neighbours span several classes. Votes and
-    # spreading then start at a weight that falls with the square of the shortfall.
-    rows_to_spread: int = 45
     # Averaging blurs the probabilities, and this exponent sharpens them again.
     spread_power: float = 2.0
     # Classes are drawn toward their prior shares by this exponent, so that none dies out.
@@ -140,8 +128,6 @@ class Tuning:
     most_kept_rounds: int = 120
     # Boosting ends after this many rounds in which the held-out labels fitted no better.
     tree_patience: int = 10
-    # In these first rounds every threshold is drawn at random.
-    random_rounds: int = 12
     # A leaf holds the worth of at least this many true labels, and has a prior of this precision.
     leaf_labels: float = 6.0
     leaf_precision: float = 2.0
@@ -197,10 +183,6 @@ class Tuning:
     effect_sparsity: float = 4.0
     # A rare label counts for more in pooling, but at most this many times, or its noise would rule.
     largest_correction: float = 3.0
-    # Bias is given up if always predicting one class contradicts this many times fewer labels, and
-    # by this many standard errors. The bias was then a very common class that is seldom named.
-    common_class_ratio: float = 2.0
-    common_class_errors: float = 3.0
 
     # ---- The label models of answers, names, suggestions and rules
 

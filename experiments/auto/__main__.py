@@ -13,7 +13,7 @@ from experiments.trials import Part, part_flags, run_parts
 PARTS = {
     **{name: Part(functools.partial(accuracy.scratch, name=name)) for name in summary.SCRATCH},
     "ablation": Part(accuracy.causes),
-    "parts": Part(ablation.ablation, 2),
+    "parts": Part(ablation.ablation, 1),
     "eleven": Part(accuracy.eleven),
     "spoiled": Part(accuracy.spoiled),
     "tables": Part(lambda data: accuracy.small_tables(data, ("auto",)), 10),

@@ -6,7 +6,6 @@ Parts are kept or dropped by these figures, so they are always judged on trainin
 import contextlib
 import dataclasses
 import functools
-import math
 from collections.abc import Iterator, Sequence
 from typing import Any
 from unittest import mock
@@ -14,6 +13,7 @@ from unittest import mock
 import jax
 import numpy as np
 import pandas as pd
+from sklearn.ensemble import ExtraTreesClassifier
 
 import cll_jax
 from cll_jax import auto
@@ -31,26 +31,20 @@ from cll_jax.training.choices import Choices
 from experiments.auto.accuracy import ELEVEN, spoiled_pendigits
 from experiments.data import Data, Split, not_labels
 from experiments.label_sources import CASES, LabelledSplit
-from experiments.tables import markdown
+from experiments.tables import markdown, spread
 from experiments.trials import Trial
 
 WHOLE = "nothing"
 
 # These parts are left out by a change to the tuning.
 _TUNED: dict[str, dict[str, Any]] = {
-    "cap on a row's edges": {"most_edges": 10**6},
-    "graph's fewer components": {"graph_components": 10**6},
-    "averaging of short walks": {"longest_short_walk": 0},
     "vote's loose hold": {"vote_loose_hold": 1.0},
-    "doubt of small clusters": {"rows_to_spread": 1e-9},
-    "trees' random thresholds": {"random_rounds": 0},
     "averaging of forests": {"most_kept_rounds": 0},
     "sharper targets": {"target_sharpness": 1.0},
     "student's deafness to poor sources": {"first_hand_reliability": -1.0},
     "each class's own noise": {"class_noise_slope": 0.0},
     "test for bias": {"bias_alarm": 0.0},
     "weight on rare labels": {"largest_correction": 1.0},
-    "test for a common class": {"common_class_ratio": math.inf},
     "cap on a rule's worth": {"rule_worth": 1e9},
     "trust in silence": {"suggestion_trust": 0.0},
 }
@@ -62,28 +56,25 @@ _PATCHED: dict[str, tuple[object, str, object]] = {
     "student's deafness to rules": (Rules, "beside_teacher", lambda self: self),
 }
 
-_WALKS = ("pooled", "ridge", "vote", "cap on a row's edges", "averaging of short walks")
-_TREES = ("trees", "relevant", "trees' random thresholds", "averaging of forests")
+_WALKS = ("pooled", "vote")
+_TREES = ("trees", "relevant")
+_FORESTS = ("averaging of forests", "trees' fixed noise")
 _STRONG = ("linear", "spread", "sharper targets")
 _BIAS = ("each class's own noise", "test for bias", "weight on rare labels")
-_WIDE = (*_WALKS, "graph's fewer components")
-_RULES = ("first guess", "cap on a rule's worth", "student's deafness to rules")
-_FEW, _DEAF = "doubt of small clusters", "student's deafness to poor sources"
+_DEAF = "student's deafness to poor sources"
 # Each of the sources of labels, with its name in the table and the parts that it uses.
 _SOURCES = {
-    "music": ("Music, a crowd", (*_WALKS, "trees", "relevant", *_STRONG, _FEW, _DEAF)),
-    "lost": ("Lost, candidate sets", (*_WALKS, "trees", "relevant", *_STRONG, _FEW)),
-    "news_answers": ("AG News, answers", (*_WIDE, *_STRONG, "first guess", _DEAF)),
-    "news_rules": ("AG News, rules", _RULES),
-    "trec_rules": ("TREC, rules", (*_WIDE, *_STRONG, *_RULES)),
-    "banking_silence": (
-        "Banking77, suggestions",
-        (*_WALKS[:3], *_STRONG, "first guess", "trust in silence"),
-    ),
+    "music": ("Music", (*_WALKS, *_TREES, *_STRONG, _DEAF)),
+    "lost": ("Lost", (*_WALKS, *_TREES, *_STRONG)),
+    "news_answers": ("AG News, answers", (*_WALKS, *_STRONG, "first guess", _DEAF)),
+    "news_rules": ("AG News, rules", ("cap on a rule's worth", "student's deafness to rules")),
+    "trec_rules": ("TREC, rules", _STRONG),
+    "banking_silence": ("Banking77, suggestions", ("spread", "trust in silence")),
 }
-_TABLE_ROWS, _SMALL_TABLE_ROWS, _PICTURES = 2_000, 100, 10_000
+_TABLE_ROWS, _PICTURES = 2_000, 10_000
 # With this share of its other classes, the first is 85% of AG News.
 _RARE_SHARE = 0.06
+_NOTICED = 0.6
 
 
 def ablation(data: Data) -> Iterator[Trial]:
@@ -99,48 +90,33 @@ def ablation(data: Data) -> Iterator[Trial]:
 
     for name in ELEVEN:
         split = data.fixed(*data.table(name)).training_on(slice(_TABLE_ROWS))
-        weak = ("vote's loose hold", "trees' fixed noise", "test for a common class", _BIAS[0])
-        yield from trials("tables, sym 0.2", name, noisy(split, 0.2, seed), _WALKS + _TREES + weak)
+        yield from trials("tables, sym 0.2", name, noisy(split, 0.2, seed), _WALKS + _TREES)
         few = _few_known(split, seed, share=0.05)
-        yield from trials("tables, 5% true", name, few, (*_WALKS, *_TREES, *_STRONG))
-        small = _few_known(split.training_on(slice(_SMALL_TABLE_ROWS)), seed, share=1)
-        yield from trials("small tables, true", name, small, ("ridge", "spread", _FEW))
+        yield from trials("tables, 5% true", name, few, (*_TREES, "linear", "spread"))
 
     split = spoiled_pendigits(data, "50 columns of noise")
-    yield from trials("50 columns of noise", "pendigits", noisy(split, 0, seed), _TREES[:2])
+    yield from trials("50 columns of noise", "pendigits", noisy(split, 0, seed), _TREES)
     split = data.fixed(*data.table("pendigits"))
     for name in ("clcifar10", "clmin10"):
         matrix = np.loadtxt(data.path(f"cl_labels/{name}_human_transition.csv"), delimiter=",")
         biased = _drawn(split, matrix / matrix.sum(1, keepdims=True), seed)
-        yield from trials("people's bias", name, biased, ("ridge", "vote", *_BIAS))
-    log = cll_jax.simulate_labels(
-        split.y_train,
-        kind="suggestions",
-        X=split.x_train,
-        accept_rate=0,
-        reject_rate=0.6,
-        seed=seed,
-    )
-    silent = LabelledSplit(
-        split.x_train,
-        cll_jax.read_labels(split.x_train, suggestions=log, classes=split.classes),
-        *split[2:4],
-    )
-    yield from trials("pendigits, suggestions", "pendigits", silent, ("trust in silence",))
+        yield from trials("people's bias", name, biased, ("vote", *_FORESTS, *_BIAS))
     paired = cll_jax.complementary_matrix(10) @ cll_jax.asymmetric_noise(10, 0.4)
     yield from trials("asym 0.4", "pendigits", _drawn(split, paired, seed), _BIAS)
+    silent = _suggested(data.fixed(*data.table("letter")), seed)
+    yield from trials("letter, suggestions", "letter", silent, ("trust in silence",))
 
     frame, y = data.table("ag_news", "text")
     texts = noisy(data.fixed(frame[["text"]], y), 0, seed)
-    yield from trials("AG News, TF-IDF", "ag_news", texts, _WIDE, encoder="tfidf")
+    yield from trials("AG News, TF-IDF", "ag_news", texts, _WALKS, encoder="tfidf")
     rows = np.flatnonzero((y == 0) | (np.random.default_rng(seed).random(len(y)) < _RARE_SHARE))
     lopsided = noisy(data.at_random(frame[["text"]].iloc[rows], y[rows]), 0.2, seed)
-    sizes = ("vote's loose hold", "test for a common class", "weight on rare labels")
+    sizes = ("vote's loose hold", "weight on rare labels")
     yield from trials("AG News, one common class", "ag_news", lopsided, sizes, encoder="tfidf")
     for name in ("fashion_mnist", "cifar10"):
         pictures = noisy(data.images(name).training_on(slice(_PICTURES)), 0, seed)
         maps = ("gradient histograms", "learned filters") if name == "cifar10" else ()
-        yield from trials("pictures", name, pictures, (*_WIDE, "vote's loose hold", *maps))
+        yield from trials("pictures", name, pictures, _WALKS + maps)
     for name, (case, parts) in _SOURCES.items():
         for fold, fit in enumerate(CASES[name].fits(data)[:3]):
             indices = np.array([list(fit.labels.classes).index(each) for each in fit.y_test])
@@ -181,6 +157,17 @@ def _drawn(split: Split, transition: Any, seed: int) -> LabelledSplit:
     return _fit(split, np.eye(len(split.classes))[np.asarray(labels)])
 
 
+def _suggested(split: Split, seed: int) -> LabelledSplit:
+    """Half of the rows teach a forest, whose suggestions for the rest get no reaction if right."""
+    first, rest = (split.training_on(slice(start, None, 2)) for start in (0, 1))
+    suggested = ExtraTreesClassifier(30, random_state=seed).fit(*first[:2]).predict(rest.x_train)
+    is_noticed = np.random.default_rng(seed).random(len(suggested)) < _NOTICED
+    answers = np.where(is_noticed & (suggested != rest.y_train), "no", "")
+    log = pd.DataFrame({"id": range(len(suggested)), "class": suggested, "answer": answers})
+    labels = cll_jax.read_labels(rest.x_train.to_numpy(), suggestions=log, classes=split.classes)
+    return LabelledSplit(rest.x_train, labels, split.x_test, split.y_test)
+
+
 def _few_known(split: Split, seed: int, share: float) -> LabelledSplit:
     y = split.y_train
     known = np.where(np.random.default_rng(seed).random(len(y)) < share, y, -1)
@@ -205,6 +192,6 @@ def table(runs: pd.DataFrame) -> str:
     rows = []
     for part, own in losses(runs).groupby("without", sort=False):
         by_case = own.groupby("case").loss.mean()
-        mean = f"{own.loss.mean():.1f} ± {own.loss.sem():.1f}" if len(own) > 1 else "–"
+        mean = spread(own.loss / 100, pd.Series.sem)
         rows.append([str(part), str(len(own)), mean, f"{by_case.max():.1f}: {by_case.idxmax()}"])
     return markdown(["without", "fits", "points lost", "most in"], rows)

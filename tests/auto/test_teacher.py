@@ -31,9 +31,7 @@ def test_a_new_candidate_is_weighed_and_gets_the_blend_of_the_stages_before(pose
 
 
 def test_an_ablation_is_one_replace(pose, draw_labels, blobs):
-    tuning = dataclasses.replace(
-        TUNING, vote_weight=0, ridge_weight=0, tree_weight=0, relevant_weight=0
-    )
+    tuning = dataclasses.replace(TUNING, vote_weight=0, tree_weight=0, relevant_weight=0)
     problem = pose(blobs["x_train"], draw_labels(blobs["y_train"], UNIFORM), tuning)
     blend = teach(problem, CANDIDATES, quietly)
     assert {proposal.description for proposal in blend.proposals} == {"the labels of similar rows"}

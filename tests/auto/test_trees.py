@@ -63,7 +63,7 @@ def test_boosting_finds_thresholds_from_not_labels_and_stops_early_on_noise():
 def test_a_first_round_on_true_labels_is_a_newton_step():
     # Each forest has 10 rows a leaf, each with a slope of ∓1/2 and a curvature of 1/4.
     y = np.arange(40) // 20
-    tuning = replace(TUNING, most_rounds=1, random_rounds=0)
+    tuning = replace(TUNING, most_rounds=1)
     step = tuning.tree_rate * 5 / (2.5 + tuning.leaf_precision)
     for forest in boosted(y[:, None], np.eye(2)[y] + 1e-12, tuning):
         assert np.allclose(forest.logits(np.float32([[0], [1]])), step * (2 * np.eye(2) - 1))

@@ -28,7 +28,6 @@ class Candidate(NamedTuple):
 
 CANDIDATES = (
     Candidate("pooled", 0, pooled.propose_pooled),
-    Candidate("ridge", 0, linear.propose_ridge),
     Candidate("first guess", 0, linear.propose_names),
     Candidate("trees", 1, trees.propose_trees, cost=4),
     Candidate("relevant", 1, pooled.propose_relevant),

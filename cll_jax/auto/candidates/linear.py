@@ -1,8 +1,7 @@
-"""Linear scores: ridge and logistic regressions, and each row's likeness to the classes' names.
+"""Linear scores: logistic regressions, and each row's likeness to the classes' names.
 
-A ridge regression of the signal treats each statement alone. A logistic one is fitted to the
-labels' likelihood, and so lets the model decide what a statement means: a "no" to one of two likely
-classes is nearly a "yes" to the other.
+A regression is fitted to the labels' likelihood, and so lets the model decide what a statement
+means: a "no" to one of two likely classes is nearly a "yes" to the other.
 """
 
 from collections.abc import Iterator
@@ -18,31 +17,6 @@ from cll_jax.auto.problem import Problem, Proposal, standardised
 _MOST_ROWS = 30_000
 # The predictions have settled long before the slopes have.
 _EVALUATIONS = 25
-
-
-def propose_ridge(
-    problem: Problem, earlier: Blend | None, on_progress: OnProgress
-) -> Iterator[Proposal]:
-    """One regression for each of the tuning's ranks."""
-    weight = problem.tuning.ridge_weight * problem.label_share
-    for scores in ridge_regressions(problem.features, problem.signal, problem.tuning.ridge_ranks):
-        yield Proposal("a linear trend", standardised(scores), weight)
-
-
-def ridge_regressions(
-    x: np.ndarray, signal: np.ndarray, ranks: tuple[int, ...]
-) -> Iterator[np.ndarray]:
-    """The fits of a centred [n, ...] signal by [n, d] features, with the slopes (C + λI)⁻¹·xᵀs/n.
-
-    λ is the r-th largest eigenvalue of the covariance C, so a fit keeps about r directions.
-    """
-    centre, rows = x.mean(0), len(x)
-    variances, axes = np.linalg.eigh((x.T @ x / rows - np.outer(centre, centre)).astype(float))
-    variances = np.maximum(variances, 1e-4 * variances[-1] + 1e-12)
-    moments = axes.T @ (x.T @ signal.reshape(rows, -1)) / rows
-    for rank in sorted({min(rank, len(variances)) for rank in ranks}):
-        slopes = (axes @ (moments / (variances + variances[-rank])[:, None])).astype(np.float32)
-        yield (x @ slopes - centre @ slopes).reshape(signal.shape)
 
 
 def propose_logistic(

@@ -11,7 +11,7 @@ from scipy import sparse
 
 from cll_jax._base.notices import OnProgress
 from cll_jax.auto.blend import Blend
-from cll_jax.auto.features.graph import Graph, build_graph, side_by_side, steps, walk
+from cll_jax.auto.features.graph import Graph, build_graph, side_by_side, walk
 from cll_jax.auto.numerics import sample_rows
 from cll_jax.auto.problem import Problem, Proposal, standardised
 
@@ -36,9 +36,7 @@ def pool(problem: Problem, graph: Graph, weight: float, description: str) -> Ite
     walks = [pair for pair in tuning.walk_weights if pair[0] <= longest] or tuning.walk_weights[:1]
     for length, share in walks:
         values, walked = walk(graph, values, length - walked), length
-        is_short = length <= tuning.longest_short_walk
-        pooled = values + steps(graph, values, 1) if is_short else values
-        yield Proposal(description, standardised(pooled), weight * share, graph=graph)
+        yield Proposal(description, standardised(values), weight * share, graph=graph)
 
 
 def propose_relevant(

@@ -59,8 +59,7 @@ def propose_vote(
         )
         odds *= scales
         votes = steps(graph, odds / odds.sum(2, keepdims=True), tuning.vote_steps)
-    weight = tuning.vote_weight * problem.cluster_share
-    yield Proposal("clusters of similar rows", standardised(votes), weight, votes=votes)
+    yield Proposal("clusters of similar rows", standardised(votes), tuning.vote_weight, votes=votes)
 
 
 def propose_spread(
@@ -87,5 +86,4 @@ def propose_spread(
             hold=tuning.spread_hold,
             iterations=_SPREAD_BALANCING,
         )
-    weight = tuning.spread_weight * problem.cluster_share
-    yield Proposal("clusters of similar rows", standardised(np.log(odds)), weight)
+    yield Proposal("clusters of similar rows", standardised(np.log(odds)), tuning.spread_weight)

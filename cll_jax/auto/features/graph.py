@@ -44,13 +44,6 @@ def neighbour_edges(
 def build_graph(points: np.ndarray, tuning: Tuning) -> Graph:
     """The walk along the edges between the [n, d] points and their nearest."""
     edges = neighbour_edges(points, tuning.neighbours, tuning.rows_per_neighbour)
-    # An edge stays only if both its ends have room: P is then reversible, with real eigenvalues.
-    strong = edges.copy()
-    strong.data = (_ranks(edges) < tuning.most_edges).astype(float)
-    edges = edges.multiply(strong).multiply(strong.T).tocsr()
-    edges.eliminate_zeros()
-    # A row that has lost all its edges stays in place.
-    edges += sparse.diags_array((edges.sum(1) == 0).astype(float))
     return Graph(sparse.diags_array(1 / edges.sum(1)) @ edges, dtype=np.float32)
 
 
@@ -84,14 +77,6 @@ def steps(graph: Graph, values: np.ndarray, count: int) -> np.ndarray:
     for _ in range(count):
         flat = graph @ flat
     return flat.reshape(values.shape)
-
-
-def _ranks(matrix: sparse.csr_array) -> np.ndarray:
-    """Each stored entry's rank within its row, the largest first."""
-    rows = matrix.tocoo().row
-    ranks = np.empty(matrix.nnz, np.int64)
-    ranks[np.lexsort((-matrix.data, rows))] = np.arange(matrix.nnz) - matrix.indptr[rows]
-    return ranks
 
 
 def nearest_neighbours(points: np.ndarray, count: int) -> np.ndarray:

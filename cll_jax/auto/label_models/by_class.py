@@ -13,7 +13,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy.special import expit, logit, softmax
 
-from cll_jax.auto.label_models.contract import LabelModel, Revision, SourceRates, Start
+from cll_jax.auto.label_models.contract import LabelModel, SourceRates, Start
 from cll_jax.auto.numerics import log_none_or_large, log_normal
 from cll_jax.auto.tuning import Tuning
 from cll_jax.labels.statements import Labels, Origin, of_origin
@@ -144,25 +144,6 @@ class ByClass(LabelModel):
             noise_logit=np.array(logit(rate), np.float32),
             class_noise=np.zeros_like(params.class_noise),
         )
-
-    def revise(
-        self, observed: np.ndarray, fold_weights: np.ndarray, predictions: np.ndarray
-    ) -> Revision | None:
-        """Gives up bias where it has explained away a very common class.
-
-        Such a class is hardly ever named, which looks like a dislike of its label. The sign of
-        that mistake is that always predicting it would contradict far fewer labels.
-        """
-        named = observed > 0
-        contradicted = named[np.arange(len(named)), predictions].sum()
-        fewest = named.sum(0).min()
-        margin = self.tuning.common_class_errors * math.sqrt(contradicted + fewest)
-        enough = max(self.tuning.common_class_ratio * fewest, fewest + margin)
-        if self.shown_biased or contradicted <= enough:
-            return None
-        class_counts = np.maximum(fold_weights @ observed @ np.linalg.inv(self.t_hat), 1)
-        class_prior = class_counts / class_counts.sum(1, keepdims=True)
-        return Revision(dataclasses.replace(self, may_be_biased=False), class_prior)
 
     @property
     def _bias_unit(self) -> float:

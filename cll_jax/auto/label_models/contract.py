@@ -29,13 +29,6 @@ class Start(NamedTuple):
     step_sizes: chex.ArrayTree
 
 
-class Revision(NamedTuple):
-    """Another account of the labels: a model, and the [folds + 1, K] class prior that it needs."""
-
-    model: "LabelModel"
-    class_prior: np.ndarray
-
-
 class SourceRates(NamedTuple):
     """How one annotator, rule, log or column errs.
 
@@ -130,15 +123,6 @@ class LabelModel(abc.ABC):
     def with_noise(self, params: chex.ArrayTree, rate: float) -> chex.ArrayTree:
         """The parameters with `rate` in place of the fitted share of random statements."""
         return params
-
-    def revise(
-        self, observed: chex.ArrayTree, fold_weights: np.ndarray, predictions: np.ndarray
-    ) -> Revision | None:
-        """Another account, if the blend's [n] held-out predictions show this one to be wrong.
-
-        `fold_weights` is [folds + 1, n]: the rows' weights without each fold, and last with all.
-        """
-        return None
 
 
 @dataclasses.dataclass(frozen=True)

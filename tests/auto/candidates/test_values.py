@@ -12,18 +12,6 @@ UNIFORM = (1 - np.eye(4)) / 3
 FIRST_STAGE = [candidate for candidate in CANDIDATES if candidate.stage == 0]
 
 
-def test_ridge_against_the_normal_equations():
-    generator = np.random.default_rng(0)
-    x, signal = generator.normal(size=(50, 3)) * [3, 2, 1] + 5, generator.normal(size=(50, 1, 2))
-    signal -= signal.mean(0)
-    centred = x - x.mean(0)
-    gram = centred.T @ centred
-    damped = gram + np.linalg.eigvalsh(gram)[0] * np.eye(3)
-    (scores,) = linear.ridge_regressions(x, signal, (4, 16))
-    expected = centred @ np.linalg.solve(damped, centred.T @ signal[:, 0])
-    assert np.allclose(scores[:, 0], expected, atol=1e-5)
-
-
 def test_with_faultless_true_labels_the_linear_model_is_a_logistic_regression():
     generator = np.random.default_rng(0)
     y, weights = np.arange(90) % 3, generator.random(90)

@@ -1,7 +1,4 @@
-import dataclasses
-
 import numpy as np
-import pytest
 
 from cll_jax.auto.label_models import contract
 from cll_jax.auto.label_models.by_class import ByClass, MatrixParams, exact_log_evidence
@@ -58,17 +55,3 @@ def test_a_given_matrix_points_each_classs_labels_at_that_class(draw_labels):
     model = ByClass(TUNING, BIASED, may_be_biased=False)
     signal = model.signal(draw_labels(classes, BIASED).counts, np.ones(4000))
     assert [signal[classes == index].mean(0).argmax() for index in range(4)] == [0, 1, 2, 3]
-
-
-def test_bias_is_given_up_only_where_one_class_contradicts_far_fewer_labels():
-    model = ByClass(TUNING, UNIFORM, may_be_biased=True)
-    # These are the labels that the class shares (0.85, 0.05, 0.05, 0.05) are expected to give.
-    observed, weights = np.repeat(np.eye(4), [30, 190, 190, 190], axis=0), np.ones((1, 600))
-    assert model.revise(observed, weights, np.zeros(600, int)) is None
-    revision = model.revise(observed, weights, np.arange(600) % 4)
-    assert not revision.model.may_be_biased
-    assert revision.class_prior[0] == pytest.approx([0.85, 0.05, 0.05, 0.05])
-    assert (
-        dataclasses.replace(model, shown_biased=True).revise(observed, weights, np.arange(600) % 4)
-        is None
-    )
