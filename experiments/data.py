@@ -86,6 +86,10 @@ class Data:
             )
         )
 
+    def benchmark(self, name: str) -> str | dict[str, Any]:
+        """A set of images as `sweep` takes it."""
+        return name if self.split == "test" else self.images(name).as_dataset()
+
     def news(self) -> Split:
         """AG News, with the votes of its rules."""
         table = self.csv("rules/ag_news")

@@ -1,6 +1,7 @@
 """What every method receives and must return.
 
-A row that excludes no class, or every class, says nothing. Its loss is 0, and a mean leaves it out.
+Some methods take a row's labels as one set. For them, a row that excludes no class or every class
+says nothing: its loss is 0, and a mean leaves it out.
 """
 
 import dataclasses

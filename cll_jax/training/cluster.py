@@ -1,7 +1,8 @@
 """Several processes, joined through `jax.distributed`. The first one reads and writes files.
 
-JAX by itself takes the GPU whose number is the process's rank on the machine. That GPU is missing
-where Slurm shows each task only its own, and a lone task would leave all the others idle.
+Processes that share a machine also share out its GPUs. JAX by itself takes the one whose number is
+the process's rank. That GPU is missing where Slurm shows each task only its own, and a lone task
+would leave all the others idle.
 """
 
 import io

@@ -148,7 +148,10 @@ def _feed(inputs: Rows) -> Feed:
 
 
 def padded_size(rows: int) -> int:
-    """The next common size: a multiple of 1,024, and for many rows at most 1/16 larger."""
+    """The next common size: a multiple of 1,024, and for many rows at most 1/16 larger.
+
+    Tables of similar size then share their compiled programs.
+    """
     step = max(1024, 2 ** (rows.bit_length() - 5))
     return -(-rows // step) * step
 

@@ -1,5 +1,6 @@
 """The trials of `auto`'s test accuracy. Only the vision-language model's labels are real."""
 
+import dataclasses
 import functools
 import itertools
 import time
@@ -71,10 +72,11 @@ def noises(data: Data) -> dict[str, dict[str, Any]]:
 
 def scratch(data: Data, name: str) -> Iterator[Trial]:
     """One data set under every kind of labels, with no pretrained model."""
-    source: Any = name
     if name in SMALL_TABLES:
         frame, y = data.table(name)
-        source = Data(data.folder).at_random(frame.to_numpy(), y).as_dataset()
+        source: Any = dataclasses.replace(data, seed=0).at_random(frame.to_numpy(), y).as_dataset()
+    else:
+        source = data.benchmark(name)
     yield from _swept(data, name, noises(data), dataset=source)
 
 
@@ -82,7 +84,9 @@ def pretrained(data: Data) -> Iterator[Trial]:
     """CIFAR-10 through DINOv2, with its classes as they are and thinned unequally."""
     kinds = noises(data)
     real = {"model": {"labels_file": str(data.path("cl_labels/aclcifar10_vlm.npz"))}}
-    first = {"dataset": "cifar10", "train_size": _ENCODED_ROWS}
+    if data.split != "test":
+        real = {}  # That file is in the order of all the training rows.
+    first = {"dataset": data.benchmark("cifar10"), "train_size": _ENCODED_ROWS}
     yield from _swept(data, "cifar10", kinds | real, encoder=IMAGE_ENCODER, **first)
 
     thinned = data.images("cifar10").training_on(slice(_ENCODED_ROWS)).as_dataset()
@@ -191,7 +195,9 @@ def deep(data: Data) -> Iterator[Trial]:
     def measure(name: str, labels: str, epochs: int | None) -> Record:
         started = time.process_time()
         settings: dict[str, Any] = {"epochs": epochs, "seed": data.seed, **NOISE[labels]}
-        (run,) = cll_jax.sweep(dataset=name, data_dir=data.folder, effort="high", **settings)
+        (run,) = cll_jax.sweep(
+            dataset=data.benchmark(name), data_dir=data.folder, effort="high", **settings
+        )
         cost = {"cpu_seconds": time.process_time() - started, "cores": available_cores()}
         return {"accuracy": run.test_accuracy, "chosen": run.chosen} | cost
 

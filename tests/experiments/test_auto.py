@@ -59,6 +59,13 @@ def test_a_part_is_measured_stored_and_shown(folder, monkeypatch, capsys):
     assert "ag_news.csv is missing" in capsys.readouterr().err
 
 
+def test_the_dev_split_of_a_benchmark_holds_only_its_training_images():
+    whole, dev = Data(None).images("digits"), Data(None, "dev").benchmark("digits")
+    images = np.concatenate([dev["x_train"], dev["x_test"]])
+    assert len(dev["x_test"]) == len(images) // 4
+    assert np.array_equal(np.unique(images, axis=0), np.unique(whole.x_train, axis=0))
+
+
 def test_a_noisy_label_names_the_true_class_at_the_rate_over_the_other_classes():
     y = np.arange(50_000) % 5
     for rate in (0, 0.2):

@@ -12,6 +12,7 @@ from cll_jax.sweeps.settings import MATRIX_NOISES, NOISE_NAMES, Settings, is_fun
 from cll_jax.tables.number_tables import read_numbers
 from cll_jax.training.trainer import seed_key
 
+# These are the uses of a run's seed. Stored runs resume only while the numbers stay as they are.
 FOR_LABELS, FOR_SPLIT, FOR_MATRIX, FOR_LEARNER, FOR_NOISE = range(5)
 
 
