@@ -38,6 +38,8 @@ WHOLE = "nothing"
 
 # These parts are left out by a change to the tuning.
 _TUNED: dict[str, dict[str, Any]] = {
+    # Every later candidate starts from the pooled labels, so their shortest walk has to stay.
+    "longer walks": {"walk_weights": ((2, 1.0),)},
     "vote's loose hold": {"vote_loose_hold": 1.0},
     "averaging of forests": {"most_kept_rounds": 0},
     "sharper targets": {"target_sharpness": 1.0},
@@ -56,7 +58,7 @@ _PATCHED: dict[str, tuple[object, str, object]] = {
     "student's deafness to rules": (Rules, "beside_teacher", lambda self: self),
 }
 
-_WALKS = ("pooled", "vote")
+_WALKS = ("longer walks", "vote")
 _TREES = ("trees", "relevant")
 _FORESTS = ("averaging of forests", "trees' fixed noise")
 _STRONG = ("linear", "spread", "sharper targets")
