@@ -83,7 +83,9 @@ def test_the_readmes_sweep_runs(cli):
 
 
 def test_the_readmes_accuracies_are_those_of_the_results_page():
-    headline = re.search(r"With one such label.*?not like for like", prose("README.md"), re.DOTALL)
+    headline = re.search(
+        r"With one label an image.*?not like for like", prose("README.md"), re.DOTALL
+    )
     figures = re.findall(PERCENTAGE, headline[0])
     assert len(figures) == 3
     assert all(f"| {figure} ±" in PAGES["docs/results/auto.md"] for figure in figures)

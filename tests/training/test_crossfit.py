@@ -6,7 +6,7 @@ import numpy as np
 from cll_jax._base.notices import quietly
 from cll_jax.classifier.learner import learn
 from cll_jax.inputs.rows import Rows
-from cll_jax.labels.statements import Labels
+from cll_jax.labels.statements import Labels, held_out_weights
 from cll_jax.methods import Assumptions
 from cll_jax.training import crossfit
 from cll_jax.training.choices import Choices
@@ -26,7 +26,7 @@ def test_a_group_shares_a_fold_and_counts_once():
     inputs = Rows((10, 1), lambda rows: np.zeros((len(rows), 1), np.float32))
     split = crossfit.CrossFit(inputs, labels, folds=5, seed=0)
     assert split.folds == len(set(zip(groups, split.fold_of, strict=True))) == 4
-    assert np.allclose(crossfit.held_out_weights(labels), 1 / np.repeat([1, 2, 3, 4], [1, 2, 3, 4]))
+    assert np.allclose(held_out_weights(labels), 1 / np.repeat([1, 2, 3, 4], [1, 2, 3, 4]))
 
 
 def test_folds_that_train_in_turn_to_spare_memory_learn_the_same(blobs, monkeypatch):
