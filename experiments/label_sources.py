@@ -71,12 +71,14 @@ def banking_suggestions(data: Data, accepts: bool) -> list[LabelledSplit]:
     suggested = split.x_train.assign(suggestion=suggestions, label=split.y_train)
     shown = suggested.sample(_SUGGESTIONS, random_state=generator)
     is_right = shown.suggestion == shown.label
-    if accepts:
-        answers = np.where(is_right, "yes", "no")
-    else:
-        answers = np.where(~is_right & (generator.random(len(shown)) < _NOTICED), "no", "")
+    answers = np.where(is_right, "yes", "no") if accepts else some_rejections(is_right, generator)
     log = pd.DataFrame({"id": shown.index, "class": shown.suggestion, "answer": answers})
     return [LabelledSplit.of(split, suggestions=log)]
+
+
+def some_rejections(is_right: np.ndarray, generator: np.random.Generator) -> np.ndarray:
+    """The reactions of people who reject 60% of the wrong suggestions, and ignore all others."""
+    return np.where(~is_right & (generator.random(len(is_right)) < _NOTICED), "no", "")
 
 
 def rules(split: Split) -> list[LabelledSplit]:

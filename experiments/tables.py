@@ -19,11 +19,9 @@ def spread(shares: pd.Series, error: Callable[[pd.Series], float] = pd.Series.st
     return f"{mean} ± {percent(error(shares))}" if len(shares) > 1 else mean
 
 
-def crossed(
-    runs: pd.DataFrame, down: str, across: str, cell: Callable[[pd.Series], str] = spread
-) -> str:
+def crossed(runs: pd.DataFrame, down: str, across: str) -> str:
     """The runs' accuracy, with a row for each value of `down` and a column for each of `across`."""
-    cells = runs.groupby([down, across]).accuracy.agg(cell)
+    cells = runs.groupby([down, across]).accuracy.agg(spread)
     names = list(runs[across].unique())
     rows = ([row, *(cells.get((row, name), "–") for name in names)] for row in runs[down].unique())
     return markdown([down, *names], rows)

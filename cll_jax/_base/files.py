@@ -30,6 +30,11 @@ def cache_dir() -> Path:
     return platformdirs.user_cache_path("cll_jax")
 
 
+def compiled_dir() -> Path:
+    """The folder in which the commands keep compiled programs, unless JAX is given another."""
+    return cache_dir() / "compiled"
+
+
 @contextlib.contextmanager
 def atomic_path(path: str | os.PathLike[str]) -> Iterator[Path]:
     """Yields a temporary path that replaces `path` only if the block ends without an error."""

@@ -32,7 +32,7 @@ class Tuning:
     # ---- Features and the graph
 
     # Wide inputs are reduced to 256 principal components, as in `inputs/scaling.py`. Distances
-    # use only this many, which halves the search's time and finds neighbours that are as good.
+    # use only this many, which makes the search cheaper and costs no accuracy.
     graph_components: int = 128
     # A row joins this many nearest rows: enough to connect a class, and few enough to stay in it.
     neighbours: int = 15

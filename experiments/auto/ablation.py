@@ -30,7 +30,7 @@ from cll_jax.sweeps.records import Record
 from cll_jax.training.choices import Choices
 from experiments.auto.accuracy import ELEVEN, spoiled_pendigits
 from experiments.data import Data, Split, not_labels
-from experiments.label_sources import CASES, LabelledSplit
+from experiments.label_sources import CASES, LabelledSplit, some_rejections
 from experiments.tables import markdown, spread
 from experiments.trials import Trial
 
@@ -76,7 +76,6 @@ _SOURCES = {
 _TABLE_ROWS, _PICTURES = 2_000, 10_000
 # With this share of its other classes, the first is 85% of AG News.
 _RARE_SHARE = 0.06
-_NOTICED = 0.6
 
 
 def ablation(data: Data) -> Iterator[Trial]:
@@ -163,8 +162,7 @@ def _suggested(split: Split, seed: int) -> LabelledSplit:
     """Half of the rows teach a forest, whose suggestions for the rest get no reaction if right."""
     first, rest = (split.training_on(slice(start, None, 2)) for start in (0, 1))
     suggested = ExtraTreesClassifier(30, random_state=seed).fit(*first[:2]).predict(rest.x_train)
-    is_noticed = np.random.default_rng(seed).random(len(suggested)) < _NOTICED
-    answers = np.where(is_noticed & (suggested != rest.y_train), "no", "")
+    answers = some_rejections(suggested == rest.y_train, np.random.default_rng(seed))
     log = pd.DataFrame({"id": range(len(suggested)), "class": suggested, "answer": answers})
     labels = cll_jax.read_labels(rest.x_train.to_numpy(), suggestions=log, classes=split.classes)
     return LabelledSplit(rest.x_train, labels, split.x_test, split.y_test)

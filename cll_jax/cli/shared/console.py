@@ -15,7 +15,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from cll_jax._base.files import cache_dir
+from cll_jax._base.files import compiled_dir
 from cll_jax._base.notices import InputWarning, OnProgress, duration, quietly
 
 _SECONDS_BETWEEN_LINES = 10
@@ -57,7 +57,7 @@ class _Notes(logging.Handler):
         key = str(message) if issubclass(category, InputWarning) else (category, filename)
         text = str(message)
         if "compilation cache" in text:
-            folder = os.environ.get("JAX_COMPILATION_CACHE_DIR") or cache_dir() / "compiled"
+            folder = os.environ.get("JAX_COMPILATION_CACHE_DIR") or compiled_dir()
             text += f" It is safe to delete {folder}."
         self._show(text, key, is_warning=True)
 

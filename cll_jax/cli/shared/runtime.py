@@ -9,7 +9,7 @@ from collections.abc import Iterator
 import jax
 
 from cll_jax._base.errors import InputError
-from cll_jax._base.files import cache_dir
+from cll_jax._base.files import compiled_dir
 from cll_jax.cli.shared import console, signals
 from cll_jax.cli.shared.flags import Values
 from cll_jax.inputs.encoders.devices import leave_room_for_encoders
@@ -28,7 +28,7 @@ def start_jax() -> None:
         use_all_cores()
     if jax.config.values["jax_compilation_cache_dir"] is not None:
         return
-    folder = cache_dir() / "compiled"
+    folder = compiled_dir()
     with contextlib.suppress(OSError):
         # Whoever can write this folder can run code in the process.
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
