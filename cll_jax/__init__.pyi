@@ -9,6 +9,7 @@ from .classifier.estimator import ComplementaryClassifier as ComplementaryClassi
 from .classifier.estimator import load as load
 from .classifier.report import Report as Report
 from .classifier.scoring import complementary_scorer as complementary_scorer
+from .exporting.folder import export as export
 from .labels.reading import read_labels as read_labels
 from .labels.statements import Labels as Labels
 from .maths.ascent import ascent_objective as ascent_objective

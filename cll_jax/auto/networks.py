@@ -13,6 +13,7 @@ import numpy as np
 from cll_jax._base.notices import OnProgress, between
 from cll_jax.auto.label_models.contract import LabelFit
 from cll_jax.auto.numerics import relative_chances
+from cll_jax.auto.open_world import LikenessFit
 from cll_jax.auto.projected import Projected
 from cll_jax.auto.small_networks import NetworkTargets, train_networks
 from cll_jax.auto.trees import Forest
@@ -92,13 +93,17 @@ class FoldModels:
 
 @dataclasses.dataclass(frozen=True)
 class Networks:
-    """Trains a small network on the [n, d] features, or the user's own model on the inputs."""
+    """Trains a small network on the [n, d] features, or the user's own model on the inputs.
+
+    With a `likeness`, the small network is joined by the scores that suit the class `other`.
+    """
 
     crossfit: CrossFit
     features: np.ndarray
     labels: Labels
     choices: Choices
     tuning: Tuning
+    likeness: LikenessFit | None = None
 
     def train(
         self,
@@ -140,9 +145,10 @@ class Networks:
         runs, size = self.crossfit.folds + 1, len(self.labels.classes)
         predictors = []
         for folds in self.crossfit.stacks():
+            targets = self._targets(folds, supervision, forests)
             layers = train_networks(
                 self.features,
-                self._targets(folds, supervision, forests),
+                targets,
                 self.tuning.hidden_units,
                 self._weight_decay,
                 self.tuning.offset_gain,
@@ -152,7 +158,11 @@ class Networks:
                 between(on_progress, folds.start / runs, folds.stop / runs),
             )
             for fold, *own in zip(folds, *layers, strict=True):
-                model, weights = Projected.of(own, forests[fold] if forests else None)
+                likeness, at = None, fold - folds.start
+                if self.likeness is not None:
+                    likeness = self.likeness(targets.targets[:, at], targets.weights[:, at])
+                    own[-1] *= self.tuning.network_share
+                model, weights = Projected.of(own, forests[fold] if forests else None, likeness)
                 assumptions = self.choices.assumptions
                 predictors.append(Predictor(model, None, assumptions, weights, np.zeros(size)))
         return predictors

@@ -12,6 +12,7 @@ import jax
 import numpy as np
 
 from cll_jax.auto.features import image_features
+from cll_jax.auto.open_world import Likeness
 from cll_jax.auto.trees import Forest
 from cll_jax.maths.arguments import Variables
 from cll_jax.training.predictor import HostModel
@@ -21,7 +22,7 @@ _describe_images = jax.jit(image_features.describe)
 
 @dataclasses.dataclass(frozen=True)
 class Projected(HostModel):
-    """head(z) + trees(z), for z = (features(x) − centre) @ projection.
+    """head(z) + trees(z) + likeness(z), for z = (features(x) − centre) @ projection.
 
     The features are an image's, or x itself. The collection "fixed" holds what no label touched.
 
@@ -30,6 +31,7 @@ class Projected(HostModel):
         width: the length of z, or 0 if z is x itself.
         knots: the quantiles of each ranked column, which only model files of format 3 have.
         rounds: how many trees each class has.
+        centres: how many the likeness has. Only embeddings with the class `other` have one.
     """
 
     num_classes: int
@@ -37,27 +39,37 @@ class Projected(HostModel):
     width: int = 0
     knots: int = 0
     rounds: int = 0
+    centres: int = 0
 
     @classmethod
-    def of(cls, layers: Sequence[np.ndarray], forest: Forest | None) -> tuple[Self, Variables]:
+    def of(
+        cls, layers: Sequence[np.ndarray], forest: Forest | None, likeness: Likeness | None = None
+    ) -> tuple[Self, Variables]:
         """A model of the features and its weights, from layers whose last columns are biases."""
         head = {
             f"Dense_{index}": {"kernel": layer[:, :-1].copy(), "bias": layer[:, -1].copy()}
             for index, layer in enumerate(layers)
         }
-        params = {"head": head} | ({} if forest is None else {"trees": forest})
+        parts = {"head": head, "trees": forest, "likeness": likeness}
+        params = {name: part for name, part in parts.items() if part is not None}
         rounds = 0 if forest is None else forest.values.shape[1]
-        model = cls(len(layers[1]), len(layers[0]), rounds=rounds)
+        centres = 0 if likeness is None else len(likeness.centres)
+        model = cls(len(layers[1]), len(layers[0]), rounds=rounds, centres=centres)
         return model, {"params": params, "collections": {}, "method": None}
 
     def logits(self, weights: Variables, x: np.ndarray) -> np.ndarray:
         z = project(weights["collections"]["fixed"], x) if self.width else x.reshape(len(x), -1)
+        logits = self.smooth_logits(weights, z)
+        return logits + weights["params"]["trees"].logits(z) if self.rounds else logits
+
+    def smooth_logits(self, weights: Variables, z: np.ndarray) -> np.ndarray:
+        """All but the trees' part. It takes JAX's arrays too."""
         logits = z
         for index, name in enumerate(("Dense_0", "Dense_1")[: 1 + bool(self.hidden)]):
             layer = weights["params"]["head"][name]
-            activations = np.maximum(logits, 0) if index else logits
-            logits = activations @ layer["kernel"].T + layer["bias"]
-        return logits + weights["params"]["trees"].logits(z) if self.rounds else logits
+            activations = logits.clip(min=0) if index else logits
+            logits = activations @ layer["kernel"].T + layer["bias"][None]
+        return logits + weights["params"]["likeness"].logits(z) if self.centres else logits
 
     def check(self, weights: Variables) -> None:
         """Refuses trees that look at features which there are not."""
@@ -87,6 +99,8 @@ class Projected(HostModel):
         }
         if self.rounds:
             params["trees"] = Forest.template(self.num_classes, self.rounds)
+        if self.centres:
+            params["likeness"] = Likeness.template(sizes[0], self.centres, self.num_classes)
         return {"params": params, "collections": {"fixed": fixed} if fixed else {}, "method": None}
 
 

@@ -24,11 +24,13 @@ from cll_jax.auto.label_models.contract import LabelFit
 from cll_jax.auto.networks import FoldModels, Networks
 from cll_jax.auto.noise import LabelNoise
 from cll_jax.auto.numerics import sample_rows
+from cll_jax.auto.open_world import LikenessFit
 from cll_jax.auto.problem import Problem, Proposal
 from cll_jax.auto.trees import Forest
 from cll_jax.auto.tuning import TUNING, Tuning
 from cll_jax.inputs.rows import Rows
 from cll_jax.labels.statements import Labels
+from cll_jax.labels.vocabulary import other_index
 from cll_jax.training.choices import Choices
 from cll_jax.training.crossfit import CrossFit
 from cll_jax.training.predictor import Predictor
@@ -112,16 +114,24 @@ class Learner:
         crossfit = CrossFit(inputs, labels, choices.folds, choices.seed)
         rows = _scored_rows(crossfit, len(labels.classes))
         label_models = [kind.assuming(labels, choices, tuning) for kind in LABEL_MODELS]
+        likeness, scales, other = (
+            None,
+            self._representation.embedding_scales,
+            other_index(labels.classes),
+        )
+        # Among a table's columns, nearness may mean little.
+        if other >= 0 and scales is not None and not len(self._representation.columns):
+            likeness = LikenessFit(features, scales, other, tuning)
         return Problem(
             features=features if len(rows) == len(features) else features[rows],
             graphs=self._graphs_of(rows),
             columns=self._representation.columns,
-            embedding_scales=self._representation.embedding_scales,
+            embedding_scales=scales,
             first_guess=None if self._first_guess is None else self._first_guess[rows],
             labels=labels.select(rows),
             fold_of=crossfit.fold_of[rows],
             label_models=tuple(model for model in label_models if model is not None),
-            networks=Networks(crossfit, features, labels, choices, tuning),
+            networks=Networks(crossfit, features, labels, choices, tuning, likeness),
             rows=rows,
             choices=choices,
             tuning=tuning,

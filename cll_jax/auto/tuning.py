@@ -163,6 +163,15 @@ class Tuning:
     # Networks take at least this share of labels to be random, so none rules out a class for good.
     noise_floor: float = 0.01
 
+    # ---- The class `other`
+
+    # Likeness scores run from 0 to 1. At this gain they lead, beside this share of the network.
+    likeness_gain: float = 10.0
+    network_share: float = 0.4
+    likeness_ridge: float = 0.03
+    # Strays that nobody was asked about teach a listed class, so `other` starts above 1.
+    other_start: float = 1.15
+
     # ---- The label model of complementary labels
 
     # The share of random labels has a Beta prior of these counts, of sound and of random labels.

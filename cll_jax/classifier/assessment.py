@@ -8,6 +8,7 @@ from sklearn.metrics import precision_recall_fscore_support
 
 from cll_jax.auto.noise import LabelNoise
 from cll_jax.classifier import intervals
+from cll_jax.classifier.by_class import AuditedModel, class_estimates, confusions
 from cll_jax.classifier.figures import RISK, ClassScore, Estimate, Source, Suspect, Threshold
 from cll_jax.classifier.intervals import all_audits, audit_interval, latest_quick_model
 from cll_jax.classifier.measurements import (
@@ -83,6 +84,10 @@ def assess(
     accuracy, measurement, thresholds, conflict = _headline(measurements, probabilities, risk)
     of_quick = (quick := latest_quick_model(labels)) and audit_interval(labels, quick)
 
+    is_sound = any(measurement is each for each in found.measurements)
+    audited = AuditedModel(labels, mark, noise, everywhere)
+    by_class = class_estimates(measurement if is_sound else None, predictions, audited, risk)
+
     complementary, known = found.complementary, found.known
     has_complementary, known_accuracy = len(complementary.statements.row) > 0, None
     if len(known.statements.row):
@@ -119,6 +124,8 @@ def assess(
         uniform=intervals.is_uniform(t_hat),
         model=model,
         class_scores=_class_scores(predictions, known) if known_accuracy else (),
+        class_estimates=() if conflict else by_class,
+        confusions=confusions(probabilities, judged),
         accuracy=accuracy,
         caveats=(
             *_of_part(judged, labelled),
@@ -222,7 +229,9 @@ def _of_part(judged: Labels, labelled: Labels) -> tuple[str, ...]:
 
 def _of_other_models(labels: Labels, mark: str) -> tuple[str, ...]:
     audits = all_audits(labels)
-    count = np.count_nonzero((audits.model != mark) & (audits.model != "") & ~audits.is_skipped)
+    count = np.sum(
+        ~np.isin(audits.model, [mark, mark + intervals.FOCUSED, ""]) & ~audits.is_skipped
+    )
     others = f"Of the answers, {count:,} audit another model, so they do not measure this one."
     return (others,) if count else ()
 

@@ -15,7 +15,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from cll_jax._base.errors import InputError
 from cll_jax._base.limits import check_limit
-from cll_jax._base.notices import OnProgress, counted, quietly, warn
+from cll_jax._base.notices import OnProgress, counted, listed, quietly, warn
 from cll_jax.auto.label_models.sources import without_idle_annotators
 from cll_jax.classifier import pickling
 from cll_jax.classifier.assessment import assess, describe_sources
@@ -38,7 +38,7 @@ from cll_jax.classifier.label_checks import (
     read_training_labels,
     without_label_columns,
 )
-from cll_jax.classifier.learner import learn
+from cll_jax.classifier.learner import first_guess, learn
 from cll_jax.classifier.model_file import read_model, write_model
 from cll_jax.classifier.parameters import checked_choices, stored_settings
 from cll_jax.classifier.report import Report
@@ -47,10 +47,12 @@ from cll_jax.inputs import arrays
 from cll_jax.inputs.column_kinds import ColumnKinds, Names
 from cll_jax.inputs.encoders.devices import leave_room_for_encoders
 from cll_jax.inputs.preprocessing import as_inputs, fit_preprocessor, without_bad_pictures
-from cll_jax.labels.arrays import as_labels
+from cll_jax.labels.arrays import as_later_labels
 from cll_jax.labels.descriptions import DescriptionsLike, class_texts, read_descriptions
 from cll_jax.labels.statements import Labels, Origin
+from cll_jax.maths.transition import uniform_matrix
 from cll_jax.methods.registry import AUTO, LossFunction, MethodLike
+from cll_jax.serving.guards import Reach
 from cll_jax.training.optimizers import Optimizer, RateSchedule
 from cll_jax.training.protocols import HIGH_EFFORT
 
@@ -64,6 +66,7 @@ class ComplementaryClassifier(ClassifierMixin, BaseEstimator):
     Args:
         classes: All K classes, in the order of `classes_`. By default they are those that the
             labels name, sorted. Give them if one is never named, or to refuse any other name.
+            `other`, for none of them, is added if a label names it.
         class_descriptions: A text for each class, as a mapping, or a table or a file with the
             columns `class` and `description`. For texts, and pictures whose encoder reads text,
             "auto" takes a first guess from them. By default they are the classes' names. Without
@@ -260,8 +263,10 @@ class ComplementaryClassifier(ClassifierMixin, BaseEstimator):
         # frees them for the training, unless the caller still holds them.
         del X, x
         pa.default_memory_pool().release_unused()
-        first_guess = preprocessor.first_guess(inputs, texts) if self.method == AUTO else None
-        if first_guess is None:
+        guess = None
+        if self.method == AUTO:
+            guess = first_guess(preprocessor, inputs, labels.classes, texts)
+        if guess is None:
             _do_without_first_guess(labels, descriptions)
         kept = np.flatnonzero(labels.weights)
         copies = Copies(inputs.select(kept))
@@ -272,7 +277,7 @@ class ComplementaryClassifier(ClassifierMixin, BaseEstimator):
         given = labels
         labels, idle = without_idle_annotators(given) if self.method == AUTO else (given, [])
         with memory_advice(IN_TRAINING):
-            learned = learn(inputs, labels, choices, on_training, first_guess)
+            learned = learn(inputs, labels, choices, on_training, guess)
         if noise := learned.noise:
             noise = dataclasses.replace(noise, sources=(*noise.sources, *idle))
 
@@ -312,6 +317,7 @@ class ComplementaryClassifier(ClassifierMixin, BaseEstimator):
                 has_names,
                 noise,
                 taught,
+                Reach.fit(inputs.select(kept)) if self.method == AUTO else None,
             )
         )
         self._descriptions = descriptions or None  # Their file may be gone by the time of `save`.
@@ -437,7 +443,7 @@ class ComplementaryClassifier(ClassifierMixin, BaseEstimator):
         """
         check_is_fitted(self)
         x = as_inputs(X)
-        labels = as_labels(x.shape[0], not_labels, known, sample_weight, self.classes_)
+        labels = as_later_labels(x.shape[0], not_labels, known, sample_weight, self.classes_)
         if not len(labels.labelled_rows):
             raise InputError("No row has a label, so there is nothing to judge the model by.")
         return _evaluate(self._fitted, x, _with_known_trusted(labels), on_embedding or quietly)
@@ -547,10 +553,11 @@ def _evaluate(
             "ask --choose=audit`. The report of the fit has what their labels show."
         )
     candidates = taught.candidates if taught and (stands_in & ~is_audited).any() else 1
+    added = labels.classes[len(fitted.classes) :]
     report = assess(
-        fair.probabilities[judged],
+        np.pad(fair.probabilities[judged], ((0, 0), (0, len(added)))),
         labels,
-        fitted.transition,
+        uniform_matrix(len(labels.classes)) if len(added) else fitted.transition,
         fitted.report.model,
         candidates,
         fair.inputs.select(judged),
@@ -566,9 +573,10 @@ def _evaluate(
         for treatment, count in treatments.items()
         if count
     ]
+    lacking = [f"The model lacks {listed(added)}, so it is wrong on those rows."] * bool(len(added))
     return dataclasses.replace(
         report,
-        caveats=(*(caveats if taught else [_ROWS_UNKNOWN]), *report.caveats),
+        caveats=(*(caveats if taught else [_ROWS_UNKNOWN]), *lacking, *report.caveats),
         training_rows=int(fair.is_taught.sum()),
     )
 

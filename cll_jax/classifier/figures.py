@@ -83,6 +83,36 @@ class ClassScore(NamedTuple):
     precision: float | None
 
 
+class ClassEstimate(NamedTuple):
+    """How well one class is predicted. A figure is None where the labels cannot support it.
+
+    Attributes:
+        name: The class.
+        precision: The share of its predictions that are right.
+        recall: The share of its rows that are predicted as it.
+    """
+
+    name: Hashable
+    precision: Estimate | None
+    recall: Estimate | None
+
+
+class Confusion(NamedTuple):
+    """Labelled rows of one class that were predicted as another. They are counts, and no rates.
+
+    Attributes:
+        name: The rows' class.
+        predicted: What they were taken for.
+        named: How many are said to be of the class.
+        inferred: How many more have the prediction ruled out, and this class as the next likeliest.
+    """
+
+    name: Hashable
+    predicted: Hashable
+    named: int
+    inferred: int
+
+
 class Source(NamedTuple):
     """An annotator, a rule, a log or a column of labels, as the fit found it.
 

@@ -1,6 +1,7 @@
 """A fitted model without the estimator around it, so that predicting needs no scikit-learn."""
 
 import contextlib
+import dataclasses
 import functools
 import os
 from collections.abc import Callable, Iterator, Sequence
@@ -15,18 +16,19 @@ from scipy import sparse
 
 from cll_jax._base.digests import digest
 from cll_jax._base.errors import InputError
-from cll_jax._base.notices import OnProgress, quietly
+from cll_jax._base.notices import OnProgress, counted, listed, quietly, warn
 from cll_jax.auto.noise import LabelNoise, posterior
 from cll_jax.classifier.copies import Copies, TrainingRows
 from cll_jax.classifier.report import Report
 from cll_jax.inputs import arrays
-from cll_jax.inputs.column_kinds import header_of
 from cll_jax.inputs.columns import Column
 from cll_jax.inputs.preprocessing import Preprocessor, as_inputs
 from cll_jax.inputs.rows import Rows
-from cll_jax.labels.arrays import as_labels
+from cll_jax.labels.arrays import as_later_labels
 from cll_jax.labels.groups import with_answers_shared
 from cll_jax.labels.statements import Labels
+from cll_jax.labels.vocabulary import other_index
+from cll_jax.serving.guards import Guards, Reach
 from cll_jax.training.predictor import Predictor
 
 FileName: TypeAlias = str | os.PathLike[str]
@@ -43,9 +45,6 @@ ModelLike: TypeAlias = str | nn.Module | Callable[..., object]
 
 IN_TRAINING = "Give a lower batch_size, fewer folds or a smaller model, or set JAX_PLATFORMS=cpu."
 IN_PREDICTING = "Stop the other programs that use it, or set JAX_PLATFORMS=cpu."
-
-# So many rows without a decisive column, if they are most of the rows, are no mere gaps.
-_MANY_GAPS = 10
 
 
 @contextlib.contextmanager
@@ -70,6 +69,7 @@ class FittedModel(NamedTuple):
         has_feature_names: Whether it was fitted on a table whose columns all had text as names.
         noise: How the labels were found to err. Without it, later labels are taken as right.
         taught: The rows that it learned from. Model files before format 5 do not say.
+        reach: How far from those it is trusted. Only "auto" has that.
     """
 
     classes: np.ndarray
@@ -79,6 +79,13 @@ class FittedModel(NamedTuple):
     has_feature_names: bool
     noise: LabelNoise | None = None
     taught: TrainingRows | None = None
+    reach: Reach | None = None
+
+    @property
+    def guards(self) -> Guards:
+        """What may overrule the predictor."""
+        report, other = self.report, other_index(self.classes)
+        return Guards(report.decisive_columns, report.prediction_counts, other, self.reach)
 
     @property
     def mark(self) -> str:
@@ -110,26 +117,26 @@ class FittedModel(NamedTuple):
         log_p = self.log_probabilities(x, self.preprocessor.transform(x, on_embedding or quietly))
         if not_labels is None and known is None:
             return np.exp(log_p)
-        labels = with_answers_shared(as_labels(len(log_p), not_labels, known, classes=self.classes))
+        labels = as_later_labels(len(log_p), not_labels, known, None, self.classes)
+        said, size = labels.statements, len(self.classes)
+        if unused := int(np.sum(said.label >= size)):
+            warn(
+                f"The model lacks {listed(labels.classes[size:])}, so it leaves out "
+                f"{counted(unused, 'label')}. Fit it again to use them."
+            )
+        labels = dataclasses.replace(
+            labels, classes=self.classes, statements=said.where(said.label < size)
+        )
+        labels = with_answers_shared(labels)
         if self.noise:
             return self.noise.posterior(log_p, labels)
         return posterior(log_p, labels, self.transition)
 
     def log_probabilities(self, x: arrays.Inputs, inputs: Rows) -> np.ndarray:
-        """`[n, K]`. A row gets the classes' shares if it lacks a decisive column."""
-        log_p = self.predictor.log_probabilities(inputs)
-        for column in self.columns:
-            if column.name in self.report.decisive_columns and isinstance(x, pd.DataFrame):
-                is_empty = column.new_gaps(x[header_of(x).require([column.name])[0]])
-                if is_empty.sum() >= max(_MANY_GAPS, len(x) / 2):
-                    raise InputError(
-                        f"Column {column.name!r} is empty in {is_empty.sum():,} of {len(x):,} "
-                        "rows, but the model goes by it alone. If it is filled in only once the "
-                        "class is known, fit again without it (ignore=, or --ignore)."
-                    )
-                counts = np.add(self.report.prediction_counts, 1)
-                log_p[is_empty] = np.log(counts / counts.sum())
-        return log_p
+        """`[n, K]`, for the rows and the inputs that were made of them."""
+        return self.guards.applied(
+            self.predictor.log_probabilities(inputs), x, inputs, self.columns
+        )
 
 
 class FairPredictions(NamedTuple):

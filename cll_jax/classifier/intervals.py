@@ -24,6 +24,8 @@ from cll_jax.maths.transition import uniform_matrix
 # The marks of the models that choose questions start so. Those learn as the answers come, so they
 # are measured by the latest third of their audits, but by this many if there are so many.
 QUICK, _LATEST = "quick", 40
+# This follows the mark in an audit that was focused on some classes. Its row is no random one.
+FOCUSED = "_f"
 # With fewer audits, an interval says next to nothing.
 _FEWEST_OF_QUICK = 5
 _FEW_CONTROLS = 3
@@ -142,6 +144,7 @@ def audit_interval(
     predictions: np.ndarray | None = None,
     among: np.ndarray | None = None,
     earlier: bool = False,
+    of_class: int | None = None,
 ) -> Audited | None:
     """Measures a model by its own audits, or gives None if it has none.
 
@@ -157,9 +160,13 @@ def audit_interval(
             leaves the row open, like a skip.
         among: An `[n]` mask of the rows to measure, by default all.
         earlier: For a model that learns, whether to take the audits before its latest ones.
+        of_class: A class whose precision to measure, by the rows that were predicted as it. Only
+            then do focused audits count.
     """
-    audits = _audits_of(labels, model, predictions)
+    audits = audits_of(labels, model, predictions, with_focused=of_class is not None)
     controls, asked = audits.where(audits.is_control), audits.where(~audits.is_control)
+    if of_class is not None:
+        asked = asked.where(predicted_in(asked, predictions) == of_class)
     if model.startswith(QUICK) and (asked.model == model).any():
         latest = np.argsort(asked.turn, kind="stable")[::-1]
         size = max(_LATEST, len(latest) // 3)
@@ -170,7 +177,7 @@ def audit_interval(
     if asked.is_skipped.all() or len(asked.row) < _FEWEST_OF_QUICK * model.startswith(QUICK):
         return None
 
-    is_right, is_open = _outcomes(asked, labels, predictions)
+    is_right, is_open = outcomes(asked, labels, predictions)
     surely = share_of_rows(is_right, asked.row, labels, risk)
     high = share_of_rows(is_right | is_open, asked.row, labels, risk).high
     accuracy, caveats = surely._replace(high=high), []
@@ -210,11 +217,19 @@ def all_audits(labels: Labels) -> Audits:
 def latest_quick_model(labels: Labels) -> str | None:
     """The mark of the last model that chose questions and was audited."""
     audits = labels.audits.where(np.argsort(labels.audits.turn, kind="stable"))
-    return next((model for model in audits.model[::-1] if model.startswith(QUICK)), None)
+    marks = (model.removesuffix(FOCUSED) for model in audits.model[::-1])
+    return next((model for model in marks if model.startswith(QUICK)), None)
 
 
-def _audits_of(labels: Labels, model: str, predictions: np.ndarray | None) -> Audits:
+def audits_of(
+    labels: Labels, model: str, predictions: np.ndarray | None, with_focused: bool = False
+) -> Audits:
+    """The audits that measure a model, as `audit_interval` takes its arguments."""
     audits = all_audits(labels)
+    if with_focused:
+        audits = audits._replace(
+            model=np.where(audits.model == model + FOCUSED, model, audits.model)
+        )
     counts = (audits.model == model) & (audits.model != "")
     if predictions is not None and not (model.startswith(QUICK) and counts.any()):
         counts |= (audits.model == "") & (audits.is_skipped | (predictions[audits.row] >= 0))
@@ -224,13 +239,18 @@ def _audits_of(labels: Labels, model: str, predictions: np.ndarray | None) -> Au
     return audits.where(~(audits.is_skipped & np.isin(question, question[~audits.is_skipped])))
 
 
-def _outcomes(
+def predicted_in(audits: Audits, predictions: np.ndarray | None) -> np.ndarray:
+    """The class that the model predicted for each audit's row. Controls do not tell."""
+    if predictions is None:
+        return audits.label
+    return np.where(audits.model == "", predictions[audits.row], audits.label)
+
+
+def outcomes(
     audits: Audits, labels: Labels, predictions: np.ndarray | None
 ) -> tuple[np.ndarray, np.ndarray]:
     """For each audit, whether it shows the prediction right, or leaves that open."""
-    predicted = audits.label
-    if predictions is not None:
-        predicted = np.where(audits.model == "", predictions[audits.row], predicted)
+    predicted = predicted_in(audits, predictions)
     named = of_origin(labels, Origin.NAMED).known[audits.row]
     passed_by = ~audits.yes & ~audits.is_skipped & (audits.label != predicted)
     is_right = (audits.yes & (audits.label == predicted)) | (passed_by & (named == predicted))

@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+from collections.abc import Sequence
 
 import numpy as np
 from scipy.optimize import minimize_scalar
@@ -13,8 +14,10 @@ from cll_jax._base.notices import OnProgress, counted, warn
 from cll_jax.auto.deep import recipe as deep
 from cll_jax.auto.noise import LabelNoise
 from cll_jax.auto.recipe import Learned
+from cll_jax.inputs.preprocessing import Preprocessor
 from cll_jax.inputs.rows import Rows
 from cll_jax.labels.statements import Labels, Origin
+from cll_jax.labels.vocabulary import other_index
 from cll_jax.maths.arguments import Array
 from cll_jax.methods import Method, registry
 from cll_jax.models import build_model
@@ -31,20 +34,36 @@ from cll_jax.training.trainer import optimizer_fingerprint, seed_key
 _FACTOR_DEVIATION = 2.0
 
 
+def first_guess(
+    preprocessor: Preprocessor, inputs: Rows, classes: np.ndarray, texts: Sequence[str]
+) -> np.ndarray | None:
+    """[n, K], how like the classes' texts the rows are, if their encoder can say.
+
+    No text describes `other`. A row is as like it as it is unlike the nearest of the rest.
+    """
+    if (other := other_index(classes)) < 0 or len(classes) < 3:
+        return preprocessor.first_guess(inputs, texts)
+    guess = preprocessor.first_guess(inputs, [*texts[:other], *texts[other + 1 :]])
+    if guess is None:
+        return None
+    nearest = guess.max(1)
+    return np.insert(guess, other, 2 * np.quantile(nearest, 1 / len(classes)) - nearest, 1)
+
+
 def learn(
     inputs: Rows,
     labels: Labels,
     choices: Choices,
     on_progress: OnProgress,
-    first_guess: np.ndarray | None = None,
+    guess: np.ndarray | None = None,
 ) -> Learned:
     """Trains `auto` on every row with weight, or a method of the registry on the labelled ones.
 
-    With a `first_guess`, the [n, K] likeness of the rows to the classes, `auto` needs no label.
+    With a first `guess`, the [n, K] likeness of the rows to the classes, `auto` needs no label.
     """
     labelled, is_auto = labels.labelled_rows, choices.method == registry.AUTO
     rows = np.flatnonzero(labels.weights > 0) if is_auto else labelled
-    count = len(rows if is_auto and first_guess is not None else labelled)
+    count = len(rows if is_auto and guess is not None else labelled)
     if count < 2:
         raise InputError(f"Fitting needs at least 2 labelled rows, but got {count} sample(s).")
     inputs, labels = _only(rows, inputs, labels)
@@ -52,7 +71,7 @@ def learn(
         return _train_method(inputs, labels, choices, on_progress)
     if choices.loss not in (None, "cce"):
         raise InputError("Method auto takes no loss. Choose a method too, such as forward.")
-    learner = auto.Learner(inputs, first_guess=None if first_guess is None else first_guess[rows])
+    learner = auto.Learner(inputs, first_guess=None if guess is None else guess[rows])
     if choices.effort != HIGH_EFFORT:
         return learner.learn(labels, choices, on_progress)
     deep.check_images(inputs.shape)

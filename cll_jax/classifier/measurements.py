@@ -20,6 +20,7 @@ from cll_jax.classifier.figures import Estimate
 from cll_jax.classifier.intervals import TAKEN_AS_RIGHT, Audited, one_of_each_group
 from cll_jax.inputs.rows import Rows
 from cll_jax.labels.statements import Labels, Origin, of_origin
+from cll_jax.labels.vocabulary import other_index
 from cll_jax.maths.evidence import bias_test
 from cll_jax.maths.transition import uniform_matrix
 
@@ -62,6 +63,7 @@ class Measurement(NamedTuple):
         measure: Gives the accuracy of all the rows' predictions, at a risk, on some of its rows.
         caveats: What the measurement assumes, in sentences.
         has_upper_limit: False if any number of the labels may be wrong.
+        t_hat: The matrix that they follow, if they are "not" labels.
     """
 
     what: str
@@ -70,6 +72,7 @@ class Measurement(NamedTuple):
     measure: Callable[[np.ndarray, float, np.ndarray], Estimate]
     caveats: tuple[str, ...]
     has_upper_limit: bool
+    t_hat: np.ndarray | None = None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -187,7 +190,7 @@ def _of_complementary(labels: Labels, t_hat: np.ndarray, all_rows: int) -> Measu
         if len(t_hat) == 2:
             assumption = "It assumes that new rows are like these."
     interval = functools.partial(intervals.by_complementary, t_hat=t_hat)
-    return _measurement(what, labels, interval, (assumption, _LOWERED))
+    return _measurement(what, labels, interval, (assumption, _LOWERED))._replace(t_hat=t_hat)
 
 
 def _of_yeses(labels: Labels) -> Measurement:
@@ -257,7 +260,11 @@ def complementary_bias(
             f"{part[:, label].sum() / part.sum():.0%} of the labels{among} rule out "
             f"{classes[label]!r}, where chance allows about {largest_share[label]:.0%}"
         )
-    return _bias_by_guessing(held_out, rows, mask, largest_share, "a label")
+    # A class that most rows have is seldom ruled out, and the model's shares allow for that.
+    expected = np.minimum(t_hat[predictions].mean(0), t_hat.mean(0))
+    return _left_out(mask, classes, expected, "labels") or _bias_by_guessing(
+        held_out, rows, mask, largest_share, "a label"
+    )
 
 
 def question_bias(held_out: HeldOutPredictions, labels: Labels) -> str | None:
@@ -267,6 +274,8 @@ def question_bias(held_out: HeldOutPredictions, labels: Labels) -> str | None:
     asked, confirmed = np.zeros((2, len(labels), size), bool)
     asked[said.row, said.label], confirmed[said.row, said.label] = True, said.yes
     asked, yeses = asked[rows], int(confirmed[rows].sum())
+    if unasked := _left_out(asked, labels.classes.tolist(), np.full(size, 1 / size), "questions"):
+        return unasked
     # A row's next question is about a class not yet asked, and so is likelier to be right.
     right_by_count = np.cumsum(1 / np.arange(size, 0, -1))
     questions = int(asked.sum())
@@ -280,6 +289,23 @@ def question_bias(held_out: HeldOutPredictions, labels: Labels) -> str | None:
             f"{chance:.1%}"
         )
     return _bias_by_guessing(held_out, rows, asked, np.full(size, chance), "a question's class")
+
+
+def _left_out(mask: np.ndarray, classes: list[object], shares: np.ndarray, what: str) -> str | None:
+    """Tests that no class came too late for the `[m, K]` mask, as `other` and added ones do.
+
+    Predicting such a class would never count as an error.
+    """
+    counts, other = mask.sum(0), other_index(classes)
+    p_values = stats.binom.cdf(counts, len(mask), shares) * len(classes)
+    if other >= 0 and not counts[other] and shares[other]:
+        p_values[other] = 0
+    if (
+        p_values.min() >= _LEVEL
+        or counts[rarest := p_values.argmin()] > len(mask) * shares[rarest] / 2
+    ):
+        return None
+    return f"{counts[rarest]:,} of the {mask.sum():,} {what} are about {classes[rarest]!r}"
 
 
 def sample_bias(held_out: HeldOutPredictions, sample: np.ndarray, others: np.ndarray) -> str | None:

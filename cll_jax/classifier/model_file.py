@@ -24,8 +24,10 @@ from cll_jax.auto.noise import LabelNoise
 from cll_jax.auto.stored import CUSTOM, by_path, describe_predictor, filled, rebuild_predictor
 from cll_jax.classifier.copies import GRIDS, TrainingRows
 from cll_jax.classifier.figures import (
+    ClassEstimate,
     ClassScore,
     ColumnEffect,
+    Confusion,
     Estimate,
     Source,
     Suspect,
@@ -40,6 +42,7 @@ from cll_jax.labels.vocabulary import class_array
 from cll_jax.methods import Method, registry
 from cll_jax.methods.contract import logits_as_scores
 from cll_jax.models import MODELS
+from cll_jax.serving.guards import Reach
 from cll_jax.training.predictor import Predictor
 from cll_jax.training.protocols import OPTIMIZERS, SCHEDULES
 
@@ -66,6 +69,8 @@ _ESTIMATES = (
 _RECORDS: dict[str, Callable[..., object]] = {
     "suspects": Suspect,
     "class_scores": ClassScore,
+    "class_estimates": lambda name, *both: ClassEstimate(name, *(f and Estimate(*f) for f in both)),
+    "confusions": Confusion,
     "sources": Source,
     "column_effects": ColumnEffect,
     "thresholds": lambda least, coverage, accuracy: Threshold(least, coverage, Estimate(*accuracy)),
@@ -106,6 +111,7 @@ def to_bytes(fitted: FittedModel, settings: Mapping[str, object]) -> bytes:
     taught = fitted.taught._asdict() if fitted.taught else {}
     arrays = network_arrays | decoder_arrays | input_arrays | noise_arrays
     arrays |= {f"taught/{name}": taught.pop(name) for name in _TAUGHT_ARRAYS if fitted.taught}
+    arrays |= fitted.reach.arrays() if fitted.reach else {}
     description = {
         "format": FORMAT,
         "written_by": f"cll_jax {__version__}",
@@ -194,6 +200,7 @@ def _rebuild(
         description.get("has_feature_names", bool(preprocessor.columns)),
         LabelNoise.rebuild(noise, arrays) if (noise := description.get("noise")) else None,
         _rebuild_taught(description.get("taught"), arrays, len(classes)),
+        Reach.stored(arrays, shape),
     )
 
 

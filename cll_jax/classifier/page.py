@@ -1,6 +1,7 @@
 """The report as one HTML page, with no script and nothing to fetch."""
 
 import os
+import shlex
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -29,7 +30,7 @@ _TEMPLATES = jinja2.Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_TEMPLATES.filters["text"] = as_text
+_TEMPLATES.filters |= {"text": as_text, "quoted": shlex.quote}
 
 
 def write_report(
@@ -45,8 +46,8 @@ def write_report(
     """Writes a report as one self-contained HTML page, as the flag `--report` does.
 
     To the printed figures the page adds the accuracy of the surer predictions, every source, the
-    columns that matter, the label counts, each class's recall and precision, the estimated
-    transition matrix as a heat map, and the labels most likely to be wrong.
+    columns that matter, the label counts, all classes and their confusions, the estimated
+    transition matrix as a heat map, the labels most likely to be wrong, and what to do next.
 
     Args:
         path: The file to write. If writing fails, an older file stays as it was.

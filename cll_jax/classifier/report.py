@@ -6,8 +6,10 @@ from collections.abc import Hashable
 
 from cll_jax._base.notices import counted, listed
 from cll_jax.classifier.figures import (
+    ClassEstimate,
     ClassScore,
     ColumnEffect,
+    Confusion,
     Estimate,
     Source,
     Suspect,
@@ -18,7 +20,9 @@ from cll_jax.classifier.figures import (
 _NARROW_INTERVAL = 0.1
 _HEADING_WIDTH = 14
 _LINE_WIDTH = 96
-_SOURCES_PRINTED = 10
+_SOURCES_PRINTED, _CLASSES_PRINTED, _CONFUSIONS_PRINTED = 10, 12, 3
+# An interval of this width gives its figure to within ten points.
+_CLOSE_INTERVAL = 0.2
 # A reader may blame a source whose reliability is below this.
 _RELIABLE = 0.9
 _PLAIN = ("complementary label", "true label")
@@ -52,6 +56,9 @@ class Report:
         decisive_columns: The columns that alone nearly decide the predictions.
         sources: The `name` and `reliability` of each annotator, rule, log and column of labels. It
             is empty unless the method "auto" was fitted to them.
+        class_estimates: The `precision` and the `recall` of each class, with intervals like the
+            accuracy's. It is empty if the labels support none of them.
+        confusions: The pairs of classes that labelled rows show to be mixed up, commonest first.
         thresholds: The coverage and the accuracy at several values of `--min_confidence`.
         column_effects: How much the model relies on each column of a table, the most first.
         classes: The K classes, in the order of the counts and of the matrix.
@@ -77,7 +84,7 @@ class Report:
         suspects: Up to twenty labels that are likely to be wrong, the likeliest first.
         uniform: Whether the labels were assumed to be uniform, and not to follow a given matrix.
         model: A description of what was trained.
-        class_scores: The recall and the precision of each class. It is empty without
+        class_scores: Each class's plain recall and precision on the known rows. It is empty without
             `known_accuracy`, and in the stored report of a model file of format 1 or 2.
 
     References:
@@ -120,6 +127,8 @@ class Report:
     accuracy_in_asking: Estimate | None = None
     training_rows: int = 0
     decisive_columns: tuple[str, ...] = ()
+    class_estimates: tuple[ClassEstimate, ...] = ()
+    confusions: tuple[Confusion, ...] = ()
 
     @property
     def assumption(self) -> str:
@@ -151,6 +160,15 @@ class Report:
                 "does no better on them than lucky guessing. Collect more before relying on it."
             )
         return warnings
+
+    @property
+    def least_measured(self) -> list[Hashable]:
+        """The predicted classes whose precision is not known to within ten points, worst first."""
+        known = {name: precision for name, precision, _ in self.class_estimates if precision}
+        counts = zip(self.classes, self.prediction_counts, strict=True)
+        figures = {name: known.get(name, Estimate(0, 0, 1)) for name, count in counts if count}
+        loose = [name for name, each in figures.items() if each.high - each.low > _CLOSE_INTERVAL]
+        return sorted(loose, key=lambda name: figures[name].low)
 
     def findings(self) -> list[tuple[str, str]]:
         """Words the figures, as the first lines of the printed report do.
@@ -184,6 +202,8 @@ class Report:
         ]
         if asking := self.accuracy_in_asking:
             findings.append(("Audits", f"{asking.in_brief} for the model that chose the questions"))
+        if pairs := self.confusions[:_CONFUSIONS_PRINTED]:
+            findings.append(("Confuses", ", ".join(f"{a!r} for {b!r}" for a, b, *_ in pairs)))
         if names := self.decisive_columns:
             alone = "alone nearly gives the class; ignore it if new rows will not have it"
             findings.append(("Relies on", f"{listed(names)}, which {alone}"))
@@ -194,9 +214,12 @@ class Report:
         return findings
 
     def __str__(self) -> str:
+        return self._as_text(_CLASSES_PRINTED)
+
+    def _as_text(self, most_classes: int) -> str:
         lines = [f"{heading + ':':{_HEADING_WIDTH}}{text}" for heading, text in self.findings()]
         notes = [*(f"WARNING: {text}" for text in self.warnings), self.assumption]
-        parts = ["\n".join(lines), self._table_of_sources()]
+        parts = ["\n".join(lines), self._table_of_classes(most_classes), self._table_of_sources()]
         parts += [textwrap.fill(note, _LINE_WIDTH, break_on_hyphens=False) for note in notes]
         if self.accuracy is None:
             parts.append("\n".join(f"    {command}" for command in AUDIT_COMMANDS))
@@ -208,6 +231,21 @@ class Report:
     def _compares_sources(self) -> bool:
         """Whether there are sources to show besides plain columns of labels."""
         return any(source.kind not in ("labels", "known", "certain") for source in self.sources)
+
+    def _table_of_classes(self, most: int) -> str:
+        """The measured classes in their order or, of too many, the weakest."""
+        shown = measured = [each for each in self.class_estimates if any(each[1:])]
+        if len(measured) > most:
+            shown = sorted(measured, key=lambda each: min(f.value for f in each[1:] if f))[:most]
+        rows = [("class", "precision (95% interval)", "recall (95% interval)")]
+        for name, *figures in shown:
+            cells = (f"{f.value:6.1%} ({' to '.join(f.ends)})" if f else "-" for f in figures)
+            rows.append((str(name), *cells))  # type: ignore[arg-type]
+        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+        if more := len(measured) - len(shown):
+            lines.append(f"and {more:,} more, whose estimates are no lower")
+        return "\n".join(lines) if shown else ""
 
     def _table_of_sources(self) -> str:
         if not self._compares_sources:

@@ -14,6 +14,7 @@ from cll_jax.cli.shared import console, own_data, questions
 from cll_jax.cli.shared.flags import Values, command_line
 from cll_jax.cli.usage import DEFAULT_QUESTIONS
 from cll_jax.labels import sheets
+from cll_jax.labels.class_changes import ClassMap
 from cll_jax.labels.ids import find_id_column
 from cll_jax.questions.making import make_questions
 from cll_jax.questions.rounds import AUDIT, CHOICES, INFORMATIVE, RANDOM
@@ -26,12 +27,16 @@ def main(values: Values) -> None:
     table_format(values["out"])
     out = own_data.check_output(values["out"], *own_data.input_files(values))
     choose = values["choose"] or (
-        RANDOM if is_first and (is_shaped or not _has_first_guess(values)) else INFORMATIVE
+        RANDOM
+        if is_first and (is_shaped or not (values["focus"] or _has_first_guess(values)))
+        else INFORMATIVE
     )
     checks.choice(CHOICES)("--choose", choose)
     if choose == AUDIT and is_first:
         raise InputError("An audit asks about predictions, so give --model_file or --answers.")
-    is_by_row = choose == RANDOM and is_first and values["questions"] is None
+    is_by_row = (
+        choose == RANDOM and is_first and not (values["questions"] is not None or values["focus"])
+    )
     if is_shaped and not is_by_row:
         raise InputError("--rows and --per_row shape a first random sheet. Give only --questions.")
     if is_by_row:
@@ -70,7 +75,7 @@ def _ask_by_row(values: Values, out: Path) -> None:
     ]
     sheet = make_questions(
         frame.drop(columns=unread),
-        classes,
+        ClassMap(values["class_map"] or None).vocabulary(classes).classes,
         id_column=id_column,
         show=shown,
         rows=values["rows"],
@@ -88,7 +93,7 @@ def _ask_a_round(values: Values, choose: str, out: Path) -> None:
     count = checks.COUNT("--questions", count)
     with console.progress() as update:
         table, questioner, found = questions.open_job(values, update)
-        sheet = questioner.ask(count, choose)
+        sheet = questioner.ask(count, choose, focus=values["focus"])
     if values["answers"]:
         print(console.printable(questioner.progress), end="\n\n")
     if sheet.empty:
@@ -102,7 +107,10 @@ def _ask_a_round(values: Values, choose: str, out: Path) -> None:
         return
     flags = questions.fit_flags(found, [out])
     _print_command(command_line("fit", values["data"], flags))
-    flags |= {name: values[name] for name in ("show", "model_file", "model", "method", "questions")}
+    flags |= {
+        name: values[name]
+        for name in ("show", "model_file", "model", "method", "questions", "focus")
+    }
     flags["out"] = _next_name(out)
     print("or, for a further round:")
     _print_command(command_line("ask", values["data"], flags))
@@ -112,9 +120,8 @@ def _ask_a_round(values: Values, choose: str, out: Path) -> None:
 
 def _write(sheet: pd.DataFrame, out: Path, table: Table) -> None:
     write_table(out, list(sheet.columns), [sheet], like=table, own=sheets.FIELDS)
-    print(
-        f"Wrote {counted(len(sheet), 'question')} to {out}. Fill in `answer` with yes or no, then:"
-    )
+    count = counted(len(sheet), "question")
+    print(f"Wrote {count} to {out}. Fill in `answer` with yes, no or other, then:")
 
 
 def _print_command(command: str) -> None:

@@ -12,6 +12,8 @@ from cll_jax.classifier.estimator import ComplementaryClassifier
 from cll_jax.cli.shared import console, own_data, report_page, runtime
 from cll_jax.cli.shared.flags import Values
 from cll_jax.inputs.column_kinds import LeftOutWarning
+from cll_jax.labels.class_changes import ClassMap
+from cll_jax.labels.descriptions import read_descriptions
 from cll_jax.labels.reading import read_labels
 from cll_jax.labels.statements import Labels
 from cll_jax.tables import Table
@@ -79,6 +81,11 @@ def _parameters(values: Values, table: Table, labels: Labels) -> Values:
     parameters = {name: values[name] for name in ComplementaryClassifier().get_params()}
     parameters["class_shares"] = _class_shares(values["class_shares"] or [])
     parameters["hyperparameters"] = _hyperparameters(values["hyperparameters"] or [])
+    class_map = ClassMap(values["class_map"] or None)
+    if descriptions := read_descriptions(values["class_descriptions"] or None):
+        parameters["class_descriptions"] = class_map.descriptions(descriptions)
+    if values["classes"] or descriptions:
+        parameters["classes"] = labels.classes.tolist()
     for name in ("ignore", "categories", "numbers"):
         # The labels' columns are no inputs in any case, so it does no harm to name one here.
         columns = table.header.require(values[name] or ())

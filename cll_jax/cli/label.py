@@ -29,6 +29,7 @@ def main(values: Values) -> None:
                 questioner,
                 sheet,
                 choose=choose,
+                focus=values["focus"],
                 show=values["show"] or (),
                 host=values["host"],
                 port=values["port"],

@@ -20,6 +20,7 @@ COMMANDS = {
     "fit": "Train a classifier on a table whose labels say what a row is not.",
     "predict": "Add a predicted class and probabilities to each row of a table.",
     "evaluate": "Judge a classifier on rows that it was not trained on.",
+    "export": "Write a folder that predicts without the training stack.",
     "ask": "Write a sheet of yes/no questions, random or chosen.",
     "label": "Answer such questions in a web page, one key each.",
     "simulate": "Swap a table's true labels for simulated complementary ones.",

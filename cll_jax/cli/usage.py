@@ -100,8 +100,8 @@ def evaluate_flags() -> Flags:
     flags = Flags(
         "cll-jax evaluate MODEL_FILE DATA [--label_column=COLUMN] [--answers=FILE] [flags]",
         "Judges a model by labels that it was not trained on: true ones, classes ruled out, or\n"
-        "answers to random questions and audits. True ones also give each class's recall and\n"
-        "precision.",
+        "answers to random questions and audits. It gives the accuracy, and each class's\n"
+        "precision and recall.",
         ["model_file", "data"],
     )
     flags.add("label_column", "The column of true classes; the same as --known_column.")
@@ -109,6 +109,18 @@ def evaluate_flags() -> Flags:
     add_report_flag(flags)
     add_model_flags(flags)
     add_reading_flags(flags)
+    return flags
+
+
+def export_flags() -> Flags:
+    flags = Flags(
+        "cll-jax export MODEL_FILE --out=DIR [flags]",
+        "Writes a folder that predicts with neither JAX nor PyTorch, and checks it against the\n"
+        "model. Install DIR/requirements.txt, and run `python DIR/predict.py IN.csv OUT.csv`.",
+        ["model_file"],
+    )
+    flags.add("out", "The folder, which must be new, empty or an earlier export.", "exported")
+    add_model_flags(flags)
     return flags
 
 
@@ -327,7 +339,7 @@ def add_label_flags(flags: Flags, weights: bool = True) -> None:
         "answers",
         "Sheets of answers, as a.csv,b.csv or by repeating the flag. Each has the columns id, "
         "class (or label) and answer, as `ask` writes them, and may have annotator. An answer is "
-        "yes, no or the right class.",
+        "yes, no, the right class, or other for none of them.",
         files=True,
     )
     flags.add_list(
@@ -340,6 +352,9 @@ def add_label_flags(flags: Flags, weights: bool = True) -> None:
         "id_column",
         "The column that the sheets' ids refer to. Default: id, or else the rows' numbers.",
     )
+    flags.add(
+        "class_map", "A table with the columns from and to, which renames and merges classes."
+    )
     flags.add("group_column", "The column that is equal for rows that belong together.")
     if weights:
         flags.add("weight_column", "The column of the rows' weights; 0 leaves a row out.")
@@ -349,8 +364,8 @@ def add_class_flags(flags: Flags) -> None:
     """Adds the flags that say which classes there are."""
     flags.add_list(
         "classes",
-        "All the classes in order, as a,b,c; any other name is then refused. Default: those that "
-        "are described, or else those that the labels name.",
+        "All the classes in order, as a,b,c; any name but other is then refused. Default: those "
+        "that are described, or else those that the labels name.",
     )
     flags.add(
         "class_descriptions",
@@ -393,6 +408,7 @@ def add_report_flag(flags: Flags) -> None:
 def add_questioner_flags(flags: Flags) -> None:
     """Adds the flags for the classes, the earlier labels, the inputs, and an earlier model."""
     add_class_flags(flags)
+    flags.add_list("focus", "Spend the questions, or the audits, on these classes, as a,b.")
     flags.add_list(
         "show", "Columns for whoever answers to see, as a,b. Default: the texts and pictures."
     )

@@ -1,13 +1,14 @@
 """Preprocessing of matrices, sparse matrices and arrays of images."""
 
+from __future__ import annotations
+
 import dataclasses
 import math
 from collections.abc import Collection, Sequence
-from typing import ClassVar, TypeAlias
+from typing import TYPE_CHECKING, Any, ClassVar, TypeAlias
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
 from cll_jax._base.errors import InputError
 from cll_jax._base.limits import check_limit
@@ -24,16 +25,21 @@ from cll_jax.inputs.scaling import (
     truncated_svd,
 )
 
+if TYPE_CHECKING:  # An exported model has SciPy only if it takes sparse matrices.
+    from scipy import sparse
+
 # An [n, d] array or CSR matrix, or [n, height, width, channels] images.
-Matrix: TypeAlias = np.ndarray | sparse.csr_array | sparse.csr_matrix
+Matrix: TypeAlias = "np.ndarray | sparse.csr_array | sparse.csr_matrix"
 # A Series holds texts or the names of picture files.
-Inputs: TypeAlias = Matrix | pd.DataFrame | pd.Series
+Inputs: TypeAlias = "Matrix | pd.DataFrame | pd.Series"
 
 # Means and deviations come from an even sample of about this many values, or projected rows.
 _SAMPLE_VALUES = 10_000_000
 _SAMPLE_ROWS = 20_000
 # A sparse matrix with more columns than this is projected.
 _MAX_SPARSE_COLUMNS = 1024
+# These pass over NaN.
+_ENDS = np.fmin, np.fmax
 
 
 @dataclasses.dataclass(frozen=True)
@@ -66,7 +72,7 @@ class ArrayPreprocessor:
     @classmethod
     def fit(
         cls, x: Matrix, may_reshape: bool = True, numbers: Collection[int] = ()
-    ) -> "ArrayPreprocessor":
+    ) -> ArrayPreprocessor:
         """Learns the scales.
 
         Args:
@@ -83,12 +89,12 @@ class ArrayPreprocessor:
         return cls._fit_dense(x, numbers if may_reshape else range(x.shape[1]))
 
     @classmethod
-    def for_images(cls, images: np.ndarray) -> "ArrayPreprocessor":
+    def for_images(cls, images: np.ndarray) -> ArrayPreprocessor:
         black, span = pixel_range(images)
         return cls(images.shape[1:], np.array(black), np.array(span))
 
     @classmethod
-    def _fit_dense(cls, x: np.ndarray, numbers: Collection[int]) -> "ArrayPreprocessor":
+    def _fit_dense(cls, x: np.ndarray, numbers: Collection[int]) -> ArrayPreprocessor:
         sample = np.array(x[:: x.size // _SAMPLE_VALUES + 1], np.float64, order="C")
         if len(sample) < min(len(x), FEWEST_CELLS):  # The matrix is too wide to show any shape.
             return cls(x.shape[1:], *column_moments(sample))
@@ -111,7 +117,7 @@ class ArrayPreprocessor:
         return cls(x.shape[1:], centre, spread, awkward=awkward, code_limits=limits.T.copy())
 
     @classmethod
-    def _fit_sparse(cls, x: sparse.csr_array, may_project: bool) -> "ArrayPreprocessor":
+    def _fit_sparse(cls, x: sparse.csr_array, may_project: bool) -> ArrayPreprocessor:
         if not (may_project and x.shape[1] > _MAX_SPARSE_COLUMNS):
             # Dividing by the deviation would blow up a word that only one row has.
             largest = abs(x).max(axis=0).toarray().ravel()
@@ -188,13 +194,22 @@ class ArrayPreprocessor:
 
 def checked_array(x: object) -> Matrix:
     """Converts numbers to an array or a CSR matrix. Grey images gain an axis for their channel."""
-    # scikit-learn takes a second to import, and predicting from a table does not need it.
-    from sklearn.utils import check_array
+    array: Any = x.to_numpy() if isinstance(x, pd.DataFrame) else x
+    # A sparse matrix is judged by its stored values.
+    values: Any = getattr(array, "data", None) if getattr(array, "format", None) == "csr" else array
+    is_plain = type(values) is np.ndarray and values.dtype.kind in "biuf" and values.size
+    if not (
+        is_plain and array.ndim > 1 and not np.isinf([f.reduce(values, None) for f in _ENDS]).any()
+    ):
+        # scikit-learn takes a second to import, and a sound array of numbers does not need it.
+        from sklearn.utils import check_array
 
-    try:
-        array = check_array(x, "csr", ensure_all_finite="allow-nan", allow_nd=True, input_name="X")
-    except (TypeError, ValueError) as error:
-        raise InputError(str(error)) from error
+        try:
+            array = check_array(
+                x, "csr", ensure_all_finite="allow-nan", allow_nd=True, input_name="X"
+            )
+        except (TypeError, ValueError) as error:
+            raise InputError(str(error)) from error
     if array.ndim > 4:
         raise InputError(
             f"X must be [n, features] or [n, height, width, channels], not {array.shape}."
@@ -213,6 +228,8 @@ def check_shape(given: tuple[int, ...], fitted: tuple[int, ...]) -> None:
 
 
 def _without_nan(x: Matrix) -> sparse.csr_array:
+    from scipy import sparse
+
     matrix = sparse.csr_array(x, dtype=np.float32, copy=True)
     np.nan_to_num(matrix.data, copy=False)
     return matrix

@@ -7,7 +7,6 @@ from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
 from cll_jax._base.errors import InputError
 from cll_jax._base.notices import OnProgress, listed, quietly, warn
@@ -137,7 +136,7 @@ def _as_one_column(items: pd.Series, kinds: ColumnKinds) -> tuple[pd.DataFrame, 
 
 
 def _is_list_of_texts(x: Iterable[object]) -> bool:
-    if not (isinstance(x, list | tuple) or getattr(x, "ndim", None) == 1) or sparse.issparse(x):
+    if not (isinstance(x, list | tuple) or getattr(x, "ndim", None) == 1) or hasattr(x, "tocsr"):
         return False
     filled = (item for item in x if not (pd.api.types.is_scalar(item) and pd.isna(item)))
     return isinstance(first := next(filled, None), str | os.PathLike) or is_packed_picture(first)

@@ -1,14 +1,16 @@
 """How numbers, pixels and embeddings are brought to a common scale, long tails and all."""
 
 import warnings
-from typing import Literal, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 import numpy as np
 import numpy.typing as npt
-from scipy import sparse
 
 from cll_jax._base.errors import InputError
 from cll_jax._base.notices import counted
+
+if TYPE_CHECKING:
+    from scipy import sparse
 
 # Standardised values are clipped here, so that no single cell decides a prediction.
 MAX_DEVIATIONS = 6
@@ -255,7 +257,7 @@ def _knots(cells: np.ndarray) -> np.ndarray:
 
 
 def truncated_svd(
-    matrix: np.ndarray | sparse.csr_array, iterations: int | Literal["auto"] = 3
+    matrix: "np.ndarray | sparse.csr_array", iterations: int | Literal["auto"] = 3
 ) -> tuple[np.ndarray, np.ndarray]:
     """Finds the r = min(256, n, d) strongest directions of an [n, d] matrix, always the same ones.
 

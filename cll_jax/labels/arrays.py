@@ -23,6 +23,7 @@ from cll_jax.labels.mentions import (
     row_mentions,
     split_cells,
     to_labels,
+    with_other_if_given,
 )
 from cll_jax.labels.statements import Labels, Place, row_number
 from cll_jax.labels.vocabulary import Vocabulary
@@ -69,6 +70,16 @@ def as_labels(
     return to_labels(mentions, vocabulary or gather_vocabulary(mentions), row_weights, place)
 
 
+def as_later_labels(
+    rows: int, not_labels: object, known: object, weights: ArrayLike | None, classes: np.ndarray
+) -> Labels:
+    """`as_labels` for a model's classes, followed by any that have been added since its fit."""
+    vocabulary = Vocabulary(classes)
+    if isinstance(not_labels, Labels) and all(map(Vocabulary(not_labels.classes).has, classes)):
+        vocabulary = vocabulary.including(not_labels.classes.tolist())
+    return as_labels(rows, not_labels, known, weights, vocabulary.classes)
+
+
 def array_mentions(
     argument: str, value: object, role: Role, rows: int, vocabulary: Vocabulary | None, place: Place
 ) -> tuple[Mentions, Vocabulary | None]:
@@ -90,9 +101,10 @@ def array_mentions(
 
 def _with_classes(labels: Labels, vocabulary: Vocabulary) -> Labels:
     """The same statements, with their classes numbered as in `vocabulary`."""
-    statements = labels.statements
+    statements, names = labels.statements, object_array(labels.classes.tolist())
+    vocabulary = with_other_if_given(vocabulary, [names])
     indices = class_indices(
-        object_array(labels.classes.tolist())[statements.label],
+        names[statements.label],
         vocabulary,
         lambda index: labels.place(int(statements.row[index])),
     )

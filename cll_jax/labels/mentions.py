@@ -8,7 +8,7 @@ import collections
 import dataclasses
 import functools
 import re
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -19,12 +19,14 @@ from cll_jax._base.errors import InputError
 from cll_jax._base.limits import check_limit
 from cll_jax.labels.statements import OUTRIGHT, Audits, Labels, Origin, Place, Statements
 from cll_jax.labels.vocabulary import (
+    OTHER,
     SEPARATOR,
     UnknownStructureError,
     Vocabulary,
     check_not_joined,
     gather_classes,
     names_in,
+    other_index,
 )
 from cll_jax.maths.counts import NO_LABEL
 from cll_jax.tables.names import as_text, fold, tidy
@@ -58,6 +60,8 @@ class Mentions:
         origin: How the classes came to be named; `[m]` values of `Origin`, or one for all.
             Mentions of candidates name the classes that are left open.
         place: Names the line on which the i-th mention stands.
+        offered: For each mention, the tuple of the classes that there were when it was made. It is
+            None if the source does not say.
     """
 
     row: np.ndarray
@@ -66,12 +70,12 @@ class Mentions:
     source: np.ndarray | str
     origin: np.ndarray | Origin
     place: Place
+    offered: np.ndarray | None = None
 
     def take(self, positions: np.ndarray) -> "Mentions":
         """The mentions at these positions."""
-        fields = (self.row, self.name, self.yes, self.source, self.origin)
-        taken = [field[positions] if isinstance(field, np.ndarray) else field for field in fields]
-        return Mentions(*taken, place=lambda index: self.place(int(positions[index])))  # type: ignore[misc, arg-type]
+        arrays = {k: v[positions] for k, v in vars(self).items() if isinstance(v, np.ndarray)}
+        return dataclasses.replace(self, place=lambda i: self.place(int(positions[i])), **arrays)
 
 
 class QuestionKey(NamedTuple):
@@ -194,13 +198,22 @@ def to_labels(
     audits: Sequence[AuditLine] = (),
 ) -> Labels:
     """Checks the mentions of one or more sources, and joins them. `place` names a row."""
+    asked = [object_array(audit.name for audit in audits)]
+    vocabulary = with_other_if_given(vocabulary, [*(m.name for m in mentions), *asked])
     check_limit("rows × classes", len(weights) * len(vocabulary.classes))
     sources: dict[str, str] = {}
-    parts = [_statements(part, vocabulary, sources) for part in mentions]
+    parts = [numbered(part, vocabulary, sources) for part in mentions]
     statements = Statements(*map(np.concatenate, zip(_NO_STATEMENTS, *parts, strict=True)))
     labels = Labels(vocabulary.classes, statements, weights, place, tuple(sources.values()))
     _check_true_classes(labels)
     return with_audits(labels, audits)
+
+
+def with_other_if_given(vocabulary: Vocabulary, names: Iterable[np.ndarray]) -> Vocabulary:
+    """The classes, and after them `other` if any of these arrays of names has it."""
+    if vocabulary.has(OTHER) or all(other_index(pd.unique(each)) < 0 for each in names):
+        return vocabulary
+    return vocabulary.including([OTHER])
 
 
 def with_audits(labels: Labels, lines: Sequence[AuditLine]) -> Labels:
@@ -217,7 +230,7 @@ def with_audits(labels: Labels, lines: Sequence[AuditLine]) -> Labels:
     return dataclasses.replace(labels, audits=Audits(*audits))
 
 
-def _statements(mentions: Mentions, vocabulary: Vocabulary, sources: dict[str, str]) -> Statements:
+def numbered(mentions: Mentions, vocabulary: Vocabulary, sources: dict[str, str]) -> Statements:
     """Numbers the classes and the sources. `sources` gains the new ones, by their folded names."""
     codes, names = pd.factorize(np.array(mentions.source, object, ndmin=1))
     for name in names:
@@ -232,10 +245,42 @@ def _statements(mentions: Mentions, vocabulary: Vocabulary, sources: dict[str, s
         source=for_each(source),
         origin=for_each(np.asarray(mentions.origin, np.int8)),
     )
+    if mentions.offered is not None:
+        offered = mentions.offered
+
+        def were_offered(at: np.ndarray) -> np.ndarray:
+            codes, lists = pd.factorize(offered[at])
+            every = np.arange(len(vocabulary.classes))
+            return np.array([np.isin(every, [*map(vocabulary.index, o)]) for o in lists])[codes]
+
+        statements = with_other_reopened(statements, vocabulary.classes, were_offered)
     statements = statements.where(statements.label != NO_LABEL)
     if mentions.origin is Origin.CANDIDATES:
         return _deny_the_others(statements, len(vocabulary.classes))
     return statements
+
+
+def with_other_reopened(
+    said: Statements, classes: np.ndarray, were_offered: Callable[[np.ndarray], np.ndarray]
+) -> Statements:
+    """Lets each answer `other` rule out only the classes that there were when it was given.
+
+    `were_offered` gives the `[m, K]` mask of those for the statements at `[m]` positions.
+    """
+    other = other_index(classes)
+    at = np.flatnonzero(said.yes & (said.label == other) & ~np.isin(said.origin, OUTRIGHT))
+    if other == NO_LABEL or not len(at):
+        return said
+    ruled_out = were_offered(at) & (np.arange(len(classes)) != other)
+    is_outdated = ruled_out.sum(1) < len(classes) - 1
+    positions, labels = np.nonzero(ruled_out & is_outdated[:, None])
+    denied = said.where(at[positions])._replace(
+        label=labels,
+        yes=np.zeros(len(labels), bool),
+        origin=np.full(len(labels), Origin.CANDIDATES, np.int8),
+    )
+    kept = said.where(np.delete(np.arange(len(said.row)), at[is_outdated]))
+    return Statements(*map(np.concatenate, zip(kept, denied, strict=True)))
 
 
 def _deny_the_others(candidates: Statements, num_classes: int) -> Statements:

@@ -12,6 +12,7 @@ import pandas as pd
 from cll_jax._base.errors import InputError
 from cll_jax._base.notices import warn
 from cll_jax.labels import mentions as roles
+from cll_jax.labels.class_changes import ClassMap, ClassMapLike, class_lists
 from cll_jax.labels.groups import check_copies, first_in_use, first_of_each, joined_groups
 from cll_jax.labels.ids import NO_ROW, RowIndex, check_present, find_id_column, id_keys
 from cll_jax.labels.mentions import (
@@ -26,7 +27,7 @@ from cll_jax.labels.mentions import (
 )
 from cll_jax.labels.sheets import KEY, Reply, answer_columns, copied, load_sheet, read_sheet
 from cll_jax.labels.statements import Labels, Origin, table_place
-from cll_jax.labels.vocabulary import DECLARE, Vocabulary
+from cll_jax.labels.vocabulary import DECLARE, OTHER, Vocabulary
 from cll_jax.maths.counts import check_row_weights
 from cll_jax.tables.cells import Style, read_numbers, style_of
 from cll_jax.tables.names import Header, as_text, exact, fold
@@ -60,10 +61,12 @@ class LabelReader:
         group_column: Hashable | None = None,
         weight_column: Hashable | None = None,
         classes: Iterable[object] | None = None,
+        class_map: ClassMapLike | None = None,
         by_position: bool = False,
     ) -> None:
         self._style, columns = style, list(columns)
-        self._vocabulary = None if classes is None else Vocabulary(classes)
+        self._map = ClassMap(class_map)
+        self._declared = [] if classes is None else Vocabulary(classes).classes.tolist()
         header = Header(columns, style.source or "The table")
         is_list = isinstance(rule_columns, Iterable) and not isinstance(rule_columns, str)
         rules = rule_columns if is_list else [rule_columns]
@@ -90,6 +93,12 @@ class LabelReader:
         self._index = RowIndex(chunks, columns, self._id_column, by_position)
 
         sheets = _load_sheets(self._id_column, answers=answers, suggestions=suggestions)
+        self._lists = [class_lists(sheet) for sheet, _ in sheets.values()]
+        # These are the classes if they are declared, and the names that a label may then have.
+        self._classes = self._vocabulary = None
+        if self._declared:
+            self._classes = self._map.grown(self._map.vocabulary(self._declared), self._lists)
+            self._vocabulary = self._map.readable(self._classes)
         styles = [style, *(style_of(sheet) for sheet, _ in sheets.values())]
         self._text_only = any(each.source is not None for each in styles)
         self._sheets = [
@@ -200,7 +209,8 @@ class LabelReader:
                 for sheet in self._sheets
                 for name in sheet.said.name[pd.isna(sheet.asked)[sheet.said.row]]
             ]
-            keys = set(map(fold, names))
+            names += [name for s in self._lists if s is not None for o in set(s) for name in o]
+            keys = set(map(fold, [*names, *self._map.names, OTHER]))
             self._check_answers(lambda name: fold(name) in keys)
 
     def _check_answers(self, is_class: Callable[[object], bool]) -> None:
@@ -219,9 +229,13 @@ class LabelReader:
         weights: np.ndarray,
         audits: Sequence[AuditLine] = (),
     ) -> Labels:
-        if self._vocabulary is None:
+        vocabulary, in_use = self._classes, self._map.in_use(mentions, self._declared)
+        if vocabulary is None:
             _refuse_rules_that_name_no_class(mentions)
-        vocabulary = self._vocabulary or gather_vocabulary(mentions, self._asked())
+        asked = [*map(self._map, self._asked()), *self._map.new_names(mentions)]
+        mentions = [self._map.applied(said, in_use) for said in mentions]
+        audits = [audit._replace(name=self._map(audit.name)) for audit in audits]
+        vocabulary = vocabulary or gather_vocabulary(mentions, asked)
         return to_labels(
             mentions, vocabulary, weights, table_place(self._style, table.index), audits
         )

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from cll_jax._base.errors import InputError
 from cll_jax.labels import mentions as roles
 from cll_jax.labels.arrays import array_mentions, check_length
+from cll_jax.labels.class_changes import ClassMapLike
 from cll_jax.labels.mentions import object_array
 from cll_jax.labels.reader import LabelReader, Sheets
 from cll_jax.labels.statements import Labels, table_place
@@ -32,6 +33,7 @@ def read_labels(
     group_column: Hashable | None = None,
     weight_column: Hashable | None = None,
     classes: Iterable[object] | None = None,
+    class_map: ClassMapLike | None = None,
     not_labels: ArrayLike | None = None,
     known: ArrayLike | None = None,
     candidates: ArrayLike | None = None,
@@ -55,7 +57,8 @@ def read_labels(
             where the rule abstains.
         answers: A sheet of answers or a list of sheets, each a file or a DataFrame. It has the
             columns `id`, `class` (or `label`) and `answer`, and may have `annotator` and `chosen`.
-            An answer is yes, no, or the right class. A sheet of classes alone needs no `class`.
+            An answer is yes, no, the right class, or `other` for none of them. A sheet of classes
+            alone needs no `class`.
         suggestions: A log or a list of logs, with the columns of a sheet. `class` is what a model
             suggested, and an empty `answer` means that nobody reacted.
         trust_known: Whether the known classes are certain. Otherwise some may be wrong.
@@ -65,8 +68,12 @@ def read_labels(
             moved. Rows that share an id must be copies, and are one group.
         group_column: The column that is equal for rows that must share a fold.
         weight_column: The column of the rows' weights. A row of weight 0 is left out.
-        classes: All the classes, in order; any other name is then refused. The default is those
-            that the labels and the questions name. Given these, there need be no label at all.
+        classes: All the classes, in order. Any other name is then refused, except `other` and a
+            class that was added on the page. The default is those that the labels and the
+            questions name. Given these, there need be no label at all.
+        class_map: The new name of each class that is renamed or merged, as a mapping, or a table or
+            a file with the columns `from` and `to`. A "no" to only a part of a merged class is
+            set aside.
         not_labels: For each row the classes that it is not, or an `[n, K]` mask of them.
         known: For each row its true class, or None.
         candidates: For each row the classes of which one is right, or an `[n, K]` mask of them.
@@ -136,6 +143,7 @@ def read_labels(
         group_column=group_column,
         weight_column=weight_column,
         classes=None if vocabulary is None else vocabulary.classes,
+        class_map=class_map,
         by_position=frame is not table,
     )
     if not (reader.has_sources or given or vocabulary):

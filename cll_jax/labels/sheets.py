@@ -26,6 +26,8 @@ from cll_jax.labels.answers import (
     meanings_of,
 )
 from cll_jax.labels.answers import naming as naming
+from cll_jax.labels.class_changes import CLASS_LIST, class_lists
+from cll_jax.labels.class_changes import KEY as KEY
 from cll_jax.labels.fingerprints import FINGERPRINT
 from cll_jax.labels.ids import GIVE_ID_COLUMN, NO_ROW, RowIndex, sheet_id_name
 from cll_jax.labels.journal import Journal
@@ -39,10 +41,9 @@ from cll_jax.tables.names import Header, as_text, bare, fold, tidy
 COLUMNS = ("id", "class", "answer")
 ANNOTATOR = "annotator"
 CHOSEN = "chosen"
-KEY = "question_key"
 # Names the question that a line of the page answers, so that an answer is stored once.
 TICKET = "page_ticket"
-FIELDS = (*COLUMNS, ANNOTATOR, CHOSEN, TICKET, KEY, FINGERPRINT)
+FIELDS = (*COLUMNS, ANNOTATOR, CHOSEN, TICKET, KEY, FINGERPRINT, CLASS_LIST)
 # The annotators of simulated sheets are named so, or so with a number.
 SIMULATED = "simulated"
 
@@ -100,7 +101,7 @@ class Sheet:
             at = int(unreadable.argmax())
             raise InputError(
                 f"The answer {as_text(self.answers.iloc[at])!r} in {self.place(lines[at])} must "
-                f"be yes, no, empty or one class. If it is a class, {DECLARE}."
+                f"be yes, no, other, empty or one class. If it is a class, {DECLARE}."
             )
         check_words_are_no_classes(self.answers, is_class, lambda at: self.place(lines[at]))
 
@@ -259,6 +260,7 @@ def read_sheet(
         source=sources[lines],
         origin=np.where(is_name, Origin.NAMED, origins[lines]),
         place=table_place(style, table.index[lines]),
+        offered=None if (lists := class_lists(table)) is None else lists[lines],
     )
     is_filled, key_cells = _tidied(answers) != "", _cells(table, header, KEY)
     keys = functools.cache(lambda: list(map(QuestionKey.read, key_cells)))
@@ -300,7 +302,7 @@ def answer_columns(table: pd.DataFrame, is_class: Callable[[object], bool]) -> l
         return []
     if question is None and not each_cell(table[answer], is_class, bool).any():
         return []
-    columns = [question, answer, *map(header.find, (ANNOTATOR, CHOSEN, TICKET, KEY))]
+    columns = [question, answer, *map(header.find, (ANNOTATOR, CHOSEN, TICKET, KEY, CLASS_LIST))]
     return [column for column in columns if column is not None]
 
 

@@ -19,6 +19,8 @@ from cll_jax.maths.counts import NO_LABEL
 from cll_jax.tables.cells import NO_VALUE
 from cll_jax.tables.names import as_text, fold, suggestion, tidy
 
+# "None of these" is always a possible answer, and a class as soon as someone gives it.
+OTHER = "other"
 DECLARE = "declare the classes (classes=, or --classes)"
 
 # Unless they are declared as classes, these stand for no label. "none" is too often a class.
@@ -51,7 +53,7 @@ class Vocabulary:
         if isinstance(classes, set | frozenset):
             classes = sorted(classes, key=_natural_order)
         names = [name.item() if isinstance(name, np.generic) else name for name in classes]
-        check_limit("classes", len(names))
+        check_limit("classes", len(names) - (other_index(names) >= 0))
         self._exact = {tidy(name): index for index, name in enumerate(names)}
         if len(self._exact) < len(names) or "" in self._exact:
             raise InputError(f"The classes must be different and not empty, got {listed(names)}.")
@@ -79,6 +81,11 @@ class Vocabulary:
         """Whether the name is that of a class."""
         return self.index(name) != NO_LABEL
 
+    def including(self, names: Iterable[object]) -> "Vocabulary":
+        """These classes, followed by those of the names that are none of them yet."""
+        new = {fold(name): name for name in names if not self.has(name)}
+        return Vocabulary([*self.classes.tolist(), *new.values()]) if new else self
+
     def unknown(self, name: object, place: str) -> InputError:
         """The error for a name that `find` does not know, and that stands in `place`."""
         hint = suggestion(name, self.classes) or " For no label, leave the cell empty."
@@ -86,6 +93,11 @@ class Vocabulary:
             f"The label {name!r} in {place} is not one of the classes: "
             f"{listed(self.classes)}.{hint}"
         )
+
+
+def other_index(classes: Iterable[object]) -> int:
+    """The index of the class `other`, or −1."""
+    return next((index for index, name in enumerate(classes) if fold(name) == OTHER), NO_LABEL)
 
 
 def class_array(names: Sequence[object]) -> np.ndarray:
@@ -100,7 +112,7 @@ def gather_classes(
 
     A class that a question has `asked` about is as good as declared.
     """
-    declared = set(map(fold, asked))
+    declared = {OTHER, *map(fold, asked)}
     groups = _without_gaps(_group_spellings(counts), declared)
     if not groups:
         raise InputError("No row has a label, so there is nothing to learn from.")

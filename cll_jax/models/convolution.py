@@ -13,8 +13,10 @@ Here ⋆ convolves each of the six mixed rows with its own mixed row of the kern
 products do the work of twelve. See Lavin and Gray (CVPR 2016), arXiv:1509.09308.
 """
 
+import contextlib
+import contextvars
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import jax
@@ -34,6 +36,8 @@ CHANNELS_LAST = lax.ConvDimensionNumbers((0, 3, 1, 2), (3, 2, 0, 1), (0, 3, 1, 2
 _PIXELS_PER_GROUP = 1024
 # With fewer channels, mixing the rows costs more than Winograd's method saves.
 _WINOGRAD_CHANNELS = 16
+
+_is_plain = contextvars.ContextVar("is_plain", default=False)
 
 _WINOGRAD_ROWS = 4
 # These are the paper's Bᵀ, G and Aᵀ.
@@ -55,6 +59,21 @@ _MIX_OUTPUTS = np.array(
 )
 
 
+@contextlib.contextmanager
+def plain_forms() -> Iterator[None]:
+    """Has convolutions and pooling traced as XLA's own, which other runtimes have too."""
+    token = _is_plain.set(True)
+    try:
+        yield
+    finally:
+        _is_plain.reset(token)
+
+
+def takes_cpu_forms() -> bool:
+    """Whether to use the forms that are faster on a CPU."""
+    return jax.default_backend() == "cpu" and not _is_plain.get()
+
+
 def conv_general_dilated(
     images: jax.Array,
     kernel: jax.Array,
@@ -68,7 +87,7 @@ def conv_general_dilated(
     With `bfloat16`, an accelerator convolves in that type, and the result is float32 again. A CPU
     ignores it, since XLA's convolution is slower there in bfloat16.
     """
-    on_cpu = jax.default_backend() == "cpu"
+    on_cpu = takes_cpu_forms()
     if bfloat16 and not on_cpu and may_round(images, kernel, options):
         # JAX cannot differentiate a convolution whose result is wider than its operands.
         images, kernel = rounded(images, kernel)

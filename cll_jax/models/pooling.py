@@ -33,7 +33,7 @@ def max_pool(images: jax.Array, window: int, stride: int) -> jax.Array:
 
     Of equal values in a window, the first gets the gradient.
     """
-    if jax.default_backend() != "cpu":
+    if not convolution.takes_cpu_forms():
         return nn.max_pool(images, (window, window), (stride, stride))
     return _max_pool(images, window, stride, images.shape[1:3])
 
@@ -109,7 +109,7 @@ class PooledConv(nn.Module):
             dimension_numbers=convolution.CHANNELS_LAST,
         )
         is_thin = convolution.has_small_patches(kernel) and x.shape[1] % 2 == x.shape[2] % 2 == 0
-        if jax.default_backend() != "cpu" or not is_thin:
+        if not convolution.takes_cpu_forms() or not is_thin:
             outputs = convolve(x)
             moments = [outputs.mean((0, 1, 2)), (outputs * outputs).mean((0, 1, 2))]
             return max_pool(outputs, 2, 2), jnp.stack(moments)

@@ -9,6 +9,7 @@ from cll_jax._base import checks
 from cll_jax._base.errors import InputError
 from cll_jax._base.limits import check_limit
 from cll_jax.labels import sheets
+from cll_jax.labels.class_changes import with_class_list
 from cll_jax.labels.fingerprints import FINGERPRINT, row_fingerprints
 from cll_jax.labels.ids import check_distinct, find_id_column, row_ids
 from cll_jax.labels.vocabulary import Vocabulary
@@ -43,14 +44,14 @@ def make_questions(
 
     Returns:
         A line for each question, in the table's order, with the columns `id`, `class`, an empty
-        `answer`, those of `show`, and `fingerprint`.
+        `answer`, those of `show`, `fingerprint` and `class_list`.
 
     Examples:
         >>> import pandas as pd
         >>> import cll_jax
         >>> table = pd.DataFrame({"subject": ["Charged twice", "You have won"]})
         >>> sheet = cll_jax.make_questions(table, ["billing", "sales", "spam"], show="subject")
-        >>> sheet.drop(columns="fingerprint")
+        >>> sheet.drop(columns=["fingerprint", "class_list"])
               id class answer        subject
         0  row-1  spam   None  Charged twice
         1  row-2  spam   None   You have won
@@ -80,7 +81,8 @@ def make_questions(
     asked_rows, asked_classes = chosen[at[in_order]], labels[in_order]
     sheet = pd.DataFrame({"id": ids[asked_rows], "class": names[asked_classes], "answer": None})
     sheet = add_shown_columns(sheet, table, shown, asked_rows)
-    return with_fingerprints(sheet, row_fingerprints(table, [id_column]), asked_rows)
+    sheet = with_fingerprints(sheet, row_fingerprints(table, [id_column]), asked_rows)
+    return with_class_list(sheet, names)
 
 
 def random_questions(

@@ -14,14 +14,18 @@ from cll_jax.classifier.copies import Copies
 from cll_jax.classifier.fitted import HeldOutPredictor
 from cll_jax.classifier.intervals import QUICK
 from cll_jax.classifier.label_checks import without_label_columns
+from cll_jax.classifier.learner import first_guess
 from cll_jax.inputs.arrays import Inputs
 from cll_jax.inputs.column_kinds import IGNORED, ColumnKinds
 from cll_jax.inputs.encoders.choice import EncoderNames, encoder_names
 from cll_jax.inputs.preprocessing import Preprocessor, fit_preprocessor, without_bad_pictures
 from cll_jax.inputs.rows import Rows
+from cll_jax.labels.class_changes import ClassMap
+from cll_jax.labels.descriptions import class_texts
 from cll_jax.labels.fingerprints import row_fingerprints, row_hashes
 from cll_jax.labels.groups import first_in_use, with_groups_joined
 from cll_jax.labels.ids import RowIndex, id_keys
+from cll_jax.labels.mentions import with_other_reopened
 from cll_jax.labels.statements import Labels
 from cll_jax.labels.vocabulary import Vocabulary
 from cll_jax.questions.quick_model import QuickModel, Space
@@ -33,6 +37,9 @@ if TYPE_CHECKING:
 
 # A classifier's probabilities count as at least this, so that answers can overrule it.
 _LEAST_CHANCE = 1e-4
+# Of the cached properties, a pickle holds the first, and the second depend on the classes.
+_PICKLED = ("space", "model", "grouped", "copy_of")
+_OF_CLASSES = ("labels", "texts", "grouped", "first_guess", "model")
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -44,7 +51,8 @@ class Pool:
         labels: What was said of them before any question.
         texts: A text for each class, from which a first guess may be made.
         shown: The columns that sheets show.
-        classifier: One that was fitted earlier, and has the same classes.
+        classifier: One that was fitted earlier. It may lack the classes that were added since.
+        class_map: The present names of the classes that sheets call otherwise.
     """
 
     x: Inputs
@@ -56,13 +64,32 @@ class Pool:
     shown: list[Hashable]
     classifier: "ComplementaryClassifier | None"
     on_embedding: OnProgress
+    class_map: ClassMap = dataclasses.field(default_factory=ClassMap)
 
     def __getstate__(self) -> dict[str, Any]:
         """A pickle holds no callback and no inputs, which are made again if needed."""
-        kept = [*(field.name for field in dataclasses.fields(self)), "model", "grouped", "copy_of"]
+        kept = [*(field.name for field in dataclasses.fields(self)), *_PICKLED]
         return {name: value for name, value in vars(self).items() if name in kept} | {
             "on_embedding": quietly
         }
+
+    def with_classes(self, classes: np.ndarray) -> "Pool":
+        """The same rows, once classes have been added at the end or taken away there."""
+        size = min(len(classes), len(self.texts))
+        if size == len(classes) == len(self.texts):
+            return self
+        said = with_other_reopened(
+            self.labels.statements,
+            classes,
+            lambda at: np.tile(np.arange(len(classes)) < size, (len(at), 1)),
+        )
+        pool = dataclasses.replace(
+            self,
+            labels=dataclasses.replace(self.labels, classes=classes, statements=said),
+            texts=[*self.texts[:size], *class_texts(classes, {})[size:]],
+        )
+        vars(pool).update({k: v for k, v in list(vars(self).items()) if k not in _OF_CLASSES})
+        return pool
 
     @functools.cached_property
     def table(self) -> pd.DataFrame:
@@ -167,7 +194,11 @@ class Pool:
     def first_guess(self) -> np.ndarray | None:
         """[n, K], how like the classes' texts the rows are, if their encoder can say."""
         preprocessor, inputs = self.prepared
-        return preprocessor.first_guess(inputs, self.texts)
+        return first_guess(preprocessor, inputs, self.labels.classes, self.texts)
+
+    @functools.cached_property
+    def space(self) -> Space:
+        return Space.of(self.prepared[1])
 
     @functools.cached_property
     def model(self) -> QuickModel:
@@ -177,14 +208,15 @@ class Pool:
             log_p = np.log(self.classify(np.arange(len(inputs)), self.labels)[0] + _LEAST_CHANCE)
             guesses.append(log_p / TUNING.sharpening)
         shape = len(guesses), len(inputs), len(self.texts)
-        return QuickModel(Space.of(inputs), np.array(guesses, np.float32).reshape(shape))
+        return QuickModel(self.space, np.array(guesses, np.float32).reshape(shape))
 
     def classify(self, rows: np.ndarray, labels: Labels) -> tuple[np.ndarray, Labels]:
         """The results of `HeldOutPredictor.predict`, with the classes in the labels' order."""
         assert self.classifier is not None
         fair, labels = self.held_out_predictor.predict(rows, labels)
         order = list(map(Vocabulary(self.classifier.classes_).index, self.labels.classes))
-        return fair.probabilities[:, order], labels
+        # A class that the classifier lacks has the index −1, and so the column that is added.
+        return np.pad(fair.probabilities, ((0, 0), (0, 1)))[:, order], labels
 
     def _of_kind(self, *kinds: str) -> list[Hashable]:
         declared = self.kinds.resolve(self.table) if self.table is self.x else {}

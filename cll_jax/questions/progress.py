@@ -1,7 +1,7 @@
 """How far a labelling job has come."""
 
 import dataclasses
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Self
 
 import numpy as np
@@ -10,6 +10,8 @@ from cll_jax._base.notices import counted, listed
 from cll_jax.classifier.figures import Estimate
 from cll_jax.classifier.intervals import Audited
 from cll_jax.labels.statements import Labels
+from cll_jax.labels.vocabulary import OTHER
+from cll_jax.tables.names import fold
 
 
 @dataclasses.dataclass(frozen=True)
@@ -26,6 +28,7 @@ class Progress:
         missing_classes: The classes that no row has been found to have.
         stalled: Whether the latest quarter of the answers improved the predictions by less than
             half a point, as the model judged at its last fit.
+        precision: For each class of the latest focus, what the audits show, if they are enough.
     """
 
     answers: int
@@ -34,16 +37,26 @@ class Progress:
     earlier_accuracy: Estimate | None
     missing_classes: tuple[Hashable, ...]
     stalled: bool
+    precision: Mapping[Hashable, Estimate] = dataclasses.field(default_factory=dict, hash=False)
 
     @classmethod
     def of(
-        cls, labels: Labels, answers: int, stalled: bool, audit: Callable[..., Audited | None]
+        cls,
+        labels: Labels,
+        answers: int,
+        stalled: bool,
+        audit: Callable[..., Audited | None],
+        focus: Sequence[int] = (),
     ) -> Self:
         """The progress that these labels show. `audit` is `audit_interval` for their model."""
         now, before = audit(), audit(earlier=True)
         accuracy, audits = (now.accuracy, now.answers) if now else (None, 0)
-        missing = tuple(np.delete(labels.classes, _found(labels)).tolist())
-        return cls(answers, accuracy, audits, before.accuracy if before else None, missing, stalled)
+        missing = tuple(
+            n for n in np.delete(labels.classes, _found(labels)).tolist() if fold(n) != OTHER
+        )
+        names, earlier = labels.classes.tolist(), before.accuracy if before else None
+        precision = {names[k]: found.accuracy for k in focus if (found := audit(of_class=k))}
+        return cls(answers, accuracy, audits, earlier, missing, stalled, precision)
 
     def __str__(self) -> str:
         lines = [f"{counted(self.answers, 'answer')} so far."]
@@ -51,6 +64,7 @@ class Progress:
             lines.append(f"Accuracy in the latest {self.audits:,} audits: {now.in_brief}.")
         if before := self.earlier_accuracy:
             lines.append(f"In the audits before those: {before.in_brief}.")
+        lines += [f"Precision of {name}: {each.in_brief}." for name, each in self.precision.items()]
         if self.missing_classes:
             lines.append(f"No row has been found yet for {listed(self.missing_classes)}.")
         if self.stalled:

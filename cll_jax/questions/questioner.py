@@ -23,9 +23,11 @@ from cll_jax.inputs.encoders.devices import leave_room_for_encoders
 from cll_jax.inputs.preprocessing import as_inputs
 from cll_jax.labels import sheets
 from cll_jax.labels.arrays import as_labels
+from cll_jax.labels.class_changes import ClassMap, ClassMapLike, checked_new_class, with_class_list
 from cll_jax.labels.descriptions import DescriptionsLike, class_texts, read_descriptions
 from cll_jax.labels.groups import check_copies
 from cll_jax.labels.ids import check_present, find_id_column, id_keys
+from cll_jax.labels.mentions import with_other_if_given
 from cll_jax.labels.reader import SheetSource
 from cll_jax.labels.reading import read_labels
 from cll_jax.labels.statements import Labels
@@ -35,7 +37,7 @@ from cll_jax.questions.pool import Pool
 from cll_jax.questions.progress import Progress
 from cll_jax.questions.record import AnswerLog, read_lines
 from cll_jax.questions.rounds import AUDIT, CHOICES, INFORMATIVE, RANDOM, Round, Snapshot
-from cll_jax.tables.names import as_text
+from cll_jax.tables.names import as_text, suggestion, tidy
 
 _UNPICKLED = ("_recording", "_fitting", "_progress")
 
@@ -58,6 +60,8 @@ class Questioner:
             one the ids are "row-1" and so on.
         show: A column, or a list of columns, to copy to the sheets for whoever answers.
         class_descriptions: A text for each class, as for the classifier. The default is its name.
+        class_map: The new names of classes that were renamed or merged, as for `read_labels`. It
+            applies to `classes`, their descriptions, and the sheets given to `tell`.
         image_column: The columns that hold the names of pictures' files, as for the classifier.
         text_column: The columns that hold free text.
         encoder: What embeds those.
@@ -68,8 +72,6 @@ class Questioner:
         on_embedding: Is called with the share of a stage of embedding that is done, and its name.
 
     Attributes:
-        classes (np.ndarray): The `[K]` classes.
-        descriptions (list[str]): The text of each class.
         table (pd.DataFrame): `X` if that is a table, and otherwise a table without columns.
         ids (np.ndarray): The `[n]` ids, as the sheets have them.
 
@@ -99,6 +101,7 @@ class Questioner:
         id_column: Hashable | None = None,
         show: str | Iterable[Hashable] = (),
         class_descriptions: DescriptionsLike | None = None,
+        class_map: ClassMapLike | None = None,
         image_column: Names = None,
         text_column: Names = None,
         encoder: EncoderNames = None,
@@ -109,7 +112,8 @@ class Questioner:
         on_embedding: OnProgress | None = None,
     ) -> None:
         leave_room_for_encoders()
-        x, descriptions = as_inputs(X), read_descriptions(class_descriptions)
+        x, renamed = as_inputs(X), ClassMap(class_map)
+        descriptions = renamed.descriptions(read_descriptions(class_descriptions))
         check_limit("rows", x.shape[0])
         if x.shape[0] < 2:
             raise InputError("Choosing questions needs at least 2 rows.")
@@ -117,9 +121,11 @@ class Questioner:
         id_column = find_id_column(header_of(table), id_column)
         if classes is None and labels is None:
             classes = list(descriptions) or getattr(classifier, "classes_", None)
+        if classes is not None:
+            classes = renamed.vocabulary(classes).classes
         labels = _first_labels(table, classes, labels, id_column)
         if classifier is not None:
-            _check_classes(classifier, labels.classes)
+            labels = _with_classes_of(classifier, labels)
         kinds = ColumnKinds(
             numbers=numbers,
             categories=categories,
@@ -129,10 +135,13 @@ class Questioner:
         )
         texts = class_texts(labels.classes, descriptions)
         shown = header_of(table).require([show] if isinstance(show, str) else show)
+        on_embedding = on_embedding or quietly
         self._pool = pool = Pool(
-            x, labels, id_column, kinds, encoder, texts, shown, classifier, on_embedding or quietly
+            x, labels, id_column, kinds, encoder, texts, shown, classifier, on_embedding, renamed
         )
-        self.classes, self.descriptions = labels.classes, texts
+        # Any further class came with an answer, and goes again if that is taken back.
+        self._declared = len(labels.classes)
+        self._focus: tuple[int, ...] = ()
         self.table, self.ids = table, pool.index.ids
         check_present(id_keys(self.ids), table)
         is_sheet = sheets.class_column(header_of(table)) in labels.columns
@@ -156,10 +165,12 @@ class Questioner:
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
         # Fitting has a lock of its own, so that nothing else waits for it.
-        self._recording, self._fitting = threading.Lock(), threading.Lock()
+        self._recording, self._fitting = threading.RLock(), threading.Lock()
         self._progress: tuple[object, Progress] | None = None
 
-    def ask(self, n: int, choose: str = INFORMATIVE, *, refit: bool = True) -> pd.DataFrame:
+    def ask(
+        self, n: int, choose: str = INFORMATIVE, *, focus: Names = None, refit: bool = True
+    ) -> pd.DataFrame:
         """Gives out questions. None is about a row that still has one pending.
 
         Args:
@@ -167,25 +178,29 @@ class Questioner:
             choose: "informative" picks what teaches most, and mixes in a few audits. "audit" asks
                 random rows about their predicted class. "random" asks them about random classes.
                 Only "audit" comes back to a row that was skipped, or to its copies.
+            focus: A class, or a list of classes, to spend the questions on. Audits then ask only
+                about rows that are predicted as those, and measure their precision.
             refit: Whether to learn from the latest answers first. Without that a question takes
                 milliseconds, and new answers count only for their own rows.
 
         Returns:
             A sheet with the columns `id`, `class`, an empty `answer`, `chosen`, those of `show`,
-            `question_key` and, for a table, `fingerprint`. Its index holds the rows' positions in
-            `X`.
+            `question_key`, `class_list` and, for a table, `fingerprint`. Its index holds the rows'
+            positions in `X`.
 
         Examples:
             >>> import cll_jax
             >>> questioner = cll_jax.Questioner([[0.1], [0.2], [0.9]], ["low", "high"])
             >>> questioner.ask(1, choose="random").columns.tolist()
-            ['id', 'class', 'answer', 'chosen', 'question_key']
+            ['id', 'class', 'answer', 'chosen', 'question_key', 'class_list']
         """
         count, choose = checks.COUNT("n", n), checks.choice(CHOICES)("choose", choose)
+        focused = self._focused(focus, choose)
         uses_fit = choose == INFORMATIVE or (choose == AUDIT and self._pool.classifier is None)
         fit = self._fitted(refit) if uses_fit else None
         with self._recording:
-            picks = Round(self._pool, self._record, self._seed)
+            classes, picks = self.classes, Round(self._pool, self._record, self._seed, focused)
+            fit = fit and fit.with_classes(classes)
             if choose == RANDOM:
                 asked = picks.random(count)
             elif choose == AUDIT:
@@ -194,25 +209,25 @@ class Questioner:
                 assert fit is not None
                 asked = picks.informative(count, fit)
             self._record = self._record.given({question: key for question, _, key in asked})
-            self._measure_for(choose)
+            self._measure_for(choose, focused)
         rows, labels = np.array([each.question for each in asked], int).reshape(-1, 2).T
         if choose == AUDIT and fit is None:
             self._check_rows_are_known(rows)
         sheet = pd.DataFrame(
-            {"id": self.ids[rows], "class": self.classes[labels], "answer": None}, index=rows
+            {"id": self.ids[rows], "class": classes[labels], "answer": None}, index=rows
         )
         sheet[sheets.CHOSEN] = [each.chosen for each in asked]
         sheet = add_shown_columns(sheet, self.table, self._pool.shown, rows)
         sheet[sheets.KEY] = [str(each.key) for each in asked]
-        return with_fingerprints(sheet, self._pool.fingerprints, rows)
+        return with_class_list(with_fingerprints(sheet, self._pool.fingerprints, rows), classes)
 
     def tell(self, answers: SheetSource) -> None:
         """Takes a sheet of answers, whether or not `ask` made it. Nothing is refitted yet.
 
         Args:
-            answers: A DataFrame or a file, as for `read_labels`. An answer is yes, no or the right
-                class. After "skip" the row is left alone. A question whose answer is empty may be
-                given out again. A line that has been told before counts once.
+            answers: A DataFrame or a file, as for `read_labels`. An answer is yes, no, the right
+                class, or `other` for none of them. After "skip" the row is left alone. A question
+                whose answer is empty may be given out again. A line told before counts once.
 
         Examples:
             >>> import pandas as pd
@@ -222,8 +237,48 @@ class Questioner:
             >>> questioner.progress.missing_classes
             ('low',)
         """
-        lines = read_lines(answers, self._pool)
-        self._change(lambda record: record.told(lines))
+        with self._recording:
+            lines, classes = read_lines(answers, self._pool)
+            self._adopt(self._record.told(lines), classes)
+
+    def add_class(self, name: Hashable, description: str = "") -> None:
+        """Adds a class. A "no" stays a "no", and an earlier `other` may now be this class.
+
+        Args:
+            name: Its name, which later sheets list.
+            description: A text for it, as in `class_descriptions`. The default is its name.
+
+        Examples:
+            >>> import cll_jax
+            >>> questioner = cll_jax.Questioner([[0.1], [0.5], [0.9]], ["low", "high"])
+            >>> questioner.tell(questioner.ask(1, choose="random").assign(answer="other"))
+            >>> questioner.add_class("middle")
+            >>> questioner.classes.tolist(), (questioner.labels.counts.sum(0) > 0).tolist()
+            (['low', 'high', 'other', 'middle'], [True, True, False, False])
+        """
+        with self._recording:
+            vocabulary = Vocabulary(self.classes)
+            name = checked_new_class(name, self._pool.class_map.readable(vocabulary))
+            self._declared = len(self.classes) + 1
+            pool = self._pool.with_classes(vocabulary.including([name]).classes)
+            pool.texts[-1] = tidy(description) or pool.texts[-1]
+            self._pool = pool
+
+    def unnamed_group(self, *, refit: bool = True) -> np.ndarray:
+        """Finds rows that were answered `other` and are as alike as a class's. See `add_class`.
+
+        Args:
+            refit: Whether to learn from the latest answers first.
+
+        Returns:
+            The positions of a few rows of the largest such group, or none.
+
+        Examples:
+            >>> import cll_jax
+            >>> cll_jax.Questioner([[0.1], [0.2], [0.9]], ["low", "high"]).unnamed_group().tolist()
+            []
+        """
+        return self._fitted(refit).unnamed_group
 
     def forget(self, answers: SheetSource) -> None:
         """Takes back answers or skips. Their questions are pending again.
@@ -241,15 +296,14 @@ class Questioner:
             >>> questioner.progress.answers
             1
         """
-        lines = read_lines(answers, self._pool)
         with self._recording:
-            record = self._record
+            (lines, _), record = read_lines(answers, self._pool), self._record
             for line in lines:
                 if (rest := record.without(line)) is None:
                     row_id = as_text(self.ids[line.question[0]])
                     raise InputError(f"There is no such answer about {row_id!r} to take back.")
                 record = rest
-            self._record = record
+            self._adopt(record, self.classes)
 
     def release(self, questions: SheetSource) -> None:
         """Lets pending questions that nobody will answer be given out again.
@@ -265,7 +319,7 @@ class Questioner:
             >>> len(questioner.ask(1, choose="random"))
             1
         """
-        lines = read_lines(questions, self._pool)
+        lines, _ = read_lines(questions, self._pool)
         self._change(lambda record: record.released(lines))
 
     def refit(self) -> None:
@@ -293,25 +347,37 @@ class Questioner:
             >>> cll_jax.Questioner(x, labels=labels).predict().tolist()
             ['low', 'low', 'high', 'high']
         """
-        beliefs = self._fitted(refit=True).beliefs
-        return self.classes[(beliefs.log_p + beliefs.evidence(self.labels)).argmax(1)]
+        fit, labels = self._fitted(refit=True), self.labels
+        beliefs = fit.with_classes(labels.classes).beliefs
+        return labels.classes[(beliefs.log_p + beliefs.evidence(labels)).argmax(1)]
+
+    @property
+    def classes(self) -> np.ndarray:
+        """The `[K]` classes. `other` joins them as soon as someone gives it."""
+        return self._pool.labels.classes
+
+    @property
+    def descriptions(self) -> list[str]:
+        """The text of each class."""
+        return self._pool.texts
 
     @property
     def labels(self) -> Labels:
         """All the labels so far, for `ComplementaryClassifier.fit`."""
-        return self._record.labels(self._pool.labels)
+        with self._recording:
+            return self._record.labels(self._pool.labels)
 
     @property
     def progress(self) -> Progress:
         """The count of `answers`, the audited `accuracy`, the `missing_classes`, and `stalled`."""
-        record, fit = self._record, self._fit
-        state = record.lines, record.passed_over, fit and fit.lines, self._audits_classifier
+        with self._recording:
+            record, pool, fit, focus = self._record, self._pool, self._fit, self._focus
+        measured = self._audits_classifier, focus, pool
+        state = record.lines, record.passed_over, fit and fit.lines, measured
         if self._progress is None or self._progress[0] != state:
-            labels, stalled = record.labels(self._pool.labels), fit is not None and fit.stalled
-            self._progress = (
-                state,
-                Progress.of(labels, record.answers, stalled, self._audit(labels)),
-            )
+            labels, stalled = record.labels(pool.labels), fit is not None and fit.stalled
+            audit = self._audit(labels)
+            self._progress = state, Progress.of(labels, record.answers, stalled, audit, focus)
         return self._progress[1]
 
     @property
@@ -323,21 +389,48 @@ class Questioner:
         if self._fit is not None and not refit:
             return self._fit
         with self._fitting:
-            record = self._record
-            if self._fit is None or self._fit.lines != record.lines:
-                self._fit = Snapshot.of(self._pool, record)
+            with self._recording:
+                record, pool, fit = self._record, self._pool, self._fit
+            if fit is None or fit.lines != record.lines or fit.classes is not pool.labels.classes:
+                self._fit = Snapshot.of(pool, record)
+            assert self._fit is not None
             return self._fit
 
     def _predict_from(self, labels: Labels) -> np.ndarray:
         """The classes that the quick model would give if it had these labels instead."""
         return self.classes[self._pool.model.fit(labels).log_p.argmax(1)]
 
-    def _change(self, change: Callable[[AnswerLog], AnswerLog]) -> None:
+    def _change(
+        self, change: Callable[[AnswerLog], AnswerLog], classes: np.ndarray | None = None
+    ) -> None:
         with self._recording:
-            self._record = change(self._record)
+            self._adopt(change(self._record), self.classes if classes is None else classes)
 
-    def _measure_for(self, choose: str) -> None:
+    def _adopt(self, record: AnswerLog, classes: np.ndarray) -> None:
+        """Takes the record, with as many of the classes as it needs. The caller holds the lock."""
+        size = max([self._declared, *(line.needs for line in record.lines)])
+        if size < len(classes):
+            record = record.within(size)
+        self._record, self._pool = record, self._pool.with_classes(classes[:size])
+
+    def _focused(self, focus: Names, choose: str) -> tuple[int, ...]:
+        """The indices of the classes in focus."""
+        vocabulary = Vocabulary(self.classes)
+        is_list = isinstance(focus, Iterable) and not isinstance(focus, str)
+        names: list[Any] = [*focus] if is_list else [] if focus is None else [focus]  # type: ignore[misc]
+        if names and choose == RANDOM:
+            raise InputError("Random questions have no focus. Choose informative ones or audits.")
+        for name in names:
+            if not vocabulary.has(self._pool.class_map(name)):
+                raise InputError(
+                    f"The focus {name!r} is not one of the classes: {listed(self.classes)}."
+                    f"{suggestion(name, self.classes)}"
+                )
+        return tuple(sorted({vocabulary.index(self._pool.class_map(name)) for name in names}))
+
+    def _measure_for(self, choose: str, focus: tuple[int, ...]) -> None:
         if choose != RANDOM:
+            self._focus = focus
             self._audits_classifier = choose == AUDIT and self._pool.classifier is not None
 
     def _audit(self, labels: Labels) -> Callable[..., Audited | None]:
@@ -390,12 +483,14 @@ def _first_labels(
     return dataclasses.replace(labels, columns=(*labels.columns, id_column))
 
 
-def _check_classes(classifier: ComplementaryClassifier, classes: np.ndarray) -> None:
+def _with_classes_of(classifier: ComplementaryClassifier, labels: Labels) -> Labels:
+    """The labels, with the classifier's `other`. They must have all of its further classes."""
     if not hasattr(classifier, "classes_"):
         raise InputError("classifier must be a ComplementaryClassifier that has been fitted.")
-    own = Vocabulary(classifier.classes_)
-    if set(map(own.find, classes)) != set(range(len(own.classes))):
+    vocabulary = with_other_if_given(Vocabulary(labels.classes), [classifier.classes_])
+    if not all(map(vocabulary.has, classifier.classes_)):
         raise InputError(
-            f"The model's classes are {listed(own.classes)}, but the questions' are "
-            f"{listed(classes)}."
+            f"The model's classes are {listed(classifier.classes_)}, but the questions' are "
+            f"{listed(labels.classes)}."
         )
+    return dataclasses.replace(labels, classes=vocabulary.classes)

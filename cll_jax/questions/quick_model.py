@@ -83,6 +83,14 @@ class QuickFit(NamedTuple):
         """[n, K] log P(all that was said about a row | class), less each row's largest."""
         return _evidence(self.noise, labels)
 
+    def resized(self, size: int) -> "QuickFit":
+        """The beliefs for so many classes, of which a new one has an even share."""
+        added = (0, 0), (0, max(size - self.log_p.shape[1], 0))
+        log_p = np.pad(self.log_p[:, :size], added, constant_values=-np.log(size))
+        noise = LabelNoise(self.noise.sources, LabelNoise.assumed(uniform_matrix(size)).matrix)
+        held_out = np.where(self.held_out < size, self.held_out, log_p.argmax(1))
+        return QuickFit(log_softmax(log_p, axis=1), held_out, noise, self.stage_weights)
+
 
 @dataclasses.dataclass(frozen=True)
 class QuickModel:

@@ -10,12 +10,20 @@ import pandas as pd
 
 from cll_jax._base.errors import InputError
 from cll_jax.labels import sheets
+from cll_jax.labels.class_changes import class_lists
 from cll_jax.labels.ids import NO_ROW
-from cll_jax.labels.mentions import AuditLine, QuestionKey, class_indices, with_audits
+from cll_jax.labels.mentions import (
+    AuditLine,
+    QuestionKey,
+    numbered,
+    object_array,
+    with_audits,
+    with_other_if_given,
+    with_other_reopened,
+)
 from cll_jax.labels.reader import SheetSource
 from cll_jax.labels.statements import Labels, Statements
 from cll_jax.labels.vocabulary import Vocabulary
-from cll_jax.maths.counts import NO_LABEL
 from cll_jax.questions.pool import Pool
 from cll_jax.tables.cells import style_of
 from cll_jax.tables.names import as_text, fold
@@ -38,6 +46,8 @@ class AnswerLine:
         audit: Its entry among the audits, if it is one that was answered or passed over.
         position: Its place in the sheet.
         ticket: The page's ticket, or "".
+        classes: How many classes there were when it was read.
+        needs: How many of them it needs: up to the last that it names or lists.
     """
 
     question: Question
@@ -47,34 +57,53 @@ class AnswerLine:
     audit: AuditLine | None
     position: int
     ticket: str
+    classes: int
+    needs: int
 
 
-def read_lines(sheet: SheetSource, pool: Pool) -> list[AnswerLine]:
-    """The lines of a sheet that are about some row. It is read as `read_labels` would read it."""
+def read_lines(sheet: SheetSource, pool: Pool) -> tuple[list[AnswerLine], np.ndarray]:
+    """The lines of a sheet that are about some row, and the classes with any that it adds.
+
+    It is read as `read_labels` would read it.
+    """
     if isinstance(sheet, str | os.PathLike):
         sheet = sheets.load_sheet(sheet, pool.id_column)
     if not isinstance(sheet, pd.DataFrame):
         raise InputError(f"A sheet must be a DataFrame or a file, got {type(sheet).__name__}.")
-    vocabulary, name = Vocabulary(pool.labels.classes), style_of(sheet).source or _UNNAMED
-    read = sheets.read_sheet(sheet, name, pool.index, vocabulary, text_only=False)
-    read.check_answers(vocabulary.has)
-    said = read.said
-    labels = class_indices(said.name, vocabulary, said.place)
+    name, class_map, lists = style_of(sheet).source or _UNNAMED, pool.class_map, class_lists(sheet)
+    vocabulary = class_map.grown(Vocabulary(pool.labels.classes), [lists])
+    readable = class_map.readable(vocabulary)
+    read = sheets.read_sheet(sheet, name, pool.index, readable, text_only=False)
+    read.check_answers(readable.has)
+    mentions = class_map.applied(read.said, class_map.in_use([read.said], ()))
+    asked = object_array(map(class_map, read.asked))
+    vocabulary = with_other_if_given(vocabulary, [read.said.name, mentions.name, asked])
+    sources: dict[str, str] = {}
+    said = numbered(mentions, vocabulary, sources)
     read.count_lost(pool.index, style_of(pool.table).source or "the table")
 
     statements: list[list[tuple[int, bool, str, int]]] = [[] for _ in read.rows]
-    fields = np.broadcast_arrays(labels, said.yes, said.source, said.origin)
-    for line, statement in zip(said.row, zip(*fields, strict=True), strict=True):
-        if statement[0] != NO_LABEL:
-            statements[line].append(statement)
+    names = list(sources.values())
+    for line, label, yes, source, origin in zip(*(each.tolist() for each in said), strict=True):
+        statements[line].append((label, yes, names[source], origin))
+    needs = np.zeros(len(sheet), int)
+    np.maximum.at(needs, mentions.row, [vocabulary.index(name) + 1 for name in mentions.name])
+    if lists is not None:
+        last = {
+            each: max(vocabulary.index(class_map(n)) for n in ("", *each)) for each in set(lists)
+        }
+        needs = np.maximum(needs, [last[each] + 1 for each in lists])
     tickets, lines = sheet.get(sheets.TICKET, pd.Series([""] * len(sheet))).tolist(), []
     for at in np.flatnonzero(read.rows != NO_ROW).tolist():
         row = int(pool.answered_row[read.rows[at]])
-        audit = read.audits[at]._replace(row=row) if at in read.audits else None
-        question, reply = (row, vocabulary.index(read.asked[at])), read.replies()[at]
+        audit = read.audits[at]._replace(row=row, name=asked[at]) if at in read.audits else None
+        question, reply = (row, vocabulary.index(asked[at])), read.replies()[at]
         is_filled, ticket = bool(read.is_filled[at]), as_text(tickets[at])
-        lines.append(AnswerLine(question, reply, is_filled, statements[at], audit, at, ticket))
-    return lines
+        counts = len(vocabulary.classes), max(needs[at], question[1] + 1)
+        lines.append(
+            AnswerLine(question, reply, is_filled, statements[at], audit, at, ticket, *counts)
+        )
+    return lines, vocabulary.classes
 
 
 @dataclasses.dataclass(frozen=True)
@@ -142,6 +171,12 @@ class AnswerLog:
                 return dataclasses.replace(self.given({line.question: other.reply.key}), lines=rest)
         return None
 
+    def within(self, classes: int) -> Self:
+        """The record once the classes after so many, which no answer names, are gone."""
+        pending = {asked: key for asked, key in self.pending.items() if asked[1] < classes}
+        lines = (dataclasses.replace(s, classes=min(s.classes, classes)) for s in self.lines)
+        return dataclasses.replace(self, lines=tuple(lines), pending=pending)
+
     @property
     def answers(self) -> int:
         return sum(bool(line.said) for line in self.lines)
@@ -165,7 +200,12 @@ class AnswerLog:
         for name in names:
             sources.setdefault(fold(name), str(name))
         numbers = np.array([list(sources).index(fold(name)) for name in names], np.int32)
-        later = Statements(rows, labels, yes, numbers[codes], origins.astype(np.int8))
+        sizes = np.array([line.classes for line in self.lines for _ in line.said])
+        later = with_other_reopened(
+            Statements(rows, labels, yes, numbers[codes], origins.astype(np.int8)),
+            first.classes,
+            lambda at: np.arange(len(first.classes)) < sizes[at, None],
+        )
         statements = Statements(*map(np.concatenate, zip(first.statements, later, strict=True)))
         told = dataclasses.replace(first, statements=statements, sources=tuple(sources.values()))
         return with_audits(told, self.audits)

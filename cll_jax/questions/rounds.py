@@ -6,17 +6,19 @@ followed until it has its class. That is how classes are found when nothing hint
 """
 
 import dataclasses
+import functools
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
 from scipy.special import softmax
 
 from cll_jax.auto.label_models import Answers
-from cll_jax.classifier.intervals import all_audits
+from cll_jax.classifier.intervals import FOCUSED, all_audits
 from cll_jax.labels.mentions import QuestionKey
-from cll_jax.labels.statements import Labels, Origin, of_origin
+from cll_jax.labels.statements import Audits, Labels, Origin, of_origin
+from cll_jax.questions.groups import unnamed_group
 from cll_jax.questions.making import random_questions
 from cll_jax.questions.pool import Pool
 from cll_jax.questions.quick_model import QuickFit, Space
@@ -49,6 +51,7 @@ def plan(
     density: np.ndarray,
     naming: float,
     tuning: QuestionTuning,
+    focus: Sequence[int] = (),
 ) -> Plans:
     """Plans the questions about m rows.
 
@@ -58,8 +61,14 @@ def plan(
         density: [m], how typical each row is.
         naming: The chance that people name the right class in place of a "no", which ends a search.
         tuning: The numbers.
+        focus: If there are any, only these classes are asked about, each for its own doubt.
     """
     novelty = np.where(asks < MOST_ASKS, tuning.repeat_worth**asks, 0).astype(np.float32)
+    if len(focus):
+        among = np.array(focus)
+        doubt = (posterior * (1 - posterior) * novelty)[:, among]
+        worth = doubt.max(1) * density**tuning.density_power
+        return Plans(worth, among[doubt.argmax(1), None], np.ones(len(worth), int))
     open_chances = posterior * novelty
     classes = np.argsort(-open_chances, axis=1)
     chances = np.take_along_axis(posterior, classes, 1)
@@ -115,28 +124,43 @@ class Snapshot(NamedTuple):
         beliefs: What it made of them.
         worth: [n], what a question about each row was then worth.
         stalled: Whether the latest of them had stopped helping.
+        classes: The classes that there were.
+        unnamed_group: A few rows that were answered `other`, and look like a class.
     """
 
     lines: tuple[AnswerLine, ...]
     beliefs: QuickFit
     worth: np.ndarray
     stalled: bool
+    classes: np.ndarray
+    unnamed_group: np.ndarray
 
     @classmethod
     def of(cls, pool: Pool, record: AnswerLog) -> Self:
         model, labels = pool.model, record.labels(pool.grouped)
         beliefs = model.fit(labels)
         worth = _plan(pool, beliefs, labels, np.arange(len(labels))).worth
-        return cls(record.lines, beliefs, worth, _has_stalled(pool, record, beliefs))
+        stalled, group = _has_stalled(pool, record, beliefs), unnamed_group(model, beliefs, labels)
+        return cls(record.lines, beliefs, worth, stalled, labels.classes, group)
+
+    def with_classes(self, classes: np.ndarray) -> Self:
+        """What serves until the next fit, if classes have been added or taken away since."""
+        if classes is self.classes:
+            return self
+        return self._replace(beliefs=self.beliefs.resized(len(classes)), classes=classes)
 
 
 @dataclasses.dataclass
 class Round:
-    """Picks questions, each with its key, about rows that have none pending."""
+    """Picks questions, each with its key, about rows that have none pending.
+
+    With classes in `focus`, the questions are about those, and the audits of rows predicted so.
+    """
 
     pool: Pool
     record: AnswerLog
     seed: int
+    focus: tuple[int, ...] = ()
 
     def __post_init__(self) -> None:
         record = self.record
@@ -168,7 +192,7 @@ class Round:
         model = pool.quick_mark if pool.classifier is None else pool.classifier._fitted.mark
         rows = self._audit_rows(model, pool.readable[1])
         while len(rows) and len(asked) < count:
-            some, rows = np.split(rows, [count - len(asked)])
+            some, rows = np.split(rows, [(count - len(asked)) * self._rows_per_audit])
             if fit is None:
                 probabilities, _ = pool.classify(some, self._labels)
                 some, predictions = (
@@ -176,7 +200,7 @@ class Round:
                 )
             else:
                 predictions = fit.beliefs.held_out[some]
-            for question in zip(some.tolist(), predictions.tolist(), strict=True):
+            for question in self._in_focus(some, predictions)[: count - len(asked)]:
                 asked.append(self._audit(question, model, turn := next(self._turns), turn))
         return asked
 
@@ -186,9 +210,10 @@ class Round:
         self._free &= pool.readable[1]
         self._leave_alone(pool.looks, pool.copy_of)
         is_known = of_origin(self._labels, Origin.GIVEN, Origin.CERTAIN).known >= 0
-        among = pool.reserved & ~is_known & ~self._has(Origin.AUDIT)
-        rows = self._audit_rows(pool.quick_mark, among)[:count]
-        audits = zip(rows.tolist(), fit.beliefs.held_out[rows].tolist(), strict=True)
+        among = pool.reserved & ~is_known
+        among[self._audits.row] = False
+        rows = self._audit_rows(pool.quick_mark, among)
+        audits = iter(self._in_focus(rows, fit.beliefs.held_out[rows])[:count])
         kinds = {INFORMATIVE: self._picked(count, fit), AUDIT: audits}
         # A model that has nothing to go by is not worth measuring.
         can_predict = len(pool.model.guesses) > 0 or self._labels.statements.yes.any()
@@ -211,7 +236,24 @@ class Round:
         (row, label), size = question, len(self._labels.classes)
         if is_control := self._falls_on(number, TUNING.control_every):
             label = (label + int(self._generator.integers(1, size))) % size
-        return Asked((row, label), AUDIT, QuestionKey(model, turn, is_control))
+        mark = model + FOCUSED * bool(self.focus)
+        return Asked((row, label), AUDIT, QuestionKey(mark, turn, is_control))
+
+    @property
+    def _rows_per_audit(self) -> int:
+        """About how many rows have to be predicted to find one that is in focus."""
+        return len(self._labels.classes) // len(self.focus) if self.focus else 1
+
+    def _in_focus(self, rows: np.ndarray, predictions: np.ndarray) -> list[Question]:
+        kept = np.isin(predictions, self.focus) | (not self.focus)
+        return list(zip(rows[kept].tolist(), predictions[kept].tolist(), strict=True))
+
+    @functools.cached_property
+    def _audits(self) -> Audits:
+        """The earlier audits. Focused ones must not skew the sample of a round without a focus."""
+        audits = all_audits(self._labels)
+        is_focused = np.array([model.endswith(FOCUSED) for model in audits.model], bool)
+        return audits if self.focus else audits.where(~is_focused)
 
     def _falls_on(self, number: int, every: int) -> bool:
         """Is true of a random one in each run of so many, so that nobody falls into step."""
@@ -226,8 +268,8 @@ class Round:
         The reserved rows come first, and among them those that have had no random question. Both
         are random samples too, and have no answers that a model could have learned by heart.
         """
-        audits, free = all_audits(self._labels), self._free & among
-        free[audits.row[(audits.model == model) | (audits.model == "")]] = False
+        audits, free = self._audits, self._free & among
+        free[audits.row[np.isin(audits.model, [model, model + FOCUSED, ""])]] = False
         rank = np.where(self.pool.reserved, self._has(Origin.ASKED), 2)
         rank[audits.row] = 3
         rows = self._shuffled(free)
@@ -244,11 +286,14 @@ class Round:
         free = self._free & (self._has(Origin.AUDIT) | ~self.pool.reserved)
         answered = np.array([line.question[0] for line in since], int)
         worth = fit.worth * free
+        if self.focus:
+            chances = np.exp(fit.beliefs.log_p[:, self.focus])
+            worth = (chances * (1 - chances)).max(1) * (worth > 0)
         worth[answered] = 0
         size = max(model.tuning.shortlist, model.tuning.shortlist_per_question * count)
         rows = np.union1d(np.argsort(-worth)[:size], answered)
         rows = rows[free[rows]]
-        plans = _plan(self.pool, fit.beliefs, self._labels, rows)
+        plans = _plan(self.pool, fit.beliefs, self._labels, rows, self.focus)
         # The seed breaks near ties, so that another seed gives another round.
         plans = plans._replace(worth=plans.worth * self._generator.uniform(0.9, 1, len(rows)))
         recent = np.union1d(answered, [row for row, _ in self.record.pending]).astype(int)
@@ -277,12 +322,15 @@ def _has_stalled(pool: Pool, record: AnswerLog, beliefs: QuickFit) -> bool:
     return pool.model.gain(beliefs, earlier) < tuning.least_gain
 
 
-def _plan(pool: Pool, beliefs: QuickFit, labels: Labels, rows: np.ndarray) -> Plans:
+def _plan(
+    pool: Pool, beliefs: QuickFit, labels: Labels, rows: np.ndarray, focus: Sequence[int] = ()
+) -> Plans:
     """The plans for these rows. A row whose labels leave one class is closed, unless in doubt."""
     model, naming, labels = pool.model, _naming(labels), labels.select(rows)
     evidence = beliefs.evidence(labels)
     posterior = softmax(beliefs.log_p[rows] + evidence, axis=1)
-    plans = plan(posterior, _asks(labels), model.space.density[rows], naming, model.tuning)
+    density = model.space.density[rows]
+    plans = plan(posterior, _asks(labels), density, naming, model.tuning, focus)
     said = labels.statements
     is_settled = (labels.known >= 0) | (np.sum(labels.counts == 0, axis=1) == 1)
     is_doubted = np.sum(posterior * (evidence < 0), axis=1) > model.tuning.doubt

@@ -63,6 +63,15 @@ class QuestionTuning:
     shortlist: int = 3000
     shortlist_per_question: int = 4
 
+    # ---- A class that was left off the list
+
+    # Rows of a group are as alike as this quantile of the pairs within the listed classes.
+    group_likeness: float = 0.7
+    # It is offered once so many of its rows were answered `other`, if it holds this share of all.
+    group_answers: int = 3
+    least_group_share: float = 0.02
+    group_shown: int = 5
+
     # ---- Progress
 
     # One question in this many is an audit.

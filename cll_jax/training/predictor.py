@@ -90,16 +90,19 @@ class Predictor:
         return functools.partial(_scores, Network(self.module), self.decoder, *placed)
 
 
-@functools.partial(jax.jit, static_argnums=(0, 1))
-def _scores(
+def decoded_scores(
     network: Network,
     decoder: str | Method | None,
     weights: Variables,
     assumptions: Assumptions,
     x: jax.Array,
 ) -> jax.Array:
+    """[batch, K], before the offsets and the temperature."""
     logits = network.predict(weights["params"], weights["collections"], x)
     if decoder is None:
         return logits
     method = registry.METHODS[decoder] if isinstance(decoder, str) else decoder
     return method.decode(logits, Context(assumptions, None, weights["method"]))
+
+
+_scores = jax.jit(decoded_scores, static_argnums=(0, 1))

@@ -12,6 +12,7 @@ from cll_jax.cli.shared.flags import Values
 from cll_jax.inputs.columns import Column
 from cll_jax.labels.descriptions import read_descriptions
 from cll_jax.labels.sheets import holds_answers
+from cll_jax.serving.predictions import needed_columns
 from cll_jax.tables import Options, Table
 
 _SHEET_FLAGS = ("answers", "suggestions")
@@ -85,7 +86,7 @@ def has_labels(values: Values) -> bool:
 
 def label_arguments(values: Values) -> dict[str, Any]:
     """The flags that were given, as arguments of `read_labels`."""
-    flags = (*_LABEL_FLAGS, *_COLUMN_FLAGS, "trust_known")
+    flags = (*_LABEL_FLAGS, *_COLUMN_FLAGS, "trust_known", "class_map")
     return {flag: values[flag] for flag in flags if values.get(flag)}
 
 
@@ -105,7 +106,8 @@ def declared_classes(values: Values) -> list[Hashable] | None:
 def input_files(values: Values) -> list[str]:
     """The files that the command reads, and so must not overwrite."""
     named = [
-        values.get(flag) for flag in ("data", "model_file", "transition", "class_descriptions")
+        values.get(flag)
+        for flag in ("data", "model_file", "transition", "class_descriptions", "class_map")
     ]
     sheets = [path for flag in _SHEET_FLAGS for path in values[flag] or ()]
     return [path for path in [*named, *sheets] if path]
@@ -115,12 +117,7 @@ def open_table_for_model(
     values: Values, columns: Sequence[Column], keeps_empty_rows: bool = False
 ) -> Table:
     """Opens DATA, if it has those of a model's columns that the model reads."""
-    needed = [column.name for column in columns if column.kind != "left out"]
-    if not needed:
-        raise InputError(
-            f"{values['model_file']} was fitted on an array, so it has no column names to match. "
-            "Fit it on a DataFrame, or predict in Python."
-        )
+    needed = needed_columns(columns, values["model_file"])
     table = open_table(values, [*needed, *label_columns(values)], keeps_empty_rows)
     table.header.require(needed)
     return table

@@ -77,6 +77,7 @@ def open_job(values: Values, on_embedding: OnProgress = quietly) -> OpenQuestion
         id_column=id_column,
         show=values["show"],
         class_descriptions=values["class_descriptions"] or None,
+        class_map=values["class_map"] or None,
         encoder=values["encoder"] or None,
         random_state=values["seed"],
         on_embedding=on_embedding,

@@ -18,9 +18,11 @@ from cll_jax.labels.ids import find_id_column
 from cll_jax.tables import Table
 
 
-def as_printed(report: Report, values: Values, model_file: str | Path) -> str:
+def as_printed(
+    report: Report, values: Values, model_file: str | Path, all_classes: bool = False
+) -> str:
     """The report, with this call's own files and flags in the commands that it suggests."""
-    text = str(report)
+    text = report._as_text(len(report.classes)) if all_classes else str(report)
     for blank, command in zip(AUDIT_COMMANDS, _audit_commands(values, model_file), strict=True):
         text = text.replace(blank, command)
     return console.printable(text)

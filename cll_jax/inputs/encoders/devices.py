@@ -4,13 +4,9 @@ import importlib.util
 import os
 from typing import TYPE_CHECKING
 
-import jax
 import numpy as np
 
 from cll_jax._base.errors import InputError
-
-if TYPE_CHECKING:
-    import torch
 
 if TYPE_CHECKING:
     import torch
@@ -36,6 +32,7 @@ def leave_room_for_encoders() -> None:
 
 def best_device() -> "torch.device":
     """PyTorch's accelerator, or else the CPU. Of several GPUs it is the first that JAX uses."""
+    import jax
     import torch
 
     device = torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")

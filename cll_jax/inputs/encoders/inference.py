@@ -1,11 +1,12 @@
 """Running a pretrained model with transformers, on the best device that PyTorch has."""
 
 import contextlib
-from collections.abc import Callable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from cll_jax._base.arrays import Arrays
 from cll_jax._base.errors import InputError
 from cll_jax.inputs.encoders.checkpoints import EncoderFiles
 from cll_jax.inputs.encoders.devices import PREALLOCATE, best_device
@@ -15,28 +16,42 @@ if TYPE_CHECKING:
     import torch
     import transformers
 
+# Runs a network on its named inputs, in PyTorch or in an exported model's ONNX Runtime.
+Run = Callable[[Arrays], np.ndarray]
+# Gives the inputs of all the windows of some texts, and the position of each window's text.
+Tokenize = Callable[[Sequence[str]], tuple[Arrays, np.ndarray]]
+MASK = "attention_mask"
+
 # These entries of config.json would have transformers fetch code, or weights from elsewhere.
 _UNSAFE_SETTINGS = ("auto_map", "quantization_config", "transformers_weights")
 
 
-def load_picture_model(
-    checkpoint: EncoderFiles, recipe: PictureRecipe
-) -> Callable[[Sequence[np.ndarray]], np.ndarray]:
-    """Returns a function from pictures, each as [squares, side, side, 3] bytes, to vectors."""
-    import torch
+class EncoderNetwork(NamedTuple):
+    """A model of transformers, and the function from its input tensors to [n, width] vectors."""
 
+    model: "torch.nn.Module"
+    forward: Callable[..., "torch.Tensor"]
+
+    def run(self, inputs: Mapping[str, np.ndarray]) -> np.ndarray:
+        import torch
+
+        device = next(self.model.parameters()).device
+        with torch.inference_mode():
+            tensors = {name: torch.from_numpy(x).to(device) for name, x in inputs.items()}
+            return self.forward(tensors).cpu().numpy()
+
+
+def picture_network(checkpoint: EncoderFiles, recipe: PictureRecipe) -> EncoderNetwork:
+    """Loads the network that takes the result of `picture_inputs`."""
     with _loading(checkpoint.name):
         model, has_trained_pooler = _load_model(checkpoint)
     if checkpoint.model_type == "vit_mae" and not recipe.masks_patches:
         model.config.mask_ratio = 0.0
     model = getattr(model, "vision_model", model)
-    device = next(model.parameters()).device
 
-    @torch.inference_mode()
-    def embed_squares(squares: np.ndarray) -> np.ndarray:
-        inputs = picture_inputs(squares, recipe)
+    def forward(inputs: Mapping[str, "torch.Tensor"]) -> "torch.Tensor":
         # They go by position, since the mask's name differs between releases of transformers.
-        output = model(*(torch.from_numpy(x).to(device) for x in inputs.values()))
+        output = model(*inputs.values())
         uses_pooler = has_trained_pooler and recipe.pooling == "own"
         pooled = getattr(output, "pooler_output", None) if uses_pooler else None
         if pooled is None:
@@ -44,16 +59,18 @@ def load_picture_model(
             # States of four dimensions have their channels first.
             positions = (2, 3) if states.ndim == 4 else 1
             pooled = states.mean(positions) if recipe.pooling == "mean" else states[:, 0]
-        return pooled.flatten(1).float().cpu().numpy()
+        return pooled.flatten(1).float()
 
-    def embed(pictures: Sequence[np.ndarray]) -> np.ndarray:
-        squares, counts = np.concatenate(pictures), np.array(list(map(len, pictures)))
-        parts = np.split(squares, range(len(pictures), len(squares), len(pictures)))
-        vectors = np.concatenate(list(map(embed_squares, parts)))
-        sums = np.add.reduceat(vectors, counts.cumsum() - counts)
-        return (sums / counts[:, None]).astype(np.float32)
+    return EncoderNetwork(model, forward)
 
-    return embed
+
+def embed_pictures(run: Run, recipe: PictureRecipe, pictures: Sequence[np.ndarray]) -> np.ndarray:
+    """The vectors of pictures, each of which is [squares, side, side, 3] bytes."""
+    squares, counts = np.concatenate(pictures), np.array(list(map(len, pictures)))
+    parts = np.split(squares, range(len(pictures), len(squares), len(pictures)))
+    vectors = np.concatenate([run(picture_inputs(part, recipe)) for part in parts])
+    sums = np.add.reduceat(vectors, counts.cumsum() - counts)
+    return (sums / counts[:, None]).astype(np.float32)
 
 
 def picture_inputs(squares: np.ndarray, recipe: PictureRecipe) -> dict[str, np.ndarray]:
@@ -74,10 +91,10 @@ def picture_inputs(squares: np.ndarray, recipe: PictureRecipe) -> dict[str, np.n
     }
 
 
-def load_text_model(
+def text_network(
     checkpoint: EncoderFiles, recipe: TextRecipe
-) -> Callable[[Sequence[str]], np.ndarray]:
-    """Returns a function from texts to vectors of length 1."""
+) -> tuple[EncoderNetwork, Tokenize, "transformers.PreTrainedTokenizerBase"]:
+    """Loads the network, the function that makes its inputs, and the tokenizer behind that."""
     import torch
     import transformers
 
@@ -93,34 +110,38 @@ def load_text_model(
         )
     if model.config.is_encoder_decoder:
         model = model.get_encoder()
-    device = next(model.parameters()).device
     tokenizer.padding_side = "right"
     if tokenizer.pad_token is None:
         tokenizer.pad_token = tokenizer.eos_token
     max_tokens = min(recipe.max_tokens, tokenizer.model_max_length)
 
-    @torch.inference_mode()
-    def embed(texts: Sequence[str]) -> np.ndarray:
+    def forward(inputs: Mapping[str, "torch.Tensor"]) -> "torch.Tensor":
+        states = model(**inputs).last_hidden_state.float()
+        return torch.nn.functional.normalize(_pool(states, inputs[MASK], recipe.pooling))
+
+    def tokenize(texts: Sequence[str]) -> tuple[Arrays, np.ndarray]:
         tokens = tokenizer(
             list(texts),
             padding=True,
             truncation=True,
             max_length=max_tokens,
             return_overflowing_tokens=recipe.windows and tokenizer.is_fast,
-            return_tensors="pt",
-        ).to(device)
-        owners = tokens.pop("overflow_to_sample_mapping", torch.arange(len(texts))).to(device)
-        vectors = []
-        for start in range(0, len(owners), len(texts)):
-            part = {name: values[start : start + len(texts)] for name, values in tokens.items()}
-            states, mask = model(**part).last_hidden_state.float(), part["attention_mask"]
-            pooled = torch.nn.functional.normalize(_pool(states, mask, recipe.pooling))
-            vectors.append(pooled * mask.sum(1, keepdim=True))
-        windows = torch.cat(vectors)
-        total = windows.new_zeros(len(texts), windows.shape[1]).index_add(0, owners, windows)
-        return torch.nn.functional.normalize(total).cpu().numpy()
+            return_tensors="np",
+        )
+        owners = tokens.pop("overflow_to_sample_mapping", np.arange(len(texts)))
+        return dict(tokens), owners
 
-    return embed
+    return EncoderNetwork(model, forward), tokenize, tokenizer
+
+
+def embed_texts(run: Run, tokenize: Tokenize, texts: Sequence[str]) -> np.ndarray:
+    """Vectors of length 1. The windows of a long text count by their numbers of tokens."""
+    tokens, owners = tokenize(texts)
+    parts = np.split(np.arange(len(owners)), range(len(texts), len(owners), len(texts)))
+    windows = np.concatenate([run({k: v[part] for k, v in tokens.items()}) for part in parts])
+    total = np.zeros((len(texts), windows.shape[1]), np.float32)
+    np.add.at(total, owners, windows * tokens[MASK].sum(1, keepdims=True, dtype=np.float32))
+    return total / np.maximum(np.linalg.norm(total, axis=1, keepdims=True), 1e-12)
 
 
 def load_text_side(
@@ -167,7 +188,7 @@ def _pool(states: "torch.Tensor", mask: "torch.Tensor", pooling: str) -> "torch.
     if pooling == "first":
         return states[:, 0]
     if pooling == "last":
-        return states[range(len(states)), mask.sum(1) - 1]
+        return states.take_along_dim((mask.sum(1) - 1)[:, None, None], 1)[:, 0]
     if pooling == "max":
         return states.masked_fill(mask[..., None] == 0, -np.inf).amax(1)
     # The sum has the direction of the mean, and only the direction is kept.

@@ -148,6 +148,11 @@ class Pretrained:
             return f"{text}, the {pooling} of up to {self.recipe.max_tokens:,} tokens{at_once}"
         return text if self.side is None else f"{text} at {self.side} pixels"
 
+    def full_recipe(self) -> TextRecipe | PictureRecipe | CaptionRecipe:
+        """The recipe, which a model file of format 2 leaves to the encoder's own files."""
+        kind = TextRecipe if self.side is None else PictureRecipe
+        return self.recipe or kind.of_format_2(checkpoints.locate(self.name, self.revision))
+
     def at(self, precision: str) -> "Pretrained":
         return dataclasses.replace(self, precision=precision)
 
@@ -171,8 +176,6 @@ class Pretrained:
 
     def embed(self, items: Sequence[Item], on_progress: OnProgress) -> np.ndarray:
         """Returns [n, width] float32 vectors for n ≥ 1 items, computing those not cached."""
-        if self.revision.startswith(checkpoints.FOLDER_REVISION):
-            checkpoints.locate(self.name, self.revision)  # This refuses a folder that has changed.
         first_rows: dict[bytes, int] = {}
         sources = np.array([first_rows.setdefault(_key(item), n) for n, item in enumerate(items)])
         vectors = np.empty((0, 0), np.float32)
@@ -200,6 +203,8 @@ class Pretrained:
         self, items: dict[bytes, Item], on_progress: OnProgress
     ) -> Iterator[tuple[bytes, np.ndarray]]:
         """Yields each key with its vector. Few are held at a time, as all may be gigabytes."""
+        if self.revision.startswith(checkpoints.FOLDER_REVISION):
+            checkpoints.locate(self.name, self.revision)  # This refuses a folder that has changed.
         cache, pending = self._cache(), []
         for keys in batches(items, _KEYS_LOOKED_UP_AT_ONCE):
             found = cache.find(keys)
@@ -210,31 +215,38 @@ class Pretrained:
                 f"The encoder {self.name} is set to bfloat16, which this machine has to emulate. "
                 "That is several times slower than the float32 that a new fit would choose here."
             )
-        if self.side is None:
-            # Texts of similar length need little padding.
-            pending.sort(key=lambda key: -len(str(items[key])))
-            noun, size = "text", _BATCH_SIZE
-        else:
-            noun = "picture"
-            size = _BATCH_SIZE if self.side <= _SMALL_SIDE else _BATCH_SIZE_OF_LARGE_PICTURES
-        for start in range(0, len(pending), size):
-            on_progress(start / len(pending), f"embedding {counted(len(pending), noun)}")
-            batch = pending[start : start + size]
-            computed = self._compute([items[key] for key in batch])
+        for batch, computed in self._in_batches({key: items[key] for key in pending}, on_progress):
             cache.add(batch, computed)
             yield from zip(batch, computed, strict=True)
         if pending:
             devices.release_memory()
+
+    def _in_batches(
+        self, items: dict[bytes, Item], on_progress: OnProgress
+    ) -> Iterator[tuple[list[bytes], np.ndarray]]:
+        """Computes the vectors, and yields them with their keys."""
+        keys = list(items)
+        if self.side is None:
+            # Texts of similar length need little padding.
+            keys.sort(key=lambda key: -len(str(items[key])))
+            noun, size = "text", _BATCH_SIZE
+        else:
+            noun = "picture"
+            size = _BATCH_SIZE if self.side <= _SMALL_SIDE else _BATCH_SIZE_OF_LARGE_PICTURES
+        windows = isinstance(self.recipe, PictureRecipe) and self.recipe.windows
+        for start in range(0, len(keys), size):
+            on_progress(start / len(keys), f"embedding {counted(len(keys), noun)}")
+            batch = [items[key] for key in keys[start : start + size]]
+            inputs = batch if self.side is None else _squares(batch, self.side, windows)
+            yield keys[start : start + size], self._compute(inputs)
 
     def _cache(self) -> Cache:
         # Caches that were named before there was a choice hold float32.
         rounding = [] if self.precision == FLOAT32 else [self.precision]
         return Cache(digest(_CACHE_FORMAT, *self.identity, *rounding))
 
-    def _compute(self, batch: list[Item]) -> np.ndarray:
+    def _compute(self, inputs: Sequence[Item | np.ndarray]) -> np.ndarray:
         run_model = _load(self.at(FLOAT32))  # Both precisions use the same weights.
-        windows = isinstance(self.recipe, PictureRecipe) and self.recipe.windows
-        inputs = batch if self.side is None else _squares(batch, self.side, windows)
         try:
             with devices.computing_in(self.precision):
                 vectors = run_model(inputs)
@@ -262,10 +274,11 @@ def _squares(batch: Sequence[Item], side: int, windows: bool) -> list[np.ndarray
 @functools.lru_cache(maxsize=3)
 def _load(encoder: Pretrained) -> Callable[..., np.ndarray]:
     checkpoint = checkpoints.locate(encoder.name, encoder.revision)
-    recipe_type = TextRecipe if encoder.side is None else PictureRecipe
-    recipe = encoder.recipe or recipe_type.of_format_2(checkpoint)
+    recipe = encoder.full_recipe()
     if isinstance(recipe, TextRecipe):
-        return inference.load_text_model(checkpoint, recipe)
+        network, tokenize, _ = inference.text_network(checkpoint, recipe)
+        return functools.partial(inference.embed_texts, network.run, tokenize)
     if isinstance(recipe, CaptionRecipe):
         return inference.load_text_side(checkpoint, recipe)
-    return inference.load_picture_model(checkpoint, recipe)
+    network = inference.picture_network(checkpoint, recipe)
+    return functools.partial(inference.embed_pictures, network.run, recipe)

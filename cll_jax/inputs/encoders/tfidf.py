@@ -1,8 +1,9 @@
 """Texts as vectors without a pretrained model: TF-IDF, reduced by a truncated SVD.
 
-scikit-learn is imported where it is used. It takes a second, and a model without text needs none.
+Only fitting needs scikit-learn, which takes a second to import and which an exported model lacks.
 """
 
+import collections
 import dataclasses
 import functools
 import re
@@ -11,7 +12,6 @@ from collections.abc import Sequence
 from typing import ClassVar
 
 import numpy as np
-from scipy import sparse
 
 from cll_jax._base.errors import InputError
 from cll_jax._base.notices import OnProgress, quietly
@@ -57,8 +57,9 @@ class Tfidf:
             raise InputError(
                 f"No word occurs in two texts of column {column!r}, so TF-IDF learns nothing."
             ) from None
-        idf = TfidfTransformer().fit(counts).idf_.astype(np.float32)
-        _, axes = truncated_svd(_weights(counts, idf))
+        weigher = TfidfTransformer(sublinear_tf=True)
+        _, axes = truncated_svd(weigher.fit_transform(counts.astype(np.float32)))
+        idf = weigher.idf_.astype(np.float32)
         return cls(tuple(counter.get_feature_names_out()), idf, axes.astype(np.float16, order="C"))
 
     def __str__(self) -> str:
@@ -66,14 +67,21 @@ class Tfidf:
 
     def embed(self, texts: Sequence[object], on_progress: OnProgress) -> np.ndarray:
         """Returns [n, width] vectors of length 1, or 0 for a text with no known word."""
-        from sklearn.feature_extraction.text import CountVectorizer
-        from sklearn.preprocessing import normalize
+        places, word_vectors = self._words
+        vectors = np.zeros((len(texts), word_vectors.shape[1]), np.float32)
+        for vector, text in zip(vectors, texts, strict=True):
+            words = _terms(str(text), self.any_script)
+            if counts := collections.Counter(places[word] for word in words if word in places):
+                weights = 1 + np.log(np.fromiter(counts.values(), np.float32))
+                vector[:] = weights @ word_vectors[list(counts)]
+        lengths = np.linalg.norm(vectors, axis=1, keepdims=True)
+        return np.divide(vectors, lengths, out=vectors, where=lengths > 0)
 
-        terms = functools.partial(_terms, any_script=self.any_script)
-        counts = CountVectorizer(analyzer=terms, vocabulary=self.terms).transform(texts)
-        return normalize(
-            _weights(counts, self.idf) @ self.projection.astype(np.float32), copy=False
-        )
+    @functools.cached_property
+    def _words(self) -> tuple[dict[str, int], np.ndarray]:
+        """Each word's place, and the [V, width] vectors of one occurrence."""
+        places = {term: place for place, term in enumerate(self.terms)}
+        return places, self.idf[:, None].astype(np.float32) * self.projection
 
     def embed_descriptions(self, texts: Sequence[str]) -> np.ndarray:
         """Returns [K, width] vectors for what the classes are called."""
@@ -97,11 +105,3 @@ def _patterns(any_script: bool) -> list[re.Pattern[str]]:
     word = rf"(?!{unspaced})\w(?:(?!{unspaced})[\w{signs}\u200c\u200d])*"
     alone = rf"(?<!{unspaced}){unspaced}(?!{unspaced})"
     return list(map(re.compile, (word, rf"(?=({unspaced}{{2}}))", alone)))
-
-
-def _weights(counts: sparse.csr_array, idf: np.ndarray) -> sparse.csr_array:
-    from sklearn.feature_extraction.text import TfidfTransformer
-
-    transformer = TfidfTransformer(sublinear_tf=True)
-    transformer.idf_ = idf
-    return transformer.transform(sparse.csr_array(counts, dtype=np.float32))

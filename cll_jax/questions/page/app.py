@@ -16,11 +16,13 @@ from cll_jax.inputs.column_guessing import suggested_flag
 from cll_jax.inputs.column_kinds import IGNORED, header_of
 from cll_jax.inputs.encoders.pictures import find_picture, open_picture
 from cll_jax.labels import sheets
-from cll_jax.questions.page.dealer import Dealer, UnfitAnswerError
+from cll_jax.labels.fingerprints import FINGERPRINT
+from cll_jax.labels.vocabulary import OTHER
+from cll_jax.questions.page.dealer import Dealer, DealtQuestion, UnfitAnswerError
 from cll_jax.questions.pool import Pool
 from cll_jax.questions.questioner import Questioner
 from cll_jax.tables.cells import style_of
-from cll_jax.tables.names import as_text, bare, is_packed_picture, tidy
+from cll_jax.tables.names import as_text, bare, fold, is_packed_picture, tidy
 
 # Nobody reads more values than this for one answer.
 _MOST_VALUES = 60
@@ -126,24 +128,30 @@ def create_app(
     app = flask.Flask(__name__, template_folder="static")
     app.config["TRUSTED_HOSTS"] = list(hosts)
     _add_guards(app, token)
-    # A page that has outlived its classes loads itself again.
-    job = digest(_classes(questioner))
 
     def state(top_up: bool) -> dict[str, object]:
         seat = _field("seat")
         hand = dealer.hand(seat, _annotator(), top_up)
-        questions = [
-            {
-                "ticket": question.ticket,
-                "id": as_text(questioner.ids[question.row]),
-                "class": question.name,
-                "chosen": question.chosen,
-                "row": display.row(question.row),
-            }
-            for question in hand
-        ]
-        others = dealer.others(seat)
-        return {"job": job, "questions": questions, "others": others, **_progress(questioner)}
+        classes = _classes(questioner)
+        job, group = digest(classes), dealer.group()
+        return {
+            "job": job,
+            # Someone may have added a class since this page last heard.
+            "classes": None if _body().get("job") == job else classes,
+            "questions": list(map(shown, hand)),
+            "group": [shown(each) | {FINGERPRINT: each.line[FINGERPRINT]} for each in group],
+            "others": dealer.others(seat),
+            **_progress(questioner),
+        }
+
+    def shown(question: DealtQuestion) -> dict[str, object]:
+        return {
+            "ticket": question.ticket,
+            "id": as_text(questioner.ids[question.row]),
+            "class": question.name,
+            "chosen": question.chosen,
+            "row": display.row(question.row),
+        }
 
     @app.get("/")
     def page() -> str:
@@ -151,10 +159,8 @@ def create_app(
             "index.html",
             title=Path(style_of(questioner.table).source or "Labelling").name,
             sheet=sheet.name,
-            classes=_classes(questioner),
             longest_name=_LONGEST_NAME,
             token=token,
-            job=job,
         )
 
     @app.post("/api/hand")
@@ -170,8 +176,11 @@ def create_app(
             "answer": "" if named else _field("answer", _ANSWERS),
             sheets.ANNOTATOR: _annotator(),
             sheets.CHOSEN: _field("chosen"),
+            FINGERPRINT: as_text(_body().get(FINGERPRINT)),
         }
-        dealer.answer(ticket, line, named)
+        seen = _body().get("seen")
+        may_add = _body().get("adds") is True
+        dealer.answer(ticket, line, named, may_add, seen if isinstance(seen, int) else None)
         # The next question is already in the hand, so this reply need not wait for a new one.
         return state(top_up=False)
 
@@ -237,13 +246,15 @@ def _annotator() -> str:
 
 
 def _classes(questioner: Questioner) -> list[dict[str, str]]:
-    names = list(map(as_text, questioner.classes))
+    pool = questioner._pool
+    names = list(map(as_text, pool.labels.classes))
     titles = [name.replace("_", " ").strip() for name in names]
     if "" in titles or len(set(titles)) < len(titles):
         titles = names
     return [
         {"name": name, "title": title, "description": "" if bare(text) == bare(name) else text}
-        for name, title, text in zip(names, titles, questioner.descriptions, strict=True)
+        for name, title, text in zip(names, titles, pool.texts, strict=True)
+        if fold(name) != OTHER
     ]
 
 
@@ -256,6 +267,7 @@ def _progress(questioner: Questioner) -> dict[str, object]:
         "answers": int(progress.answers),
         "accuracy": accuracy,
         "audits": int(progress.audits),
-        "missing": list(map(as_text, progress.missing_classes)),
+        "precision": [[as_text(name), each.in_brief] for name, each in progress.precision.items()],
+        "missing": [as_text(name) for name in progress.missing_classes],
         "advice": _STALLED if progress.stalled else "",
     }

@@ -10,14 +10,17 @@ from collections.abc import Mapping
 import pandas as pd
 
 from cll_jax._base.errors import InputError
+from cll_jax.inputs.column_kinds import Names
 from cll_jax.labels import sheets
+from cll_jax.labels.class_changes import CLASS_LIST, checked_new_class, class_list
+from cll_jax.labels.fingerprints import FINGERPRINT
 from cll_jax.labels.journal import DEALT, RELEASED
 from cll_jax.labels.mentions import QuestionKey
-from cll_jax.labels.vocabulary import Vocabulary
+from cll_jax.labels.vocabulary import OTHER, Vocabulary, other_index
 from cll_jax.questions.page.sheet import AnswerSheet, new_ticket
 from cll_jax.questions.questioner import Questioner
 from cll_jax.questions.record import read_lines
-from cll_jax.questions.rounds import RANDOM
+from cll_jax.questions.rounds import INFORMATIVE, RANDOM
 from cll_jax.tables.names import as_text, fold
 
 # One question is on the screen, and the next one's picture is loading.
@@ -70,16 +73,21 @@ class Dealer:
         questioner: Chooses the questions. It is told what the sheet already holds.
         sheet: Where the answers go. Its unanswered questions are dealt first.
         choose: How the questioner chooses.
+        focus: The classes that it spends its questions on.
 
     Attributes:
         may_refit: Is set after each top-up. A page asks for one as soon as it has moved on, so a
             refit that waits for this does not slow the reply to an answer.
     """
 
-    def __init__(self, questioner: Questioner, sheet: AnswerSheet, choose: str) -> None:
+    def __init__(
+        self, questioner: Questioner, sheet: AnswerSheet, choose: str, focus: Names = None
+    ) -> None:
         self.may_refit = threading.Event()
         self._questioner, self._sheet, self._choose = questioner, sheet, choose
-        self._vocabulary = Vocabulary(questioner.classes)
+        self._focus = focus
+        # The list of classes that the sheet was last given, and the turn from which it holds.
+        self._listed = "", 0
         self._lock = threading.Lock()
         self._seats: dict[str, _Seat] = collections.defaultdict(_Seat)
         self._from_sheet: collections.deque[DealtQuestion] = collections.deque()
@@ -104,13 +112,42 @@ class Dealer:
             names = {each.annotator for key, each in self._seats.items() if key != seat}
             return sorted(name for name in names if name is not None)
 
-    def answer(self, ticket: str, line: dict[str, str], named: str | None = None) -> None:
+    def group(self) -> list[DealtQuestion]:
+        """Some rows that were answered `other`, and look like a class that has no name yet."""
+        questioner = self._questioner
+        fit, pool = questioner._fit, questioner._pool
+        if fit is None or fit.classes is not pool.labels.classes:
+            return []
+        return [
+            self._question_about(
+                row,
+                other_index(fit.classes),
+                {
+                    "id": pool.index.ids[row],
+                    "class": OTHER,
+                    sheets.CHOSEN: INFORMATIVE,
+                    FINGERPRINT: None if pool.fingerprints is None else pool.fingerprints[row],
+                },
+            )
+            for row in fit.unnamed_group.tolist()
+        ]
+
+    def answer(
+        self,
+        ticket: str,
+        line: dict[str, str],
+        named: str | None = None,
+        may_add: bool = False,
+        seen: int | None = None,
+    ) -> None:
         """Stores an answer, even to a question that was dealt before a restart.
 
         Args:
             ticket: The question's ticket. If it has been used, nothing happens.
             line: The answer's `id`, `class`, `answer`, `annotator` and `chosen`.
             named: The class that the person named in place of an answer.
+            may_add: Whether that may be a new class.
+            seen: How many classes the page showed, apart from `other`. By default it showed all.
         """
         with self._lock:
             self._follow_sheet()
@@ -118,12 +155,22 @@ class Dealer:
             if ticket in journal.answers or ticket in journal.withdrawn:
                 return
             said = {name: line[name] for name in ("answer", sheets.ANNOTATOR)}
-            if named is not None:
-                said["answer"] = sheets.naming(self._class_name(named))
+            classes = [name for name in self._questioner.classes.tolist() if fold(name) != OTHER]
             # The journal knows the question as it was dealt, even if the table has changed since.
             question = self._question(journal.dealt.get(ticket, line))
+            if named is not None:
+                said["answer"] = sheets.naming(name := self._class_name(named, may_add))
+                classes += [] if self._vocabulary.including([OTHER]).has(name) else [name]
+            turn = QuestionKey.read(question.line[sheets.KEY]).turn
+            if OTHER in (fold(named), fold(question.name)) and not may_add:
+                said[CLASS_LIST] = class_list(classes[:seen])
+            elif may_add or class_list(classes) != self._listed[0] or turn < self._listed[1]:
+                said[CLASS_LIST] = class_list(classes)
+                self._listed = said[CLASS_LIST], turn
             self._sheet.add({**question.line, **said, sheets.TICKET: ticket})
-            self._questioner.tell(self._sheet.lines(ticket))
+            # The line is read alone, so it is given the list that it would take from the others.
+            told = {CLASS_LIST: said.get(CLASS_LIST, class_list(classes))}
+            self._questioner.tell(self._sheet.lines(ticket).assign(**told))
             self._withdraw(question)
 
     def undo(self, ticket: str, seat: str) -> None:
@@ -135,8 +182,11 @@ class Dealer:
             question = self._question(self._sheet.journal.answers[ticket])
             self._sheet.remove(ticket)
             self._questioner._change(lambda record: record.retold([ticket], []))
+            self._listed = "", 0
             self._withdraw(question)
-            self._deal(question, seat, 0)
+            self._drop_questions_of_lost_classes()
+            if self._vocabulary.has(question.name):
+                self._deal(question, seat, 0)
             self._seats[seat].last_seen = time.monotonic()
 
     def leave(self, seat: str) -> None:
@@ -155,19 +205,33 @@ class Dealer:
         """Follows whatever another program has done to the sheet."""
         if (frame := self._sheet.changes()) is None:
             return
-        lines = read_lines(frame, self._questioner._pool)
+        lines, classes = read_lines(frame, self._questioner._pool)
         if len(frame) and not lines:
             raise InputError(f"No line of {self._sheet.path} is about a row of the table.")
         told = {*self._sheet.journal.answers, *frame[sheets.TICKET]} - {""}
         self._sheet.accept(frame)
-        self._questioner._change(lambda record: record.retold(told, lines))
+        self._questioner._change(lambda record: record.retold(told, lines), classes)
+        self._listed = "", 0
+        self._drop_questions_of_lost_classes()
         cells = frame.to_dict("records")
         waiting = (
             self._question_about(*line.question, cells[line.position], is_from_sheet=True)
             for line in lines
-            if not line.is_filled and line.question[1] >= 0
+            if not line.is_filled and 0 <= line.question[1] < len(self._questioner.classes)
         )
         self._from_sheet = collections.deque(dict.fromkeys(waiting))
+
+    @property
+    def _vocabulary(self) -> Vocabulary:
+        return Vocabulary(self._questioner.classes)
+
+    def _drop_questions_of_lost_classes(self) -> None:
+        """A class goes again once the only answer that named it is taken back."""
+        vocabulary = self._vocabulary
+        for waiting in (self._from_sheet, *(seat.hand for seat in self._seats.values())):
+            for question in [each for each in waiting if not vocabulary.has(each.name)]:
+                waiting.remove(question)
+                self._sheet.journal.add(RELEASED, {question.ticket: {}})
 
     def _follow_sheet(self) -> None:
         try:
@@ -225,7 +289,7 @@ class Dealer:
         if self._from_sheet:
             # Whoever held it before may still answer under the old ticket.
             return dataclasses.replace(self._from_sheet.popleft(), ticket=new_ticket())
-        asked = self._questioner.ask(1, choose=self._choose, refit=False)
+        asked = self._questioner.ask(1, self._choose, focus=self._focus, refit=False)
         if len(asked):
             label = self._vocabulary.index(asked["class"].iloc[0])
             return self._question_about(int(asked.index[0]), label, asked.iloc[0])
@@ -248,10 +312,10 @@ class Dealer:
         """The question of a line that may have been made for the table as it once was."""
         line = {name: cells.get(name, "") for name in sheets.FIELDS} | {"answer": ""}
         try:
-            found = read_lines(pd.DataFrame([line]), self._questioner._pool)
+            found, _ = read_lines(pd.DataFrame([line]), self._questioner._pool)
         except InputError as error:
             raise UnfitAnswerError(str(error)) from None
-        if not found or found[0].question[1] < 0:
+        if not found or not 0 <= found[0].question[1] < len(self._questioner.classes):
             raise UnfitAnswerError(f"No row of the table has the id {line['id']!r} and its cells.")
         return self._question_about(*found[0].question, line)
 
@@ -259,10 +323,17 @@ class Dealer:
         self, row: int, label: int, cells: Mapping[str, object], is_from_sheet: bool = False
     ) -> DealtQuestion:
         line = {name: as_text(cells.get(name)) for name in sheets.FIELDS}
-        line |= dict.fromkeys(("answer", sheets.ANNOTATOR, sheets.TICKET), "")
-        return DealtQuestion(row, as_text(self._vocabulary.classes[label]), line, is_from_sheet)
+        line |= dict.fromkeys(("answer", sheets.ANNOTATOR, sheets.TICKET, CLASS_LIST), "")
+        return DealtQuestion(row, as_text(self._questioner.classes[label]), line, is_from_sheet)
 
-    def _class_name(self, spelled: object) -> str:
-        if not self._vocabulary.has(spelled):
-            raise UnfitAnswerError(f"{as_text(spelled)!r} is not one of the classes.")
-        return as_text(self._vocabulary.classes[self._vocabulary.index(spelled)])
+    def _class_name(self, spelled: str, may_add: bool) -> str:
+        vocabulary = self._vocabulary.including([OTHER])
+        if vocabulary.has(spelled):
+            return as_text(vocabulary.classes[vocabulary.index(spelled)])
+        try:
+            if may_add:
+                readable = self._questioner._pool.class_map.readable(vocabulary)
+                return as_text(checked_new_class(spelled, readable))
+        except InputError as error:
+            raise UnfitAnswerError(str(error)) from None
+        raise UnfitAnswerError(f"{as_text(spelled)!r} is not one of the classes.")

@@ -23,6 +23,7 @@ from cll_jax._base import checks
 from cll_jax._base.digests import digest
 from cll_jax._base.errors import InputError
 from cll_jax._base.files import cache_dir, write_text
+from cll_jax.inputs.column_kinds import Names
 from cll_jax.questions.page.app import Display, create_app
 from cll_jax.questions.page.dealer import Dealer
 from cll_jax.questions.page.sheet import AnswerSheet
@@ -113,6 +114,7 @@ class LabellingPage:
         answers: The sheet, a CSV or TSV file. If it exists, the work goes on from its answers, and
             its unanswered questions come first.
         choose: "informative", "audit" or "random", as for `Questioner.ask`.
+        focus: The class or the classes to spend the questions on, as for `Questioner.ask`.
         show: The columns that people see. The default is all but ids, labels and ignored ones.
         host: The name or IPv4 address to listen on. "0.0.0.0" lets other machines connect.
         port: The default is the one that this sheet had last time, or else any that is free.
@@ -141,6 +143,7 @@ class LabellingPage:
         answers: str | os.PathLike[str],
         *,
         choose: str = INFORMATIVE,
+        focus: Names = None,
         show: str | Iterable[Hashable] = (),
         host: str = LOOPBACK,
         port: int | None = None,
@@ -149,14 +152,17 @@ class LabellingPage:
         if not isinstance(questioner, Questioner):
             raise InputError(f"questioner must be a Questioner, got {type(questioner).__name__}.")
         choose, pool = checks.choice(CHOICES)("choose", choose), questioner._pool
-        questioner._measure_for(choose)
         display = Display(pool, _as_list(show))
         self._is_closed = threading.Event()
         with contextlib.ExitStack() as stack:
             sheet = stack.enter_context(contextlib.closing(AnswerSheet(answers, pool.id_column)))
             address = Address.for_sheet(sheet.path, host, port)
             stack.enter_context(address.listener)
-            dealer = stack.enter_context(contextlib.closing(Dealer(questioner, sheet, choose)))
+            dealer = stack.enter_context(
+                contextlib.closing(Dealer(questioner, sheet, choose, focus))
+            )
+            # The sheet has been read, so the focus may be a class that was added there.
+            questioner._measure_for(choose, questioner._focused(focus, choose))
             if choose == INFORMATIVE or (choose == AUDIT and pool.classifier is None):
                 questioner.refit()
                 refits = _start(lambda: self._keep_fitting(questioner, dealer.may_refit))

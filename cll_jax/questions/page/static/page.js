@@ -7,18 +7,23 @@ const HEARTBEAT_MILLISECONDS = 2000;
 const SETTLE_MILLISECONDS = 700;
 const DOUBLE_CLICK_MILLISECONDS = 300;
 const UNDO_DEPTH = 500;
-const KEYS = { y: "yes", n: "no", s: "skip", u: "undo" };
+const KEYS = { y: "yes", n: "no", o: "other", s: "skip", u: "undo", g: "see-group" };
+const ANSWERS = ["yes", "no", "other", "skip"];
 
 // A reloaded or duplicated tab is a new seat, so that two tabs never share a hand.
 const seat = crypto.getRandomValues(new Uint32Array(2)).join("-");
 const token = new URLSearchParams(location.search).get("token");
 const [DONE, UNSENT] = [`done ${token}`, `unsent ${token} `];
 const connection = new Connection(showTrouble);
+const address = (path) => connection.address(path);
+const offer = new GroupOffer(address, nameGroup);
 
 // This tab's answers, oldest first, each with its `ticket` and a `summary`.
 const done = JSON.parse(sessionStorage.getItem(DONE) ?? "[]");
 // The drawn row of each question in the hand, by ticket.
 let rows = new Map();
+// Names the list of classes that this page has.
+let job = "";
 let current = null;
 let isSaving = false;
 let isSyncing = false;
@@ -28,7 +33,7 @@ let clickedAt = 0;
 let undone = null;
 
 function person() {
-  return { seat, annotator: byId("name").value };
+  return { seat, job, annotator: byId("name").value };
 }
 
 function showTrouble(text) {
@@ -39,14 +44,15 @@ function showTrouble(text) {
 function enableControls() {
   // An ordinary save is so quick that disabling the buttons would only make them flicker.
   const isStuck = isSaving && byId("trouble").textContent !== "";
-  for (const id of ["yes", "no", "skip", "search"]) byId(id).disabled = !current || isStuck;
+  for (const id of [...ANSWERS, "search"]) byId(id).disabled = !current || isStuck;
   byId("undo").disabled = !done.length || isStuck;
   byId("card").setAttribute("aria-busy", isSaving);
 }
 
-function show({ job, questions, ...progress }) {
-  if (job !== document.body.dataset.job) return location.reload();
-  const address = (path) => connection.address(path);
+function show({ questions, group, ...progress }) {
+  job = progress.job;
+  classes = progress.classes ?? classes;
+  offer.update(group);
   rows = new Map(questions.map((q) => [q.ticket, rows.get(q.ticket) ?? drawRow(q.row, address)]));
   const next = questions[0] ?? null;
   if (next && next.ticket !== current?.ticket) {
@@ -79,7 +85,9 @@ async function sync() {
 }
 
 // Changes the sheet, however long that takes, and then calls `onSaved` and moves on.
+// Resolves to false if the server refuses.
 async function save(method, ticket, body, onSaved) {
+  let isSaved = true;
   isSaving = true;
   showTrouble(byId("trouble").textContent);
   try {
@@ -90,30 +98,41 @@ async function save(method, ticket, body, onSaved) {
     show(reply);
   } catch (error) {
     if (!(error instanceof Refusal)) throw error;
-    isSaving = false;
+    isSaving = isSaved = false;
     alert(`This answer could not be saved. ${error.message}`);
   }
   localStorage.removeItem(UNSENT + ticket);
   sync();
+  return isSaved;
 }
 
 // The browser keeps the answer meanwhile, so that it is sent even if this tab is closed first.
 function deliver({ ticket, body, summary }) {
   localStorage.setItem(UNSENT + ticket, JSON.stringify({ ticket, body, summary }));
-  return save("PUT", ticket, { ...body, seat }, () => {
+  return save("PUT", ticket, { ...body, seat, job }, () => {
     done.push({ ticket, summary });
     undone = null;
   });
 }
 
-// `said` has either an `answer`, or the class that is `named`.
+// `said` has either an `answer`, or the class that is `named` and whether it `adds` that.
 function answer(said) {
   if (!current || isSaving || performance.now() < settledAt) return;
   const { ticket, id, chosen, row } = current;
   const title = titleOf(said.named ?? current.class);
   const verdict = { no: `Not ${title}`, skip: "Skipped" }[said.answer] ?? `Is ${title}`;
   const summary = `${verdict}: ${row.texts[0]?.text.slice(0, 200) ?? id}`;
-  deliver({ ticket, body: { ...person(), id, class: current.class, chosen, ...said }, summary });
+  const body = { ...person(), id, class: current.class, chosen, seen: classes.length, ...said };
+  deliver({ ticket, body, summary });
+}
+
+// Each row gets an answer of its own, so that it is stored, sent again and undone like any other.
+async function nameGroup(named, members) {
+  for (const { row, ticket, ...question } of members) {
+    const summary = `Is ${named}: ${row.texts[0]?.text.slice(0, 200) ?? question.id}`;
+    const isSaved = await deliver({ ticket, body: { ...person(), ...question, named, adds: true }, summary });
+    if (!isSaved) break;
+  }
 }
 
 function undo() {
@@ -122,7 +141,7 @@ function undo() {
 }
 
 function onPick(option, isClick) {
-  answer({ named: option.name });
+  answer({ named: option.name, adds: option.isNew });
   // The list is gone, so the second half of a double click would land on a button.
   if (isClick) settledAt = performance.now() + SETTLE_MILLISECONDS;
   // From here, Tab leads to the answers, and not to Undo.
@@ -133,12 +152,12 @@ function onPick(option, isClick) {
 function onClick({ currentTarget, detail, timeStamp }) {
   if (detail > 1 && timeStamp - clickedAt < DOUBLE_CLICK_MILLISECONDS) return;
   clickedAt = timeStamp;
-  answer({ answer: currentTarget.id });
+  answer(currentTarget.id === OTHER.name ? { named: OTHER.name } : { answer: currentTarget.id });
 }
 
 function onKey(event) {
   const isTyping = event.target instanceof HTMLInputElement;
-  if (isTyping || byId("zoom").open || event.ctrlKey || event.metaKey || event.altKey) return;
+  if (isTyping || document.querySelector("dialog[open]") || event.ctrlKey || event.metaKey || event.altKey) return;
   // A key that is held down answers once, even if it is Enter on a button.
   if (event.repeat) return event.key === "Enter" && event.preventDefault();
   // On a keyboard without Latin letters, the keys in the same places serve.
@@ -157,13 +176,13 @@ async function start() {
   });
   name.addEventListener("keydown", ({ key }) => ["Enter", "Escape"].includes(key) && name.blur());
 
-  for (const id of ["yes", "no", "skip"]) byId(id).addEventListener("click", onClick);
+  for (const id of ANSWERS) byId(id).addEventListener("click", onClick);
   // A click that is ignored must not move the focus either.
   addEventListener("mousedown", (event) => {
     if (event.target.closest("button") && performance.now() < settledAt) event.preventDefault();
   });
   byId("undo").addEventListener("click", undo);
-  new ClassSearch(byId("search"), byId("matches"), CLASSES, onPick);
+  new ClassSearch(byId("search"), byId("matches"), () => [...classes, OTHER], onPick);
   byId("zoom").addEventListener("click", () => byId("zoom").close());
   addEventListener("keydown", onKey);
   addEventListener("beforeunload", (event) => isSaving && event.preventDefault());

@@ -9,8 +9,8 @@ class ClassSearch {
   #matches = [];
   #active = -1;
 
-  // `classes` have a `name`, a `title` and a `description`. `onPick` is given one of them,
-  // and whether it was clicked.
+  // `classes` gives the options, each with a `name`, a `title` and a `description`. `onPick` is given
+  // one of them or one that `isNew`, and whether it was clicked.
   constructor(input, list, classes, onPick) {
     this.#input = input;
     this.#list = list;
@@ -44,11 +44,16 @@ class ClassSearch {
 
   #open() {
     const typed = this.#input.value;
-    this.#matches = this.#classes
+    this.#matches = this.#classes()
       .map((option) => ({ option, rank: ClassSearch.#rank(option, typed) }))
       .filter(({ rank }) => rank >= 0)
       .sort((a, b) => a.rank - b.rank)
       .map(({ option }) => option);
+    const found = this.#matches.length;
+    const name = typed.trim();
+    if (name && !(found && ClassSearch.#plain(this.#matches[0].title) === ClassSearch.#plain(name))) {
+      this.#matches.push({ name, title: `Add “${name}” as a new class`, isNew: true });
+    }
     const lines = this.#matches.map((option, index) => {
       const line = element("li", { id: `match-${index}`, role: "option" }, option.title);
       if (option.description) line.append(element("small", {}, option.description));
@@ -56,11 +61,10 @@ class ClassSearch {
       return line;
     });
     this.#list.replaceChildren(...lines);
-    if (!lines.length) this.#list.append(element("li", { class: "empty" }, "No such class"));
     this.#list.hidden = false;
     this.#input.setAttribute("aria-expanded", "true");
-    // Enter in an empty box must not name whichever class comes first.
-    this.#activate(typed.trim() && lines.length ? 0 : -1);
+    // Enter must not name whichever class comes first in an empty box, nor make a class of a typo.
+    this.#activate(name && found ? 0 : -1);
   }
 
   #close() {

@@ -3,11 +3,13 @@
 
 const SHORT_TEXT_CHARACTERS = 240;
 const FEW_VALUES = 12;
-const CLASSES = JSON.parse(document.getElementById("classes").textContent);
-const CLASS_BY_NAME = new Map(CLASSES.map((option) => [option.name, option]));
+const OTHER = { name: "other", title: "other", description: "None of the classes" };
+// The server sends these, and again whenever someone has added one. "other" is not among them.
+let classes = [];
 
 const byId = (id) => document.getElementById(id);
-const titleOf = (name) => CLASS_BY_NAME.get(name)?.title ?? name;
+const classOf = (name) => [...classes, OTHER].find((option) => option.name === name);
+const titleOf = (name) => classOf(name)?.title ?? name;
 const percent = (share) => `${Math.round(100 * share)}%`;
 const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
 
@@ -63,7 +65,7 @@ function showQuestion(question, row) {
   byId("item").replaceChildren(...row);
   byId("item").scrollTop = 0;
   byId("question").replaceChildren("Is this ", element("em", {}, titleOf(question.class)), "?");
-  setText("description", CLASS_BY_NAME.get(question.class)?.description ?? "");
+  setText("description", classOf(question.class)?.description ?? "");
 }
 
 // A picture may have been asked for while the connection was lost.
@@ -82,7 +84,7 @@ function showNoQuestion(hasCompany) {
   setText("description", "");
 }
 
-function showProgress({ answers, accuracy, audits, missing, advice, others }) {
+function showProgress({ answers, accuracy, audits, precision, missing, advice, others }) {
   setText("count", answers.toLocaleString("en"));
   const names = others.map((name) => name || "someone without a name");
   setText("people", names.length ? `Also answering: ${names.join(", ")}` : "");
@@ -101,11 +103,12 @@ function showProgress({ answers, accuracy, audits, missing, advice, others }) {
     byId("interval").style.width = percent(accuracy.high - accuracy.low);
     byId("point").style.left = percent(accuracy.value);
   }
+  setText("precision", precision.map(([name, text]) => `Precision of ${titleOf(name)}: ${text}.`).join(" "));
   setText("advice", advice);
 
-  const found = CLASSES.length - missing.length;
-  setText("found", `${found} of ${CLASSES.length}`);
-  byId("found-share").style.width = percent(found / CLASSES.length);
+  const found = classes.length - missing.length;
+  setText("found", `${found} of ${classes.length}`);
+  byId("found-share").style.width = percent(found / classes.length);
   setText("missing-note", missing.length ? "Not yet found. Name one if you see it:" : "Every class has an example.");
   const titles = missing.map(titleOf);
   if (byId("missing").textContent !== titles.join("")) {

@@ -1,0 +1,1 @@
+"""Writing a fitted model as a folder that predicts with neither JAX nor PyTorch."""
