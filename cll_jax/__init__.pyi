@@ -30,8 +30,12 @@ from .maths.transition import random_matrix as random_matrix
 from .maths.transition import symmetric_noise as symmetric_noise
 from .maths.transition import weight_vector as weight_vector
 from .methods import Assumptions as Assumptions
+from .methods import Batch as Batch
 from .methods import Context as Context
 from .methods import Method as Method
+from .methods import MethodState as MethodState
+from .methods import TrainingSet as TrainingSet
+from .methods import augment as augment
 from .methods import register_loss as register_loss
 from .methods import register_method as register_method
 from .questions.making import make_questions as make_questions

@@ -75,7 +75,7 @@ class ComplementaryClassifier(ClassifierMixin, BaseEstimator):
             from unlabelled rows too. Otherwise it is any method of `cll-jax run`, or your own as
             for `register_method`. Those ignore unlabelled rows and use that command's defaults,
             which do not regularise.
-        hyperparameters: A value for any of the hyper-parameters of your own `Method`.
+        hyperparameters: A value for any of the method's hyper-parameters.
         effort: With "high", "auto" goes on to train a convolutional network on the pixels of an
             array of images or of one `image_column`, with no encoder. That takes minutes to hours,
             says how long on the logger `cll_jax`, and resumes if the same fit is stopped. `epochs`
@@ -100,6 +100,8 @@ class ComplementaryClassifier(ClassifierMixin, BaseEstimator):
             gives each step's rate in place of `learning_rate`. By default the rate is constant.
         precision: With "bfloat16", a method other than "auto" trains with products of that type.
             Parameters, losses and predictions stay in float32. None is the same as "float32".
+        augment: For a method other than "auto": "weak" or "strong" for images, or a function from a
+            key and one example to another. None is the same as "none".
         folds: From 2 to 20. For the report, each row is judged by a model that was trained without
             its fold. One more model is trained on all the rows, and kept.
         random_state: Decides the folds, the initial weights and the batches.
@@ -154,6 +156,7 @@ class ComplementaryClassifier(ClassifierMixin, BaseEstimator):
         optimizer: Optimizer | None = None,
         schedule: RateSchedule | None = None,
         precision: str | None = None,
+        augment: str | Callable | None = None,
         folds: int = 5,
         random_state: int | np.random.RandomState | None = 0,
         image_column: Names = None,
@@ -179,6 +182,7 @@ class ComplementaryClassifier(ClassifierMixin, BaseEstimator):
         self.optimizer = optimizer
         self.schedule = schedule
         self.precision = precision
+        self.augment = augment
         self.folds = folds
         self.random_state = random_state
         self.image_column = image_column

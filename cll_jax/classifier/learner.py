@@ -1,6 +1,7 @@
 """From inputs and labels to a predictor, and to predictions made without each row's own labels."""
 
 import dataclasses
+import functools
 import math
 from collections.abc import Sequence
 
@@ -12,23 +13,26 @@ from cll_jax import auto
 from cll_jax._base.errors import InputError
 from cll_jax._base.notices import OnProgress, counted, warn
 from cll_jax.auto.deep import recipe as deep
+from cll_jax.auto.features.representation import points_of
 from cll_jax.auto.noise import LabelNoise
 from cll_jax.auto.recipe import Learned
 from cll_jax.inputs.preprocessing import Preprocessor
 from cll_jax.inputs.rows import Rows
-from cll_jax.labels.statements import Labels, Origin
+from cll_jax.labels.statements import OUTRIGHT, Labels, Origin
 from cll_jax.labels.vocabulary import other_index
 from cll_jax.maths.arguments import Array
 from cll_jax.methods import Method, registry
+from cll_jax.methods.contract import with_shares_of
 from cll_jax.models import build_model
 from cll_jax.models.adapter import Network
 from cll_jax.training.choices import Choices
 from cll_jax.training.crossfit import CrossFit, Schedule
 from cll_jax.training.hardware import Execution
+from cll_jax.training.own_code import OwnCode
 from cll_jax.training.predictor import Predictor
 from cll_jax.training.protocols import HIGH_EFFORT, training_defaults
 from cll_jax.training.step import Program, Task
-from cll_jax.training.trainer import optimizer_fingerprint, seed_key
+from cll_jax.training.trainer import seed_key
 
 # This is the prior deviation of the logarithm of a decoder's inverse temperature.
 _FACTOR_DEVIATION = 2.0
@@ -100,25 +104,28 @@ def _train_method(
     given = {name: value for name, value in vars(choices).items() if value is not None}
     settings = training_defaults(None, "", inputs.shape, choices.model) | given
     network = Network(build_model(settings["model"], size), choices.precision)
-    program = Program(network, method, loss, settings["optimizer"], settings["batch_size"])
-    if not isinstance(program.optimizer, str):
-        # This refuses one that cannot train the model.
-        optimizer_fingerprint(program, assumptions, inputs.shape[1:])
+    augment = registry.get_augmentation(choices.augment, are_images)
+    program = Program(network, method, loss, settings["optimizer"], settings["batch_size"], augment)
+    program = OwnCode(program, assumptions, inputs.shape[1:]).program
     steps = settings["epochs"] * math.ceil(len(inputs) / settings["batch_size"])
+    counts = _counts_for(method, labels, assumptions.t_hat)
+    # The counts of chosen questions, or of rules, say nothing of the classes' sizes.
+    if (
+        not (choices.match_shares or method.supervised)
+        and np.isin(labels.statements.origin, OUTRIGHT).all()
+    ):
+        assumptions = with_shares_of(counts, assumptions)
     task = Task(
         seed_key(choices.seed, 0),
-        _counts_for(method, labels, assumptions.t_hat),
+        counts,
         labels.weights,
         assumptions,
         weight_decay=settings["weight_decay"],
     )
-    crossfit = CrossFit(inputs, labels, choices.folds, choices.seed)
-    trained = crossfit.train(
-        program,
-        lambda fold: task,
-        Schedule(steps, settings["learning_rate"], settings["schedule"]),
-        on_progress,
-    )
+    features = functools.cache(lambda: points_of(inputs))
+    crossfit = CrossFit(inputs, labels, choices.folds, choices.seed, features)
+    schedule = Schedule(steps, settings["learning_rate"], settings["schedule"])
+    trained = crossfit.train(program, lambda fold: task, schedule, on_progress)
     predictors = [Predictor.of(program, assumptions, weights) for weights in trained]
     name = method.name if loss is None else f"{method.name} with {loss.name}"
     description = f"{name}, {registry.name_of(settings['model'])} model"

@@ -55,6 +55,7 @@ _BUILT_IN = {
     "model": MODELS,
     "optimizer": OPTIMIZERS,
     "schedule": SCHEDULES,
+    "augment": ("none", "weak", "strong"),
 }
 
 _DECODER_FOLDER = "own_method"

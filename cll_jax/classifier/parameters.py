@@ -59,6 +59,7 @@ def checked_choices(parameters: Mapping[str, Any], classes: np.ndarray) -> Choic
         method=method,
         loss=parameters["loss"],
         model=parameters["model"],
+        augment=parameters["augment"],
         folds=_FOLDS("folds", parameters["folds"]),
         seed=_seed(parameters["random_state"]),
         assumptions=assumptions._replace(hyperparameters=hyperparameters),
@@ -104,7 +105,9 @@ def _check_training_fits_together(parameters: Mapping[str, Any]) -> None:
     given = {name for name, value in parameters.items() if value is not None}
     if parameters["precision"] == "float32":
         given.remove("precision")
-    unused = sorted(given & {"optimizer", "schedule", "precision"})
+    if registry.get_augmentation(parameters["augment"]) is None:
+        given.discard("augment")
+    unused = sorted(given & {"optimizer", "schedule", "precision", "augment"})
     if unused and parameters["method"] == registry.AUTO:
         raise InputError(
             f"Method auto chooses its own {unused[0]}. Choose a method too, such as forward."

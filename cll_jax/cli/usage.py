@@ -56,7 +56,7 @@ def _add_parameters(flags: Flags) -> None:
     )
     flags.add_list("class_shares", "Each class's share if it is known, as a=0.7,b=0.3 or in order.")
     flags.add("method", "auto, or any method of `cll-jax run`.", "auto")
-    flags.add_list("hyperparameters", "Values for a Method of your own, such as tau=0.5,alpha=1.")
+    flags.add_list("hyperparameters", "Values for those of the method, such as tau=0.5,alpha=1.")
     flags.add(
         "effort",
         "normal, or high: trains a convolutional network on the pixels of --image_column, with no "
@@ -71,6 +71,7 @@ def _add_parameters(flags: Flags) -> None:
     flags.add("optimizer", "As for `cll-jax run`, with a method other than auto. Default: adam.")
     flags.add("schedule", "As for `cll-jax run`, with a method other than auto. Default: constant.")
     flags.add("precision", "float32, or bfloat16 products with a method other than auto.")
+    flags.add("augment", "As for `cll-jax run`, with a method other than auto. Default: none.")
     flags.add("folds", "The folds that give the report its held-out labels, 2 to 20.", 5, int)
     flags.add("random_state", "Decides the folds, the initialisation and the batches.", 0, int)
 

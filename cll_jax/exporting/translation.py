@@ -112,13 +112,17 @@ class _Graph:
 
     def _translate(self, equation: JaxprEqn, inputs: list[Value]) -> list[Any]:
         primitive, params = equation.primitive, equation.params
-        name, out = primitive.name, equation.outvars[0].aval
+        name = primitive.name
+        out: Any = equation.outvars[0].aval
         inner = next((params[key] for key in _INNER if key in params), None)
         if inner is not None and name != "scan":
             return self.run(inner, inputs)
         if not any(isinstance(value, Node) for value in inputs):
             results = primitive.bind(*inputs, **params)
             return list(results) if primitive.multiple_results else [results]
+        if not primitive.multiple_results and 0 in out.shape:
+            # To ONNX, a length of 0 in a shape means the length that there was before.
+            return [np.zeros(out.shape, out.dtype)]
         if name in _SAME:
             return [self.add(_SAME[name], *inputs)]
         if name in _REDUCTIONS:
@@ -133,7 +137,7 @@ class _Graph:
         return results if isinstance(results, list) else [results]
 
     def on_reshape(self, out: Any, x: Node, dimensions: Any = None, **_: Any) -> Node:
-        return self.add("Reshape", self._moved(x, dimensions or ()), out.shape, allowzero=1)
+        return self.add("Reshape", self._moved(x, dimensions or ()), out.shape)
 
     def on_squeeze(self, out: Any, x: Node, **_: Any) -> Node:
         return self.on_reshape(out, x)
@@ -144,7 +148,7 @@ class _Graph:
     def on_broadcast_in_dim(self, out: Any, x: Node, broadcast_dimensions: Any, **_: Any) -> Node:
         shape = np.ones(len(out.shape), np.int64)
         shape[list(broadcast_dimensions)] = x.shape
-        return self.add("Expand", self.add("Reshape", x, shape, allowzero=1), out.shape)
+        return self.add("Expand", self.add("Reshape", x, shape), out.shape)
 
     def on_convert_element_type(self, out: Any, x: Node, **_: Any) -> Node:
         return self.add("Cast", x, to=helper.np_dtype_to_tensor_dtype(out.dtype))

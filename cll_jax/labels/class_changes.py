@@ -160,7 +160,8 @@ class ClassMap:
         """The classes that there were, as far as that shows without a list."""
         if not self:
             return ()
-        names, lists = set(), [declared]
+        names: set[str] = set()
+        lists = [declared]
         for said in mentions:
             names.update(map(fold, pd.unique(said.name)) if said.offered is None else ())
             lists += [] if said.offered is None else pd.unique(said.offered).tolist()

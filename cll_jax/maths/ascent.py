@@ -1,5 +1,8 @@
 """Algorithm 1 of Ishiguro, Ishida and Sugiyama (2022), as an objective and an optax wrapper."""
 
+import sys
+import traceback
+
 import chex
 import jax
 import jax.numpy as jnp
@@ -8,6 +11,8 @@ import optax
 
 from cll_jax._base.errors import InputError
 from cll_jax.maths.arguments import ArrayLike, as_floats, check_broadcasts, is_concrete
+
+_ACCUMULATING = (optax.MultiStepsState, optax.ApplyEvery)
 
 
 def should_ascend(risks: ArrayLike, beta: ArrayLike = 0.0) -> jax.Array:
@@ -59,7 +64,8 @@ def gradient_ascent(
     scales the optimiser's output, since Adam would cancel a scale that came before it.
 
     Args:
-        optimizer: Any optax optimiser, such as `optax.adam(1e-4)`.
+        optimizer: Any optax optimiser, such as `optax.adam(1e-4)`. To accumulate gradients, give
+            `optax.MultiSteps` here, with γ = 1. Around the result it is refused.
         beta: β ≥ 0, the same as in `ascent_objective`. The paper uses 0.
         gamma: γ ≥ 0, the size of an ascent step relative to a descent step. The paper uses 1.
 
@@ -91,6 +97,18 @@ def gradient_ascent(
     _check_non_negative(gamma, "gamma")
     inner = optax.with_extra_args_support(optimizer)
 
+    def init(params: optax.Params) -> optax.OptState:
+        # Nothing but the caller shows that the gradients will be means over several batches.
+        callers = (frame.f_locals.get("self") for frame, _ in traceback.walk_stack(sys._getframe()))
+        if any(isinstance(caller, optax.MultiSteps) for caller in callers):
+            raise InputError(
+                "optax.MultiSteps would average the gradients before each has its sign. Put it "
+                "inside: gradient_ascent(optax.MultiSteps(optimizer, k))."
+            )
+        state = inner.init(params)
+        check_gamma(gamma, state)
+        return state
+
     def update(
         updates: optax.Updates,
         state: optax.OptState,
@@ -102,9 +120,27 @@ def gradient_ascent(
         ascend = should_ascend(extra_args["class_risks"], beta)
         updates = _scale(updates, jnp.where(ascend, -1, 1))
         updates, state = inner.update(updates, state, params, **extra_args)
-        return _scale(updates, jnp.where(ascend, jnp.asarray(gamma), 1)), state
+        scale = jnp.where(ascend, jnp.asarray(gamma), 1)
+        if has_part(state, _ACCUMULATING):  # A traced γ could not be refused.
+            scale = jnp.where(jnp.asarray(gamma) == 1, 1, jnp.nan)
+        return _scale(updates, scale), state
 
-    return optax.GradientTransformationExtraArgs(inner.init, update)
+    return optax.GradientTransformationExtraArgs(init, update)
+
+
+def has_part(state: optax.OptState, kinds: tuple[type, ...]) -> bool:
+    """Whether an optimiser's state holds the state of one of these transformations."""
+    parts = jax.tree.leaves(state, lambda part: isinstance(part, kinds))
+    return any(isinstance(part, kinds) for part in parts)
+
+
+def check_gamma(gamma: ArrayLike, state: optax.OptState) -> None:
+    """Refuses a γ other than 1 for an optimiser with this state, if it accumulates gradients."""
+    if has_part(state, _ACCUMULATING) and is_concrete(gamma) and np.any(np.asarray(gamma) != 1):
+        raise InputError(
+            f"gamma={gamma} scales one batch's step, but this optimiser takes one step for several "
+            "batches, of which only some may ascend. Leave gamma at 1, or use a larger batch."
+        )
 
 
 def _check_non_negative(value: ArrayLike, name: str) -> None:

@@ -4,10 +4,12 @@ A correction gives a `[batch, K]` table whose column j is the loss if the label 
 `label_mean` averages such a table over the labels that were observed.
 """
 
+import functools
 from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
+from jax.custom_derivatives import SymbolicZero
 
 from cll_jax._base.errors import InputError, unknown_name
 from cll_jax.maths.arguments import (
@@ -74,8 +76,8 @@ def forward_correction(
         ℓ→(j) = ℓ(j, T̂ᵀp), with p = softmax(logits)
 
     It is consistent only for a proper loss, such as `losses.cce`. The product is taken in log
-    space, so a confidently wrong row keeps its loss and its gradient. An entry of T̂ that is
-    exactly 0 gets no gradient.
+    space, so a confidently wrong row keeps its loss and its gradient. At an entry of T̂ that is
+    exactly 0, the gradient is the limit from above.
 
     Args:
         loss: A base loss, from `[..., K]` logits to `[..., K]` losses.
@@ -252,11 +254,33 @@ def class_risks(
     return jnp.sum(weigh(safe_divide(label_shares, totals)[:, None] * t_inv, sums), axis=0)
 
 
+@jax.custom_jvp
 def log_label_probabilities(logits: jax.Array, t_hat: jax.Array) -> jax.Array:
     """Returns log(T̂ᵀp), `[..., K]`, computed in log space so that it survives as p vanishes."""
+    return _in_log_space(logits, t_hat)
+
+
+def _in_log_space(logits: jax.Array, t_hat: jax.Array) -> jax.Array:
     log_p = jax.nn.log_softmax(logits)[..., None]
     log_t = jnp.broadcast_to(safe_log(t_hat), logits.shape + t_hat.shape[-1:])
     return log_sum_exp(log_p + log_t, axis=-2)
+
+
+@functools.partial(log_label_probabilities.defjvp, symbolic_zeros=True)
+def _with_slope_at_zero(primals: tuple, tangents: tuple) -> tuple[jax.Array, jax.Array]:
+    """∂ log q_j / ∂T_ij = p_i / q_j, which a logarithm of T_ij = 0 would lose."""
+    (logits, t_hat), (by_logits, by_matrix) = primals, tangents
+    if isinstance(by_logits, SymbolicZero):
+        by_logits = jnp.zeros_like(logits)
+    log_q, slope = jax.jvp(lambda g: _in_log_space(g, t_hat), (logits,), (by_logits,))
+    if isinstance(by_matrix, SymbolicZero):
+        return log_q, slope
+    is_possible = jnp.isfinite(log_q)[..., None, :]
+    log_ratios = jax.nn.log_softmax(logits)[..., None] - jnp.where(
+        is_possible, log_q[..., None, :], 0
+    )
+    ratios = jnp.exp(jnp.minimum(log_ratios, jnp.log(jnp.finfo(log_q.dtype).max) - 1)) * is_possible
+    return log_q, slope + jnp.sum(ratios * jnp.broadcast_to(by_matrix, ratios.shape), -2)
 
 
 def _table_and_counts(

@@ -1,12 +1,16 @@
-"""Two significance tests on held-out predictions: are the labels biased, and was anything learned?
+"""Significance tests: are the labels biased, was anything learned, and are the classes unequal?
 
-Both take `[n]` predicted classes and an `[n, K]` mask of labels, and run on the host.
+The first two take `[n]` held-out predictions and an `[n, K]` mask of labels. All run on the host.
 """
 
 import numpy as np
 from scipy.special import betainc, gammaincc, xlogy
 
 from cll_jax.maths.metrics import effective_rows
+
+# Equal classes are taken for unequal ones at most this often, and only beyond this deviation as a
+# share of the mean. The shares must then explain all but this part of the counts' departure.
+_SHARES_LEVEL, _LEAST_INEQUALITY, _MOST_MISFIT = 0.001, 0.3, 0.1
 
 
 def count_table(predictions: np.ndarray, values: np.ndarray) -> np.ndarray:
@@ -86,3 +90,35 @@ def _binomial_tail(
 ) -> np.ndarray:
     """Returns the chance of at least so many successes. The counts need not be whole."""
     return betainc(successes, trials - successes + 1, probability)
+
+
+def unequal_shares(counts: np.ndarray, t_hat: np.ndarray) -> np.ndarray | None:
+    """The class shares π under which `[K]` label counts are likeliest, if they are clearly unequal.
+
+    The labels' shares are πT̂. The result is None if equal classes fit the counts nearly as well, or
+    if no shares fit them: then the labels are biased, or noisy in a way that favours some.
+    """
+    from scipy import optimize, stats
+    from scipy.special import softmax
+
+    size, total = len(t_hat), counts.sum()
+    equal, seen = np.full(size, 1 / size), counts > 0
+
+    def deviance(shares: np.ndarray) -> float:
+        expected = np.maximum(total * shares @ t_hat, 1e-12)
+        return 2 * counts[seen] @ np.log(counts[seen] / expected[seen])
+
+    if not total or stats.chi2.sf(deviance(equal), size - 1) > _SHARES_LEVEL:
+        return None
+
+    def cost(logits: np.ndarray) -> tuple[float, np.ndarray]:
+        # Half a row of each class keeps every share above 0.
+        shares = softmax(logits)
+        posterior = shares * (t_hat @ (counts / np.maximum(shares @ t_hat, 1e-12))) + 0.5
+        return deviance(shares) / 2 - np.log(shares).sum() / 2, shares * posterior.sum() - posterior
+
+    shares = softmax(optimize.minimize(cost, np.zeros(size), jac=True, method="L-BFGS-B").x)
+    nearest = optimize.nnls(np.vstack([t_hat.T, np.ones(size)]), np.append(counts / total, 1))[0]
+    misfit = deviance(nearest / nearest.sum())
+    fits = misfit < min(_MOST_MISFIT * deviance(equal), stats.chi2.isf(_SHARES_LEVEL, size / 2))
+    return shares if fits and size * shares.std() > _LEAST_INEQUALITY else None

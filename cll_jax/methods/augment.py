@@ -9,6 +9,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
+__all__ = ["plain", "strong", "weak"]
+
 # These are the effects at a strength of 1. The shift is a share of the image's side.
 _MAX_SHEAR = 0.3
 _MAX_SHIFT = 150 / 331
@@ -169,10 +171,42 @@ _POLICY_TABLE = np.array(
 )
 
 
+def plain(key: jax.Array, image: jax.Array) -> jax.Array:
+    """Leaves the image as it is.
+
+    Args:
+        key: A key of `jax.random`.
+        image: `[height, width, channels]` values from 0 to 1.
+
+    Returns:
+        An image of the same shape.
+
+    Examples:
+        >>> import jax
+        >>> import cll_jax
+        >>> cll_jax.augment.plain(jax.random.key(0), jax.numpy.ones((8, 8, 1))).shape
+        (8, 8, 1)
+    """
+    return image
+
+
 def weak(key: jax.Array, image: jax.Array) -> jax.Array:
     """Shifts by up to an eighth of the side (4 of 32 pixels), with reflected edges, and may flip.
 
     Grey images are not flipped, since a mirrored character is another character.
+
+    Args:
+        key: A key of `jax.random`.
+        image: `[height, width, channels]` values from 0 to 1.
+
+    Returns:
+        An image of the same shape.
+
+    Examples:
+        >>> import jax
+        >>> import cll_jax
+        >>> cll_jax.augment.weak(jax.random.key(0), jax.numpy.ones((8, 8, 1))).shape
+        (8, 8, 1)
     """
     *sides, channels = image.shape
     shift_key, flip_key = jax.random.split(key)
@@ -186,7 +220,21 @@ def weak(key: jax.Array, image: jax.Array) -> jax.Array:
 
 
 def strong(key: jax.Array, image: jax.Array) -> jax.Array:
-    """Applies `weak`, `cutout` and, to colour images, `autoaugment`, a policy for photographs."""
+    """Applies `weak`, `cutout` and, to colour images, `autoaugment`, a policy for photographs.
+
+    Args:
+        key: A key of `jax.random`.
+        image: `[height, width, channels]` values from 0 to 1.
+
+    Returns:
+        An image of the same shape.
+
+    Examples:
+        >>> import jax
+        >>> import cll_jax
+        >>> cll_jax.augment.strong(jax.random.key(0), jax.numpy.ones((8, 8, 1))).shape
+        (8, 8, 1)
+    """
     changes = (weak, cutout) if image.shape[-1] == 1 else (weak, cutout, autoaugment)
     for change_key, change in zip(jax.random.split(key, len(changes)), changes, strict=True):
         image = change(change_key, image)

@@ -6,7 +6,7 @@ says nothing: its loss is 0, and a mean leaves it out.
 
 import dataclasses
 from collections.abc import Callable, Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import chex
 import jax
@@ -18,6 +18,7 @@ from cll_jax._base.errors import InputError
 from cll_jax.maths.arguments import Array, ArrayLike, Scalar, as_per_class, check_shape
 from cll_jax.maths.corrections import label_mean
 from cll_jax.maths.counts import LabelsLike, label_counts
+from cll_jax.maths.evidence import unequal_shares
 from cll_jax.maths.numerics import safe_divide, weigh
 from cll_jax.maths.transition import check_matrix, check_shares
 
@@ -80,12 +81,81 @@ class Assumptions(NamedTuple):
         return cls(t_hat, np.linalg.inv(t_hat), shares, shares @ t_hat)
 
 
+def with_shares_of(labels: np.ndarray, assumptions: Assumptions) -> Assumptions:
+    """The assumptions with the class shares that `[n, K]` labels show, if those are unequal."""
+    t_hat = np.asarray(assumptions.t_hat)
+    if (shares := unequal_shares(labels.sum(0, dtype=float), t_hat)) is None:
+        return assumptions
+    return assumptions._replace(class_shares=shares, label_shares=shares @ t_hat)
+
+
 @dataclasses.dataclass(frozen=True)
 class Loss:
     """A named function from `[batch, K]` logits and the assumptions to `[batch, K]` losses."""
 
     name: str
     function: Callable[[jax.Array, Assumptions], jax.Array]
+
+
+class MethodState(NamedTuple):
+    """What a method remembers between steps. No gradient reaches it, and checkpoints hold it.
+
+    Attributes:
+        rows: Any pytree of arrays with an entry for each row. A step sees those of its batch.
+        run: Any pytree of arrays for the whole run.
+
+    Examples:
+        >>> import cll_jax
+        >>> cll_jax.MethodState(rows={"visits": [0, 0]})._replace(run=1.5)
+        MethodState(rows={'visits': [0, 0]}, run=1.5)
+    """
+
+    rows: Any = None
+    run: Any = None
+
+
+class Batch(NamedTuple):
+    """What a step trains on, which `Method.transform` may change.
+
+    Attributes:
+        x: `[batch, ...]` inputs, as the network takes them.
+        labels: `[batch, K]` counts, which may be fractions.
+        weights: `[batch]`.
+
+    Examples:
+        >>> import numpy as np
+        >>> import cll_jax
+        >>> batch = cll_jax.Batch(np.ones((2, 3)), np.eye(2), np.ones(2))
+        >>> batch._replace(x=batch.x / 2).x.shape
+        (2, 3)
+    """
+
+    x: jax.Array
+    labels: jax.Array
+    weights: jax.Array
+
+
+class TrainingSet(NamedTuple):
+    """The n rows of a run, from which `Method.start` makes the first state, in NumPy.
+
+    Attributes:
+        labels: `[n, K]` counts. A row that is held out has none.
+        weights: `[n]`, with 0 for such a row.
+        assumptions: What the method is told.
+        seed: The run's.
+        features: Gives the rows' `[n, d]` features, which `auto` finds without any label.
+
+    Examples:
+        >>> import cll_jax
+        >>> def start(rows: cll_jax.TrainingSet):
+        ...     return cll_jax.MethodState(rows=rows.labels == 0)
+    """
+
+    labels: np.ndarray
+    weights: np.ndarray
+    assumptions: Assumptions
+    seed: int
+    features: Callable[[], np.ndarray]
 
 
 class Context(NamedTuple):
@@ -98,6 +168,9 @@ class Context(NamedTuple):
         epoch: The number of epochs that are done. It is 0 in validation, so that the losses of
             different epochs compare, and in `Method.decode`.
         view_logits: The logits of each view after the first. Validation has none.
+        state: The method's `MethodState`, whose `rows` are those of the labels beside it.
+        features: With `Method.reads_features`, the `[batch, d]` inputs of the network's last dense
+            layer, for the first view. Validation has None.
 
     Examples:
         >>> import cll_jax
@@ -111,6 +184,8 @@ class Context(NamedTuple):
     params: chex.ArrayTree | None = None
     epoch: Scalar = 0
     view_logits: tuple[jax.Array, ...] = ()
+    state: MethodState = MethodState()
+    features: jax.Array | None = None
 
     @property
     def hyperparameters(self) -> Mapping[str, Scalar]:
@@ -160,7 +235,7 @@ class Method:
     """A way to train from complementary labels. Every built-in method is one of these.
 
     Give it as the `method` of `sweep` or of `ComplementaryClassifier`, to `register_method`, or to
-    a command as `--method=module:attribute`. All its functions are traced by JAX.
+    a command as `--method=module:attribute`. Its functions are traced by JAX.
 
     Args:
         name: What the results call it.
@@ -177,6 +252,13 @@ class Method:
             whose softmax is the probabilities. By default those are the logits.
         views: Augmentations, each from a key and one image to an image. The network sees each.
             The first gives the objective's logits, and the others `context.view_logits`.
+        transform: `(key, batch, context)` to the `Batch` to train on, before any view.
+        start: From a `TrainingSet` to the first `MethodState`. It alone is not traced.
+        after_step: It has the objective's arguments, and gives the `MethodState` with the batch's
+            new `rows`.
+        after_epoch: `(labels, weights, context)` of all the rows, as a `TrainingSet` has them, to
+            the whole new `MethodState`.
+        reads_features: Whether it is given `context.features`.
         supervised: Whether it is given true labels in place of complementary ones.
         hyperparameters: The name and the default of each number that can be swept. They come back
             as `context.hyperparameters`, and new values compile nothing.
@@ -206,6 +288,11 @@ class Method:
     init: Callable[[Assumptions], chex.ArrayTree | None] = _no_params
     decode: Callable[[jax.Array, Context], jax.Array] = logits_as_scores
     views: tuple[View, ...] = ()
+    transform: Callable[[jax.Array, Batch, Context], Batch] | None = None
+    start: Callable[[TrainingSet], MethodState] | None = None
+    after_step: Callable[[jax.Array, jax.Array, jax.Array, Context], MethodState] | None = None
+    after_epoch: Callable[[jax.Array, jax.Array, Context], MethodState] | None = None
+    reads_features: bool = False
     supervised: bool = False
     hyperparameters: Mapping[str, float] = dataclasses.field(default_factory=dict, hash=False)
 

@@ -13,8 +13,27 @@ from cll_jax import losses
 from cll_jax._base.errors import InputError, unknown_name
 from cll_jax._base.plugins import import_object
 from cll_jax.maths.transition import check_positive_weights
-from cll_jax.methods import binary, corrected, cpe, multiple, pocr, surrogate
-from cll_jax.methods.contract import HYPERPARAMETER, Assumptions, Context, Loss, Method, of_logits
+from cll_jax.methods import (
+    augment,
+    binary,
+    corrected,
+    cpe,
+    icm,
+    multiple,
+    plnl,
+    pocr,
+    proden,
+    surrogate,
+)
+from cll_jax.methods.contract import (
+    HYPERPARAMETER,
+    Assumptions,
+    Context,
+    Loss,
+    Method,
+    View,
+    of_logits,
+)
 
 LossFunction = Callable[[jax.Array], jax.Array]
 # A name or "module:attribute", a loss for every label, or a whole method.
@@ -23,7 +42,7 @@ Definition = TypeVar("Definition", bound=LossFunction | Method)
 
 # The default learner's name. It is built on top of these methods, and is not one of them.
 AUTO = "auto"
-_FAMILIES = (corrected, binary, surrogate, multiple, cpe, pocr)
+_FAMILIES = (corrected, binary, surrogate, multiple, cpe, pocr, proden, plnl, icm)
 METHODS = {method.name: method for family in _FAMILIES for method in family.METHODS}
 BASE_LOSSES = {
     loss.name: loss
@@ -136,7 +155,7 @@ def check_hyperparameter_names(names: Iterable[str], methods: Iterable[Method]) 
     known = dict.fromkeys(name for method in methods for name in method.hyperparameters)
     for name in names:
         if not known:
-            raise InputError(f"Only a Method of your own has hyperparameters, so leave out {name}.")
+            raise InputError(f"No method that was chosen has hyperparameters, so leave out {name}.")
         if name not in known:
             raise unknown_name("hyperparameter", name, known)
 
@@ -162,6 +181,18 @@ def method_and_loss(
         raise InputError(reason)
     check_loss_assumptions(base_loss, assumptions)
     return chosen, base_loss
+
+
+def get_augmentation(given: str | View | None, has_images: bool = True) -> View | None:
+    """Finds one by name or as `module:function`. A user's own may take any kind of example."""
+    if given is None or given == "none":
+        return None
+    if given in ("weak", "strong") and not has_images:
+        raise InputError(f"The augmentation {given} needs images; a run's must be uint8.")
+    found = _looked_up(given, {"weak": augment.weak, "strong": augment.strong})
+    if not callable(found):
+        raise unknown_name("augmentation", given, ["none", "weak", "strong", "module:function"])
+    return found
 
 
 def takes_no_effort() -> InputError:
@@ -286,6 +317,8 @@ def _user_loss(name: str, function: LossFunction) -> Loss:
 def _user_method(name: str, definition: LossFunction | Method) -> Method:
     if not isinstance(definition, Method):
         return Method(name, of_logits(functools.partial(_checked, name, definition)))
+    if (definition.after_step or definition.after_epoch) and definition.start is None:
+        raise InputError(f"{name} updates a state, so it needs a start that makes one.")
     return dataclasses.replace(definition, name=name, objective=_CheckedObjective(definition))
 
 

@@ -37,10 +37,12 @@ class Adaptation:
         axis_name: The axis that the batch is split over, if any. Batch norm then takes its
             statistics from the whole batch, and dropout draws the mask that one device would.
         bfloat16: Whether dense layers and convolutions multiply in bfloat16.
+        on_dense: If there is one, it is called with the input of each dense layer in turn.
     """
 
     axis_name: str | None = None
     bfloat16: bool = False
+    on_dense: Callable[[jax.Array], None] | None = None
 
     @property
     def convolution(self) -> Callable[..., jax.Array]:
@@ -133,13 +135,14 @@ class Network:
         x: jax.Array,
         key: jax.Array,
         axis_name: str | None = None,
+        on_dense: Callable[[jax.Array], None] | None = None,
     ) -> tuple[jax.Array, Variables]:
         """Returns the logits in training mode, and the updated collections.
 
         With `axis_name`, x is this device's part of a batch, and batch norm and dropout act as
         they would on the whole.
         """
-        with nn.intercept_methods(_adapt_layers(Adaptation(axis_name, self._bfloat16))):
+        with nn.intercept_methods(_adapt_layers(Adaptation(axis_name, self._bfloat16, on_dense))):
             logits, updated = self.module.apply(
                 {"params": params, **collections},
                 x,
@@ -160,6 +163,8 @@ def _adapt_layers(adaptation: Adaptation) -> Interceptor:
         layer = context.module
         if context.method_name != "__call__":
             return call(*args, **kwargs)
+        if adaptation.on_dense and isinstance(layer, Dense | nn.Dense | nn.DenseGeneral) and args:
+            adaptation.on_dense(args[0])
         if adaptation.axis_name and isinstance(layer, nn.Dropout) and args:
             x, *rest = args
             return adaptation.drop_out(lambda ones: call(ones, *rest, **kwargs), x)

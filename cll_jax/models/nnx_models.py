@@ -154,14 +154,22 @@ class _SplitDropout(nnx.Module):
         return self.adaptation.drop_out(dropout, x)
 
 
+def _reported(on_dense: Callable, product: Callable, x: jax.Array, *rest: Any, **more: Any) -> Any:
+    on_dense(x)
+    return product(x, *rest, **more)
+
+
 def _adapted(model: nnx.Module, adaptation: Adaptation) -> nnx.Module:
     def adapt(path: object, layer: object) -> object:
         match layer:
             case nnx.Conv(conv_general_dilated=lax.conv_general_dilated):
                 layer.conv_general_dilated = adaptation.convolution
-            case nnx.Linear() | nnx.LinearGeneral() if adaptation.bfloat16:
-                if layer.dot_general in (None, lax.dot_general):
+            case nnx.Linear() | nnx.LinearGeneral():
+                if adaptation.bfloat16 and layer.dot_general in (None, lax.dot_general):
                     layer.dot_general = bfloat16_dot_general
+                if adaptation.on_dense:
+                    product = layer.dot_general or lax.dot_general
+                    layer.dot_general = functools.partial(_reported, adaptation.on_dense, product)
             case nnx.BatchNorm() if adaptation.axis_name:
                 layer.axis_name = adaptation.axis_name
             case nnx.Dropout() if adaptation.axis_name:

@@ -148,7 +148,7 @@ class ExportedModel:
         """`[n, K]`, by the network alone."""
         ((name, (size, *_)),) = self._network.shapes.items()
         batches = np.split(np.arange(len(inputs)), range(size, len(inputs), size))
-        parts = [self._network.run({name: np.float32(inputs[rows])}) for rows in batches]
+        parts = [self._network.run({name: inputs[rows].astype(np.float32)}) for rows in batches]
         logits = np.concatenate(parts, dtype=float)
         logits -= logits.max(1, keepdims=True)
         return logits - np.log(np.exp(logits).sum(1, keepdims=True))
@@ -162,7 +162,7 @@ class ExportedModel:
             parser.add_argument(f"--{name}", help="as for cll-jax predict")
         values = vars(parser.parse_args(arguments))
         with warnings.catch_warnings():
-            warnings.showwarning = lambda text, *_: _note(f"warning: {text}")  # type: ignore[assignment]
+            warnings.showwarning = lambda text, *_: _note(f"warning: {text}")
             try:
                 rows = self._predict_file(values)
             except (InputError, OSError) as error:

@@ -33,7 +33,14 @@ from cll_jax.training import optimizers
 from cll_jax.training.protocols import HIGH_EFFORT, training_defaults
 
 # A record may hold these, which no hyper-parameter's column must replace.
-_ENTRIES = {*OPTIONS, *NOT_SETTINGS, "encoder_revision", "encoder_precision", "auto_version"}
+_ENTRIES = {
+    *OPTIONS,
+    *NOT_SETTINGS,
+    "encoder_revision",
+    "encoder_precision",
+    "auto_version",
+    "code",
+}
 
 _log = logging.getLogger("cll_jax")
 
@@ -74,6 +81,7 @@ def specify(settings: Settings, kind: RunKind, simulation: Labelling) -> RunSpec
         kind.code_digests(settings),
     )
     described |= as_columns(described.pop("hyperparameters") or {}, _ENTRIES)
+    described["code"] = kind.code(settings)
     return RunSpec(settings, kind, described, identity)
 
 
@@ -119,13 +127,15 @@ def check_grid(grid: Grid) -> None:
         registry.get_loss(loss)
     for model in grid.get("model", ()):
         build_model(model, 2)
+    for augment in grid.get("augment", ()):
+        registry.get_augmentation(augment)
     for method in grid.get("method", ()):
         kind_of(method).check_method(method, grid)
     if HIGH_EFFORT in grid.get("effort", ()) and not any(
         is_named(method, registry.AUTO) for method in grid["method"]
     ):
         raise registry.takes_no_effort()
-    for setting in ("method", "loss", "model"):
+    for setting in ("method", "loss", "model", "augment"):
         _check_distinct_names(setting, grid.get(setting, []))
     _check_distinct_names("noise", list(filter(is_function, grid.get("noise", []))))
     _check_hyperparameters(grid)

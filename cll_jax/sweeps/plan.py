@@ -33,13 +33,14 @@ class Plan:
         data_dir: str | os.PathLike[str] | None = None,
         execution: Execution | None = None,
         out: Path | None = None,
+        is_stored: bool = True,
     ) -> None:
         parsed = [parse_grid(settings) for settings in grids]
         for grid in parsed:
             check_grid(grid)
         self._simulation = simulation = Labelling(_load(parsed[0], data_dir, out))
         execution = execution or Execution()
-        self.epoch_runs = EpochRuns(simulation, execution)
+        self.epoch_runs = EpochRuns(simulation, execution, is_stored)
         self._deep_runs = DeepRuns(simulation, execution)
         self.kinds: dict[type[RunKind], RunKind] = {
             AutoRuns: AutoRuns(simulation, execution),

@@ -27,12 +27,22 @@ FIGURES = (
     "validation_brier",
     "ascent_share",
     "per_class_accuracy",
+    "estimated_shares",
     "history",
 )
 # Any other entry of a record tells runs apart, as a setting does.
-NOT_SETTINGS = frozenset({"id", "seconds", "chosen", *FIGURES})
+NOT_SETTINGS = frozenset({"id", "seconds", "chosen", "saw_true_labels", *FIGURES})
 # The first release did not write these.
-_LATER_ENTRIES = ("encoder", "effort", "candidate_rate", "human_labels", "validation_brier")
+_LATER_ENTRIES = (
+    "encoder",
+    "effort",
+    "candidate_rate",
+    "human_labels",
+    "validation_brier",
+    "augment",
+    "code",
+    "estimated_shares",
+)
 
 
 class DamagedResults(InputError):
@@ -82,7 +92,7 @@ def read_results(source: Path) -> list[Record]:
         paths = sorted(source.rglob(RESULTS_FILE))
     # A run that two folders hold counts once, unless it differs in what its id leaves out.
     records = {
-        (run["id"], run.get("auto_version"), run.get("encoder_precision")): run
+        (run["id"], run.get("auto_version"), run.get("encoder_precision"), run["code"]): run
         for path in paths
         for run in read_runs(path)
     }
@@ -94,6 +104,9 @@ def read_results(source: Path) -> list[Record]:
 def up_to_date(record: Record) -> Record:
     """The record with the entries that an earlier release did not write."""
     record = record | {name: record.get(name) for name in _LATER_ENTRIES}
+    record["saw_true_labels"] = (
+        record.get("assume") == "measured" or record.get("method") == "supervised"
+    )
     if record["encoder"]:
         record.setdefault("encoder_precision", "float32")
     is_auto = record.get("method") == "auto"

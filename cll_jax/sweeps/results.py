@@ -2,8 +2,10 @@
 
 import dataclasses
 import functools
+import os
 from collections.abc import Callable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 
 import chex
 import numpy as np
@@ -12,8 +14,9 @@ from numpy.typing import ArrayLike
 from cll_jax._base.errors import InputError
 from cll_jax.inputs.rows import Rows
 from cll_jax.maths.arguments import Variables
+from cll_jax.methods import MethodState
 from cll_jax.sweeps.grid import RunSpec
-from cll_jax.sweeps.records import Record
+from cll_jax.sweeps.records import Record, read_results
 from cll_jax.training.predictor import Predictor
 
 if TYPE_CHECKING:
@@ -26,6 +29,7 @@ class Restored(NamedTuple):
 
     predictor: Predictor
     inputs: Callable[[np.ndarray], Rows]
+    method_state: Callable[[], MethodState]
 
 
 class Run:
@@ -44,6 +48,8 @@ class Run:
         validation_loss: The method's own loss on the held-out complementary labels.
         history: Lists of `epoch`, `train_loss`, `ascent_share`, `validation_loss`,
             `validation_hit_rate` and `test_accuracy`, with an entry for each scored epoch.
+        estimated_shares: The class shares, if the labels showed them to be unequal.
+        saw_true_labels: Whether it was `supervised`, or assumed a matrix that was `measured`.
         diverged: Whether the loss or the logits stopped being finite.
 
     Examples:
@@ -55,9 +61,9 @@ class Run:
         ((1437, 10), (10, 64))
     """
 
-    def __init__(self, record: Record, spec: RunSpec, load: Callable[[], Restored]) -> None:
+    def __init__(self, record: Record, spec: RunSpec | None, load: Callable[[], Restored]) -> None:
         self.record = record
-        self._spec, self._load = spec, load
+        self._known_spec, self._load = spec, load
 
     def __getitem__(self, name: str) -> Any:
         return self.record[name]
@@ -74,6 +80,10 @@ class Run:
         if self.record.get("encoder"):
             names.insert(0, "encoder")
         return f"Run({', '.join(f'{name}={self[name]!r}' for name in names)})"
+
+    @property
+    def _spec(self) -> RunSpec:
+        return self._known_spec or _only_figures()
 
     @functools.cached_property
     def _restored(self) -> Restored:
@@ -97,6 +107,11 @@ class Run:
     def method_params(self) -> chex.ArrayTree:
         """The method's own parameters after the last epoch, or None if it has none."""
         return self._restored.predictor.weights.get("method")
+
+    @property
+    def method_state(self) -> MethodState:
+        """What the method remembered after the last epoch, with an entry for every training row."""
+        return self._restored.method_state()
 
     @property
     def labels(self) -> np.ndarray:
@@ -123,10 +138,53 @@ class Run:
             >>> run.predict(np.zeros((3, 8, 8), np.uint8)).shape
             (3,)
         """
+        return self.predict_proba(x).argmax(1)
+
+    def predict_proba(self, x: ArrayLike | None = None) -> np.ndarray:
+        """Gives the probabilities of the classes.
+
+        Args:
+            x: [n, ...] examples, as for `predict`. By default they are the test rows.
+
+        Returns:
+            [n, K] probabilities: the softmax of the scores that the method decodes.
+
+        Examples:
+            >>> import cll_jax
+            >>> (run,) = cll_jax.sweep(dataset="digits", model="linear", epochs=2)
+            >>> run.predict_proba().shape
+            (360, 10)
+        """
         if self["diverged"]:
             raise InputError("This run diverged, so it has no predictions.")
-        predictor, inputs = self._restored
-        return predictor.log_probabilities(inputs(self._spec.kind.dataset.as_stored(x))).argmax(1)
+        dataset, (predictor, inputs, _) = self._spec.kind.dataset, self._restored
+        rows = inputs(dataset.x_test if x is None else dataset.as_stored(x))
+        return np.exp(predictor.log_probabilities(rows))
+
+    def confusion_matrix(self) -> np.ndarray:
+        """Counts the test rows by their class and their prediction.
+
+        Returns:
+            [K, K] counts, with the true class in the row.
+
+        Examples:
+            >>> import cll_jax
+            >>> (run,) = cll_jax.sweep(dataset="digits", model="linear", epochs=2)
+            >>> counts = run.confusion_matrix()
+            >>> bool(abs(counts.trace() / counts.sum() - run.test_accuracy) < 1e-6)
+            True
+        """
+        dataset = self._spec.kind.dataset
+        counts = np.zeros((dataset.num_classes,) * 2, int)
+        np.add.at(counts, (dataset.y_test, self.predict_proba().argmax(1)), 1)
+        return counts
+
+
+def _only_figures() -> NoReturn:
+    raise InputError(
+        "A run that was loaded has its figures, but not its data or its code. For its model, "
+        "repeat the call of sweep with the same out, which trains nothing again."
+    )
 
 
 @dataclasses.dataclass(frozen=True)
@@ -144,6 +202,25 @@ class Results:
     """
 
     runs: Sequence[Run]
+
+    @classmethod
+    def load(cls, folder: str | os.PathLike[str]) -> "Results":
+        """Reads the finished runs of earlier sweeps, without their data.
+
+        Args:
+            folder: The `out` of a sweep, its results.json, or a folder with several of those below.
+
+        Returns:
+            The runs, with their settings and figures but not their models.
+
+        Examples:
+            >>> import cll_jax
+            >>> _ = cll_jax.sweep(model="linear", epochs=2, seed=[0, 1], out="kept")
+            >>> [run.seed for run in cll_jax.Results.load("kept")]
+            [0, 1]
+        """
+        records = read_results(Path(folder).expanduser())
+        return cls([Run(record, None, _only_figures) for record in records])
 
     def __len__(self) -> int:
         return len(self.runs)
@@ -171,6 +248,27 @@ class Results:
         import pandas as pd
 
         return pd.DataFrame([run.record for run in self.runs]).drop(columns="history")
+
+    def to_latex(self) -> str:
+        """Makes the table of `cll-jax report`, which needs the package booktabs.
+
+        A cell is the mean ± deviation over the seeds, each at the learning rate that validation
+        chose. The best of a column is bold, and so is any that a paired t-test finds no worse.
+
+        Returns:
+            A `table` environment, with a caption that says what was measured.
+
+        Examples:
+            >>> import cll_jax
+            >>> results = cll_jax.sweep(model="linear", epochs=2, method=["scl_nl", "forward"])
+            >>> results.to_latex().splitlines()[0]
+            '\\\\begin{table}'
+        """
+        from cll_jax.sweeps.report.comparison import to_latex
+        from cll_jax.sweeps.report.sweep_report import SweepReport
+
+        report = SweepReport([run.record for run in self.runs])
+        return to_latex(report.comparison, report.caption(marker="Bold"))
 
     def plot(self, x: str = "epoch") -> "Figure":
         """Plots the test accuracy, with a panel for each kind of labels.

@@ -1,6 +1,7 @@
 """`cll_jax.sweep`: carrying out a whole grid of runs, from whatever its store already holds."""
 
 import contextlib
+import functools
 import os
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
@@ -41,6 +42,7 @@ def sweep(
     Beside names and files, `loss` takes a function, `method` a function or a `Method`, and `model`
     a Flax module of linen or NNX. `optimizer` takes one of optax, or a function from the rate to
     one, and `schedule` an optax schedule. `hyperparameters` maps names to values or their lists.
+    `augment` takes a function from a key and one example to another.
     `transition`, `assume` and `noise` take [K, K] matrices whose rows sum to one, and `transition`
     and `noise` also [n, K, K], with a matrix for each training row. `noise` may be a function of
     any of `key`, `x`, `y`, `labels`, `num_classes` and `noise_rate`, which gives new labels or such
@@ -68,7 +70,8 @@ def sweep(
             what the learner is told (`assume`, `class_shares`, `label_shares`), the objective
             (`method`, `hyperparameters`, `loss`, `gce_q`, `sl_alpha`, `sl_a`, `beta`, `gamma`) and
             the training (`effort`, `protocol`, `model`, `epochs`, `batch_size`, `optimizer`,
-            `learning_rate`, `schedule`, `weight_decay`, `precision`, `validation_share`).
+            `learning_rate`, `schedule`, `weight_decay`, `precision`, `augment`,
+            `validation_share`).
 
     Returns:
         The finished runs. Repeats are dropped, and a method and loss that do not fit are skipped
@@ -96,7 +99,7 @@ def sweep(
     on_progress = quietly if progress is None else progress
     execution = Execution(memory_gb, split_batch, checkpoint_seconds, evaluate_every)
     folder = None if out is None else Path(out).expanduser()
-    plan = Plan([settings], data_dir, execution, folder)
+    plan = Plan([settings], data_dir, execution, folder, is_stored=folder is not None)
     with open_sweep(plan, folder, on_progress) as opened:
         return opened.run(on_progress, on_epoch)
 
@@ -167,7 +170,8 @@ class Sweep:
         def load() -> Restored:
             arrays = store.arrays(chunk)
             predictor = spec.kind.predictor(spec.settings, arrays, index)
-            return Restored(predictor, spec.kind.stored_inputs(arrays))
+            state = functools.partial(spec.kind.method_state, spec.settings, arrays, index)
+            return Restored(predictor, spec.kind.stored_inputs(arrays), state)
 
         return Run(record, spec, load)
 

@@ -155,7 +155,7 @@ class Settings:
     hyperparameters: Mapping[str, float] | None = _setting(
         None,
         _name_or_object,
-        "Values for the hyper-parameters of a Method of your own, such as tau=0.5,1,alpha=0.1. "
+        "Values for the method's hyper-parameters, such as tau=0.5,1,alpha=0.1. "
         "Each name gets a column in the results.",
         sweeps=True,
     )
@@ -184,8 +184,8 @@ class Settings:
     assume: ArrayLike | None = _setting(
         None,
         _name_or_object,
-        "The one matrix that the learner assumes: the same choices, or true for an oracle. "
-        "Default: perturbed with --transition=perturbed, and otherwise uniform.",
+        "The one matrix that the learner assumes: the same choices, true for an oracle, or "
+        "measured, which is counted with the true classes. Default: --transition, without noise.",
         sweeps=True,
     )
     noise: ArrayLike | Callable = _setting(
@@ -240,7 +240,9 @@ class Settings:
         sweeps=True,
     )
     class_shares: tuple[float, ...] | None = _setting(
-        None, checks.shares, "Each class's share, such as 0.7,0.2,0.1. Default: equal shares."
+        None,
+        checks.shares,
+        "Each class's share, as 0.7,0.2,0.1. Default: equal, unless the labels show otherwise.",
     )
     seed: int = _setting(
         0,
@@ -325,6 +327,13 @@ class Settings:
         "Parameters, losses and scores stay in float32.",
         sweeps=True,
     )
+    augment: str | Callable | None = _setting(
+        None,
+        _name_or_object,
+        "Changes each training example at random, on the device: none, weak (shift and flip), "
+        "strong (also a cutout and AutoAugment), or module:function. Default: none.",
+        sweeps=True,
+    )
     validation_share: float | None = _setting(
         None,
         checks.SHARE,
@@ -335,9 +344,9 @@ class Settings:
     @property
     def assumed(self) -> ArrayLike:
         """`assume`, or its default."""
-        if self.assume is not None:
-            return self.assume
-        return "perturbed" if is_named(self.transition, "perturbed") else "uniform"
+        return next(
+            (each for each in (self.assume, self.transition) if each is not None), "uniform"
+        )
 
     def given(self, *names: str) -> dict[str, Any]:
         """Those of these settings that are not None, by name."""

@@ -4,6 +4,7 @@ A checkpoint is one .npz file for the runs that train together. Its `meta` is JS
 run decides its other arrays.
 """
 
+import collections
 import contextlib
 import dataclasses
 import importlib.metadata
@@ -11,7 +12,7 @@ import json
 import logging
 import platform
 import zipfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 from tokenize import TokenError
 
@@ -117,18 +118,32 @@ class FolderStore:
     ) -> tuple[list[Chunk], list[Record]]:
         """Takes the folder for these runs' settings, by id. It may hold some, but no others.
 
-        The runs of another version of method auto go to a folder of their own, inside this one.
+        The runs of another version of method auto, or of the user's own code, go to a folder of
+        their own inside this one.
 
         Returns:
             The chunks that have a sound checkpoint, and the finished runs of results.json.
         """
 
         def claim_and_read() -> tuple[list[Record], list[Record]]:
-            self._check_holds_only(runs)
-            records.write_runs(self._manifest, runs)
+            held = self._held_runs()
+            edited = {
+                key: run for key, run in held.items() if _has_other_code(run, runs.get(key), runs)
+            }
+            self._check_holds_only(runs.keys() | edited.keys(), runs)
             for leftover in self._checkpoints.glob(".partial-*"):
                 leftover.unlink()
-            return self._set_apart(self._checkpointed_chunks(), self._finished_runs(), auto_version)
+
+            def earlier(key: str, run: Record) -> str | None:
+                if key in edited:
+                    return f"code-{edited[key]['code']}"
+                version = run.get("auto_version", auto_version)
+                return None if version == auto_version else f"auto-version-{version}"
+
+            kept = self._set_apart(self._checkpointed_chunks(), self._finished_runs(), earlier)
+            # Only now are the old runs out of the way, which the old manifest tells apart.
+            records.write_runs(self._manifest, runs)
+            return kept
 
         chunks, finished = cluster.on_leader(claim_and_read)
         return [Chunk(**fields) for fields in chunks], finished
@@ -157,47 +172,49 @@ class FolderStore:
         return self._checkpoints / f"{digest(chunk.ids)}.npz"
 
     def _set_apart(
-        self, chunks: list[Record], finished: list[Record], version: int
+        self,
+        chunks: list[Record],
+        finished: list[Record],
+        earlier: Callable[[str, Record], str | None],
     ) -> tuple[list[Record], list[Record]]:
-        """Moves away the results and checkpoints of other versions, and gives the rest."""
-
-        def version_of(run: Record) -> int:
-            return run.get("auto_version", version)
-
-        def apart(other: int) -> Path:
-            return self._folder / f"auto-version-{other}"
-
-        current = [run for run in finished if version_of(run) == version]
-        for other in set(map(version_of, finished)) - {version}:
-            path = apart(other) / records.RESULTS_FILE
-            runs = [run for run in finished if version_of(run) == other]
-            earlier = records.read_runs(path) if path.exists() else []
-            records.write_runs(path, list({run["id"]: run for run in [*earlier, *runs]}.values()))
-            _log.info(
-                "The runs by version %s of method auto are now in %s, and are trained again.",
-                other,
-                path.parent,
+        """Moves each run for which `earlier` names a folder there, and gives the rest."""
+        by_folder = collections.defaultdict(list)
+        for run in finished:
+            by_folder[earlier(run["id"], run)].append(run)
+        current = by_folder.pop(None, [])
+        for name, runs in by_folder.items():
+            path = self._folder / str(name) / records.RESULTS_FILE
+            there = records.read_runs(path) if path.exists() else []
+            records.write_runs(path, list({run["id"]: run for run in [*there, *runs]}.values()))
+            kind, _, version = str(name).rpartition("-")
+            by = (
+                "code that has since changed"
+                if kind == "code"
+                else f"version {version} of method auto"
             )
+            _log.info("The runs by %s are now in %s, and are trained again.", by, path.parent)
         held, kept = self._held_runs(), []
         for fields in chunks:
-            other = version
-            if fields["finished"]:
-                # This fills in the number of the first version, which did not record it.
-                settings = held.get(fields["ids"][0], {"encoder": None})
-                other = version_of(records.up_to_date(settings | fields["outcomes"][0]))
-            if other == version:
+            # This fills in the number of auto's first version, which did not record it.
+            runs = [
+                records.up_to_date(held.get(key, {}) | fields["outcomes"][0])
+                if fields["finished"]
+                else {}
+                for key in fields["ids"]
+            ]
+            if (name := next(filter(None, map(earlier, fields["ids"], runs)), None)) is None:
                 kept.append(fields)
                 continue
             path = self._path(Chunk(**fields))
-            (apart(other) / path.parent.name).mkdir(parents=True, exist_ok=True)
-            path.replace(apart(other) / path.parent.name / path.name)
+            (self._folder / name / path.parent.name).mkdir(parents=True, exist_ok=True)
+            path.replace(self._folder / name / path.parent.name / path.name)
         if len(current) < len(finished):
             records.write_runs(self._results, current, describe_environment())
         return kept, current
 
-    def _check_holds_only(self, runs: Mapping[str, Record]) -> None:
+    def _check_holds_only(self, allowed: Collection[str], runs: Mapping[str, Record]) -> None:
         for identity, settings in self._held_runs().items():
-            if identity not in runs:
+            if identity not in allowed:
                 raise InputError(
                     f"{self._folder} holds a run that this sweep lacks "
                     f"({_difference(settings, list(runs.values()))}). Choose another folder; "
@@ -262,9 +279,23 @@ def _foreign_file(path: Path) -> InputError:
     )
 
 
+def _has_other_code(held: Record, same_id: Record | None, wanted: Mapping[str, Record]) -> bool:
+    """Whether a held run is wanted again, but the user's code now computes something else.
+
+    An edit of the source also changes the id. A run from a release without `code` cannot tell.
+    """
+    if held["code"] is None:
+        return False
+    if same_id is not None:
+        return same_id["code"] != held["code"]
+    return any([n for n in run if run[n] != held.get(n)] == ["code"] for run in wanted.values())
+
+
 def _difference(held: Record, wanted: Sequence[Record]) -> str:
     """How a held run differs from the nearest of the wanted ones."""
-    differences = [[name for name in run if run[name] != held.get(name)] for run in wanted]
+    differences = [
+        [name for name in run if name != "code" and run[name] != held.get(name)] for run in wanted
+    ]
     fewest = min(differences, key=len)
     if not fewest:
         return "same settings, but the data, a file or your own code has changed"

@@ -20,7 +20,7 @@ class Choices:
         match_shares: whether the user gave the class shares of `assumptions`, which are else equal.
         transition_known: whether the user gave its T̂, which is else uniform and may be wrong.
         effort: "high" asks `auto` for a convolutional student. None is the same as "normal".
-        optimizer, schedule, precision: these are for methods other than `auto`.
+        optimizer, schedule, precision, augment: these are for methods other than `auto`.
     """
 
     assumptions: Assumptions
@@ -39,3 +39,4 @@ class Choices:
     optimizer: "Optimizer | None" = None
     schedule: "RateSchedule | None" = None
     precision: str | None = None
+    augment: str | Callable | None = None

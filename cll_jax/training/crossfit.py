@@ -19,7 +19,7 @@ from cll_jax.training.optimizers import RateSchedule, step_rates
 from cll_jax.training.predictor import Predictor
 from cll_jax.training.protocols import learning_rates
 from cll_jax.training.step import Program, StoredInputs, Task
-from cll_jax.training.trainer import Feed, Trainer
+from cll_jax.training.trainer import Features, Feed, Trainer
 
 # Inputs up to this size stay on the devices. They are made dense this many values at a time.
 _RESIDENT_BYTES, _FILL_VALUES = 2**30, 2**22
@@ -61,7 +61,9 @@ class CrossFit:
         folds: how many there are. As a fold's number, it stands for the model of all rows.
     """
 
-    def __init__(self, inputs: Rows, labels: Labels, folds: int, seed: int) -> None:
+    def __init__(
+        self, inputs: Rows, labels: Labels, folds: int, seed: int, features: Features | None = None
+    ) -> None:
         labelled = labels.labelled_rows
         groups = labelled if labels.groups is None else labels.groups[labelled]
         distinct, group_of = np.unique(groups, return_inverse=True)
@@ -69,11 +71,11 @@ class CrossFit:
         self.fold_of = np.full(len(labels), -1)
         order = np.random.default_rng(seed).permutation(len(distinct))
         self.fold_of[labelled] = order[group_of] % self.folds
-        self._seed, self._classes = seed, len(labels.classes)
+        self._seed, self._classes, self._features = seed, len(labels.classes), features
 
     @functools.cached_property
     def _feed(self) -> Feed:
-        return _feed(self.inputs)
+        return _feed(self.inputs, self._features)
 
     def stacks(self) -> list[range]:
         """The folds, and last the model of all rows, in groups that fit in memory together."""
@@ -135,16 +137,16 @@ class CrossFit:
         )
 
 
-def _feed(inputs: Rows) -> Feed:
+def _feed(inputs: Rows, features: Features | None) -> Feed:
     """The inputs dense and padded on the devices if they fit there, and otherwise streamed."""
     size, width = padded_size(len(inputs)), math.prod(inputs.shape[1:])
     if 4 * size * width > _RESIDENT_BYTES:
-        return Feed(StoredInputs(inputs), resident=False)
+        return Feed(StoredInputs(inputs), False, features, len(inputs))
     x = np.zeros((size, *inputs.shape[1:]), np.float32)
     parts = min(len(inputs), len(inputs) * width // _FILL_VALUES + 1)
     for rows in np.array_split(np.arange(len(inputs)), parts):
         x[rows] = inputs[rows]
-    return Feed(StoredInputs(x))
+    return Feed(StoredInputs(x), True, features, len(inputs))
 
 
 def padded_size(rows: int) -> int:

@@ -1,5 +1,6 @@
 """The named optimisers, and any optimiser or schedule of optax that a user gives in their place."""
 
+import dataclasses
 import functools
 import inspect
 import re
@@ -16,6 +17,7 @@ from cll_jax._base.digests import digest
 from cll_jax._base.errors import InputError
 from cll_jax._base.plugins import import_object
 from cll_jax.maths.arguments import Scalar
+from cll_jax.maths.ascent import has_part
 from cll_jax.methods.registry import name_of
 
 # A name, a function from the learning rate to an optimiser, or one that is ready, with its rate.
@@ -62,6 +64,52 @@ def at_rate(optimizer: Optimizer, rate: Scalar) -> optax.GradientTransformation:
     return _for_the_loop(optax.with_extra_args_support(made))
 
 
+def for_our_kernels(optimizer: Optimizer, params: chex.ArrayTree) -> Optimizer:
+    """The optimiser for a built-in network, whose dense kernels are [out, in] and not [in, out].
+
+    Muon scales a step by √max(1, out/in), and may or may not have been told which axis is which.
+    So a trial step decides whether it is to see the kernels transposed.
+    """
+    shapes = [leaf.shape for leaf in jax.tree.leaves(params["model"]) if leaf.ndim == 2]
+    made = at_rate(optimizer, 1.0)
+    if not has_part(jax.eval_shape(made.init, params), (optax.contrib.MuonState,)):
+        return optimizer
+    zeros = jax.tree.map(lambda leaf: np.zeros(leaf.shape, leaf.dtype), params)
+
+    def sizes(transformation: optax.GradientTransformation) -> np.ndarray:
+        ones = jax.tree.map(np.ones_like, zeros)
+        steps, _ = jax.jit(transformation.update)(ones, transformation.init(zeros), zeros)
+        kernels = (leaf for leaf in jax.tree.leaves(steps["model"]) if leaf.ndim == 2)
+        return np.array([np.linalg.norm(kernel) + 1e-30 for kernel in kernels])
+
+    transposed = _Transposed(optimizer)
+    gains = np.log(sizes(at_rate(transposed, 1.0)) / sizes(made))
+    return (
+        transposed if gains @ np.log([out / inputs for out, inputs in shapes]) > 0.01 else optimizer
+    )
+
+
+@dataclasses.dataclass(frozen=True)
+class _Transposed:
+    """Shows an optimiser every matrix of the model transposed."""
+
+    optimizer: Optimizer
+
+    def __call__(self, rate: Scalar) -> optax.GradientTransformation:
+        inner = at_rate(self.optimizer, rate)
+
+        def turned(tree: Any) -> Any:
+            return tree | {
+                "model": jax.tree.map(lambda a: a.T if a.ndim == 2 else a, tree["model"])
+            }
+
+        def update(updates: Any, state: optax.OptState, params: Any = None) -> tuple[Any, Any]:
+            updates, state = inner.update(turned(updates), state, turned(params))
+            return turned(updates), state
+
+        return optax.GradientTransformation(lambda params: inner.init(turned(params)), update)
+
+
 def fingerprint(optimizer: Optimizer, params: chex.ArrayTree) -> str:
     """Hashes what an optimiser computes, and refuses one that cannot train these parameters.
 
@@ -74,8 +122,8 @@ def fingerprint(optimizer: Optimizer, params: chex.ArrayTree) -> str:
         return made.update(params, made.init(params), params, value=loss(params), value_fn=loss)
 
     try:
-        starts = {_traced_digest(at_rate(optimizer, rate).init, params) for rate in (1.0, 2.0)}
-        identity = _traced_digest(first_step, params, np.float32(1))
+        starts = {traced_digest(at_rate(optimizer, rate).init, params) for rate in (1.0, 2.0)}
+        identity = traced_digest(first_step, params, np.float32(1))
     except jax.errors.ConcretizationTypeError as error:
         raise InputError(
             f"The optimizer {name_of(optimizer)} needs a plain number where it is given a traced "
@@ -95,7 +143,7 @@ def fingerprint(optimizer: Optimizer, params: chex.ArrayTree) -> str:
 
 def schedule_fingerprint(schedule: optax.Schedule) -> str:
     """Hashes what a schedule computes. Its rates would differ between machines, by rounding."""
-    return _traced_digest(schedule, np.int32(0))
+    return traced_digest(schedule, np.int32(0))
 
 
 def is_anonymous(value: object) -> bool:
@@ -123,6 +171,14 @@ def step_rates(schedule: optax.Schedule, steps: int) -> np.ndarray:
     return rates
 
 
+def traced_digest(function: Callable, *arguments: object) -> str:
+    """Hashes what a function computes, with all that it calls."""
+    traced = jax.make_jaxpr(function)(*arguments)
+    # The text gives the address of any Python function that an operation holds.
+    text = re.sub(r" at 0x[0-9a-f]+", "", str(traced))
+    return digest(text, [np.asarray(_key_data(constant), float) for constant in traced.consts])
+
+
 def _is_ready_made(value: object) -> bool:
     # Some, such as optax.MultiSteps, are no GradientTransformation but act as one.
     return hasattr(value, "init") and hasattr(value, "update") and not isinstance(value, type)
@@ -147,13 +203,6 @@ def _for_the_loop(inner: optax.GradientTransformationExtraArgs) -> optax.Gradien
         return updates, as_numbers(state)
 
     return optax.GradientTransformationExtraArgs(lambda x: as_numbers(inner.init(x)), update)
-
-
-def _traced_digest(function: Callable, *arguments: object) -> str:
-    traced = jax.make_jaxpr(function)(*arguments)
-    # The text gives the address of any Python function that an operation holds.
-    text = re.sub(r" at 0x[0-9a-f]+", "", str(traced))
-    return digest(text, [np.asarray(_key_data(constant), float) for constant in traced.consts])
 
 
 def _key_data(leaf: jax.Array) -> jax.Array:

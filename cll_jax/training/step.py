@@ -20,23 +20,34 @@ from cll_jax.inputs.rows import Rows
 from cll_jax.maths.arguments import Array, Scalar, Variables
 from cll_jax.maths.ascent import ascent_objective, gradient_ascent, should_ascend
 from cll_jax.maths.metrics import brier_score, hit_rate
-from cll_jax.methods import Assumptions, Context, Loss, Method
+from cll_jax.methods import Assumptions, Batch, Context, Loss, Method, MethodState
 from cll_jax.methods.contract import View
 from cll_jax.models.adapter import Network, own_rows
+from cll_jax.models.convolution import takes_cpu_forms
 from cll_jax.training.optimizers import Optimizer, at_rate
 
 Carry = TypeVar("Carry")
+# A step's key is folded with the number of each view, and with these for its further uses.
+_FOR_AUGMENTING, _FOR_TRANSFORMING = 2**20, 2**20 + 1
 
 
 @dataclasses.dataclass(frozen=True)
 class Program:
-    """What runs must have in common to be compiled together."""
+    """What runs must have in common to be compiled together.
+
+    Attributes:
+        augment: Changes each example before the method sees it.
+        code: A hash of what the user's own functions compute. They may call a helper that has been
+            redefined since they were compiled.
+    """
 
     network: Network
     method: Method
     loss: Loss | None
     optimizer: Optimizer
     batch_size: int
+    augment: View | None = None
+    code: str | None = None
 
 
 class Task(NamedTuple):
@@ -46,6 +57,7 @@ class Task(NamedTuple):
         key: Raw key data, for the initialisation, dropout and augmentation.
         labels: [n, K] counts, or any pytree of [n, ...] arrays that the method's objective reads.
         weights: [n].
+        is_trained: For `Method.after_epoch`, an [n] mask of the rows that are not held out.
     """
 
     key: Array
@@ -55,6 +67,7 @@ class Task(NamedTuple):
     beta: Scalar = 0.0
     gamma: Scalar = 1.0
     weight_decay: Scalar = 0.0
+    is_trained: Array | None = None
 
 
 class State(NamedTuple):
@@ -63,12 +76,14 @@ class State(NamedTuple):
     Attributes:
         params: The network's parameters under "model", and the method's under "method".
         collections: The network's other variables, such as batch statistics.
+        memory: The method's state, for all the rows. It has no arrays if the method has none.
     """
 
     params: dict[str, chex.ArrayTree]
     collections: Variables
     optimizer: optax.OptState | None
     step: Array
+    memory: MethodState = MethodState()
 
     def weights(self) -> dict[str, chex.ArrayTree]:
         """The part that predicting needs, as a `Predictor` takes it."""
@@ -98,13 +113,11 @@ class Totals(NamedTuple):
     """What the steps of an epoch add up to.
 
     Attributes:
-        logits: [steps, batch, K], those that each step trained on, if they are to be kept.
         scores: Those after the last step, if they were asked for.
     """
 
     loss: Array
     ascents: Array
-    logits: Array | None = None
     scores: Scores | None = None
 
 
@@ -174,28 +187,47 @@ def train_step(
     method, rows = program.method, epoch.rows[index]
     step_key = jax.random.fold_in(jax.random.fold_in(task.key, 1), state.step)
     labels, weights = jax.tree.map(lambda leaf: leaf[rows], (task.labels, task.weights))
+    given = Context(task.assumptions, program.loss, state.params["method"], epoch.number)
+    given = given._replace(state=_of_rows(state.memory, rows))
+    if program.augment is not None:
+        x = _augment(program.augment, jax.random.fold_in(step_key, _FOR_AUGMENTING), x, axis_name)
+    if method.transform is not None:
+        key, whole = jax.random.fold_in(step_key, _FOR_TRANSFORMING), _whole_batch(x, axis_name)
+        x, labels, weights = method.transform(key, Batch(whole, _floats(labels), weights), given)
+        x = own_rows(x, axis_name)
 
-    def objective(params: Variables) -> tuple[jax.Array, tuple[jax.Array, jax.Array, Variables]]:
-        collections, outputs = state.collections, []
+    def objective(params: Variables) -> tuple[jax.Array, tuple[jax.Array, Variables, MethodState]]:
+        collections, outputs, features = state.collections, [], None
         for number, view in enumerate(method.views or (None,)):
             view_key, model_key = jax.random.split(jax.random.fold_in(step_key, number))
-            viewed = x
-            if view is not None:
-                row_keys = own_rows(jax.random.split(view_key, len(rows)), axis_name)
-                viewed = _augment(view, row_keys, x)
+            viewed = x if view is None else _augment(view, view_key, x, axis_name)
+            dense_inputs: list[jax.Array] = []
+            on_dense = dense_inputs.append if method.reads_features and not number else None
             logits, collections = program.network.train(
-                params["model"], collections, viewed, model_key, axis_name
+                params["model"], collections, viewed, model_key, axis_name, on_dense
             )
             outputs.append(_whole_batch(logits, axis_name))
-        context = Context(
-            task.assumptions, program.loss, params["method"], epoch.number, tuple(outputs[1:])
+            if on_dense is not None:
+                if not dense_inputs:
+                    raise InputError(
+                        f"{method.name} reads features, but the model has no dense layer."
+                    )
+                features = _whole_batch(dense_inputs[-1], axis_name)
+        context = given._replace(
+            params=params["method"], view_logits=tuple(outputs[1:]), features=features
         )
         terms = method.objective(outputs[0], labels, weights, context)
         value = ascent_objective(terms, task.beta) if method.ascends else jnp.sum(terms)
-        return value, (terms, outputs[0], collections)
+        remembered = context.state
+        if method.after_step is not None:
+            seen = lax.stop_gradient((outputs[0], context.params, context.view_logits, features))
+            context = given._replace(params=seen[1], view_logits=seen[2], features=seen[3])
+            new = method.after_step(seen[0], _floats(labels), weights, context)
+            remembered = _like(remembered, new, f"The after_step of {method.name}")
+        return value, (terms, collections, remembered)
 
     with_gradient = jax.value_and_grad(objective, has_aux=True)
-    (value, (terms, logits, collections)), grads = with_gradient(state.params)
+    (value, (terms, collections, remembered)), grads = with_gradient(state.params)
     if axis_name is not None:
         # Every device differentiated the whole objective, so a sum would count each part once for
         # each device.
@@ -216,10 +248,26 @@ def train_step(
     updates, optimizer = _optimizer(program, task, rate).update(
         grads, state.optimizer, state.params, **extra
     )
+    params, memory = optax.apply_updates(state.params, updates), state.memory
+    if method.after_step is not None:
+        by_row = jax.tree.map(lambda old, new: old.at[rows].set(new), memory.rows, remembered.rows)
+        memory = MethodState(by_row, remembered.run)
     return (
-        State(optax.apply_updates(state.params, updates), collections, optimizer, state.step + 1),
-        Totals(jnp.sum(terms).astype(jnp.float32), ascended.astype(jnp.int32), logits),
+        State(params, collections, optimizer, state.step + 1, memory),
+        Totals(jnp.sum(terms).astype(jnp.float32), ascended.astype(jnp.int32)),
     )
+
+
+def end_epoch(
+    program: Program, axis_name: str | None, state: State, task: Task, epoch: Epoch, shared: None
+) -> State:
+    """Calls `Method.after_epoch`, from which the held-out rows' labels are hidden."""
+    method, is_trained = program.method, task.is_trained
+    assert method.after_epoch is not None and is_trained is not None
+    context = Context(task.assumptions, program.loss, state.params["method"], epoch.number)
+    labels, weights = _floats(task.labels) * is_trained[:, None], _floats(task.weights * is_trained)
+    new = method.after_epoch(labels, weights, context._replace(state=state.memory))
+    return state._replace(memory=_like(state.memory, new, f"The after_epoch of {method.name}"))
 
 
 def train_span(
@@ -237,10 +285,7 @@ def train_span(
         state, totals = carry
         x = _scaled_batch(inputs, epoch.rows, streamed, span, index, axis_name)
         state, added = train_step(program, state, task, epoch, index, x, rates[index], axis_name)
-        kept = totals.logits
-        if kept is not None:
-            kept = jnp.asarray(kept).at[index].set(added.logits)
-        return state, Totals(totals.loss + added.loss, totals.ascents + added.ascents, kept)
+        return state, Totals(totals.loss + added.loss, totals.ascents + added.ascents)
 
     return span.loop(body, carry)
 
@@ -268,15 +313,15 @@ def score(
     program: Program,
     axis_name: str | None,
     carry: None,
-    per_run: tuple[chex.ArrayTree, Task, jax.Array, jax.Array | None],
+    per_run: tuple[chex.ArrayTree, MethodState, Task, jax.Array, jax.Array | None],
     held_out: jax.Array,
     test_classes: jax.Array,
 ) -> Scores:
     """Scores what `predict_span` gave for the test rows and for the [n] `held_out` ones.
 
-    `per_run` starts with the method's parameters.
+    `per_run` starts with the method's parameters and its state.
     """
-    params, task, test_logits, held_out_logits = per_run
+    params, memory, task, test_logits, held_out_logits = per_run
     size = test_logits.shape[-1]
     logits = test_logits.reshape(-1, size)[: len(test_classes)]
     decoded = program.method.decode(logits, Context(task.assumptions, None, params))
@@ -288,19 +333,19 @@ def score(
         return scores
     logits = held_out_logits.reshape(-1, size)[: len(held_out)]
     labels, weights = jax.tree.map(lambda leaf: leaf[held_out], (task.labels, task.weights))
-    validation = _validate(program, task.assumptions, params, logits, labels, weights)
+    context = Context(task.assumptions, program.loss, params, state=_of_rows(memory, held_out))
+    validation = _validate(program, context, logits, labels, weights)
     return scores._replace(validation=validation)
 
 
 def _validate(
     program: Program,
-    assumptions: Assumptions,
-    params: chex.ArrayTree,
+    context: Context,
     logits: jax.Array,
     labels: jax.Array,
     weights: jax.Array,
 ) -> tuple[jax.Array, jax.Array, jax.Array]:
-    context = Context(assumptions, program.loss, params)
+    assumptions, params = context.assumptions, context.params
     loss = jnp.sum(program.method.objective(logits, labels, weights, context))
     scores = program.method.decode(logits, Context(assumptions, None, params))
     chances = jax.nn.softmax(scores)
@@ -331,11 +376,35 @@ def _scaled_batch(
     return _scaled(inputs, own_rows(streamed[index - span.start], axis_name))
 
 
-def _augment(view: View, keys: jax.Array, images: jax.Array) -> jax.Array:
+def _of_rows(memory: MethodState, rows: Array) -> MethodState:
+    return memory._replace(rows=jax.tree.map(lambda leaf: leaf[rows], memory.rows))
+
+
+def _floats(labels: chex.ArrayTree) -> jax.Array:
+    """Counts are stored as bytes, whose arithmetic would wrap round."""
+    return jnp.asarray(labels, jnp.float32)
+
+
+def _like(old: MethodState, new: object, source: str) -> MethodState:
+    """The new state in the old one's types. A compiled loop cannot carry any other shape."""
+    shapes = [jax.tree.map(jnp.shape, each) for each in (old, new)]
+    if not isinstance(new, MethodState) or shapes[0] != shapes[1]:
+        raise InputError(f"{source} must give the shapes {shapes[0]}, but gave {shapes[1]}.")
+    return jax.tree.map(lambda like, leaf: jnp.asarray(leaf, like.dtype), old, new)
+
+
+def _augment(view: View, key: jax.Array, images: jax.Array, axis_name: str | None) -> jax.Array:
+    """Each row has its own key, which is the same however the batch is split."""
+    rows = len(images) * (1 if axis_name is None else lax.axis_size(axis_name))
+    keys = own_rows(jax.random.split(key, rows), axis_name)
     # Under vmap an image goes through every branch of a random choice, which is slow on a CPU.
-    if jax.default_backend() == "cpu":
-        return lax.map(lambda pair: view(*pair), (keys, images))
-    return jax.vmap(view)(keys, images)
+    if takes_cpu_forms():
+        changed = lax.map(lambda pair: view(*pair), (keys, images))
+    else:
+        changed = jax.vmap(view)(keys, images)
+    if not isinstance(changed, jax.Array):
+        raise InputError("An augmentation must give one array, which is the changed example.")
+    return changed
 
 
 def _whole_batch(part: jax.Array, axis_name: str | None) -> jax.Array:

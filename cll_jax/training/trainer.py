@@ -14,15 +14,17 @@ import chex
 import jax
 import numpy as np
 
+from cll_jax._base.errors import InputError
 from cll_jax._base.notices import OnProgress, quietly
-from cll_jax.methods import Assumptions
-from cll_jax.training import cluster, hardware, optimizers, step
+from cll_jax.methods import Method, MethodState, TrainingSet
+from cll_jax.training import cluster, hardware, step
 from cll_jax.training.devices import Layout, Tree, as_device_type, available_cores, stack, unstack
 from cll_jax.training.hardware import Execution
 from cll_jax.training.jobs import Job, StepsJob, first_with_same_batches, in_batches
 from cll_jax.training.step import Epoch, Program, Scores, Span, State, StoredInputs, Task, Totals
 
 AnyJob = TypeVar("AnyJob", bound=Job | StepsJob)
+Features = Callable[[], np.ndarray]
 # A run's time is estimated from steps that take about this long together.
 _PROBE_SECONDS = 0.5
 # Two timings differ clearly if one is this many times the other.
@@ -30,10 +32,20 @@ _CLEAR_RATIO = 1.8
 
 
 class Feed:
-    """Inputs for the devices: resident on them, or streamed from the host or a mapped file."""
+    """Inputs for the devices: resident on them, or streamed from the host or a mapped file.
 
-    def __init__(self, inputs: StoredInputs, resident: bool = True) -> None:
-        self.inputs, self.resident = inputs, resident
+    `features` is `TrainingSet.features`, for a method that asks. If the inputs are padded, `rows`
+    of them are real.
+    """
+
+    def __init__(
+        self,
+        inputs: StoredInputs,
+        resident: bool = True,
+        features: Features | None = None,
+        rows: int | None = None,
+    ) -> None:
+        self.inputs, self.resident, self.features, self.rows = inputs, resident, features, rows
         self._placed: dict[tuple[jax.Device, ...], StoredInputs] = {}
 
     def on(self, layout: Layout) -> StoredInputs:
@@ -98,7 +110,10 @@ class Trainer(Generic[AnyJob]):
     ) -> None:
         self.program, self.jobs, self.feed = program, jobs, feed
         self._execution = execution or Execution()
-        self._tasks = stack([job.task for job in jobs])
+        tasks = [job.task for job in jobs]
+        if program.method.after_epoch is not None:
+            tasks = [job.task._replace(is_trained=_is_trained(job)) for job in jobs]
+        self._tasks = stack(tasks)
         self._num_classes = self._tasks.assumptions.t_hat.shape[-1]
         example_shape = feed.inputs.x.shape[1:]
         size = hardware.footprint(program, example_shape, self._num_classes)
@@ -108,7 +123,7 @@ class Trainer(Generic[AnyJob]):
         self._steps_per_call = hardware.steps_per_call(size, len(jobs))
         self._placed_tasks = self.layout.place_runs(self._tasks)
         if state is None:
-            state = stack([initial_state(program, job.task, example_shape) for job in jobs])
+            state = stack([first_state(program, job, feed) for job in jobs])
         self._state = self.layout.place_runs(state)
         self._drawer = ThreadPoolExecutor(1)
         self._drawn: dict[int, Future[_Draw]] = {}
@@ -131,27 +146,20 @@ class Trainer(Generic[AnyJob]):
             on_progress(index / epochs, "training")
             self.train_epoch(index)
 
-    def relabel(self, labels: Sequence[chex.ArrayTree]) -> None:
-        """Replaces each run's labels, for a method whose targets move between epochs."""
-        self._tasks = self._tasks._replace(labels=stack(list(labels)))
-        self._placed_tasks = self.layout.place_runs(self._tasks)
-
     def train_epoch(
         self,
         index: int,
         on_progress: OnProgress = quietly,
         steps: int | None = None,
-        keep_logits: bool = False,
         test: ScoredRows | None = None,
     ) -> Totals:
         """Trains for an epoch, or its first `steps`, and returns each run's means over them.
 
         With `test`, it then scores those rows and each `Job`'s held-out ones.
         """
+        is_whole = steps is None
         steps = steps or self.jobs[0].steps_in(index, self.program.batch_size)
         rows, epochs, rates, totals = self._draw_ahead(index)
-        if keep_logits:
-            totals = totals._replace(logits=self._blank_logits(rows))
         train = _compiled(step.train_span, self.program, self.layout)
         for start, streamed, shared in self._spans(self.feed, rows, steps):
             if start:
@@ -160,6 +168,9 @@ class Trainer(Generic[AnyJob]):
                 on_progress(start / steps, "training")
             carry, per_run = (self._state, totals), (self._placed_tasks, rates)
             self._state, totals = train(carry, per_run, (epochs, streamed), shared)
+        if is_whole and self.program.method.after_epoch is not None:
+            end = _compiled(step.end_epoch, self.program, self.layout)
+            self._state = end(self._state, self._placed_tasks, epochs, None)
         if test is not None:
             totals = totals._replace(scores=self._score(test))
         totals = self._fetch(totals)
@@ -219,7 +230,7 @@ class Trainer(Generic[AnyJob]):
             )
         tested, validated, held_out, classes = self._scoring[test]
         logits = self._predict(tested), validated and self._predict(validated)
-        per_run = (self._state.params["method"], self._placed_tasks, *logits)
+        per_run = (self._state.params["method"], self._state.memory, self._placed_tasks, *logits)
         return _compiled(step.score, self.program, self.layout)(None, per_run, held_out, classes)
 
     def _prediction(self, feed: Feed, rows: np.ndarray) -> _Prediction:
@@ -229,7 +240,7 @@ class Trainer(Generic[AnyJob]):
 
     def _predict(self, wanted: _Prediction) -> chex.Array:
         predict = _compiled(step.predict_span, self.program, self.layout)
-        model = self._state._replace(optimizer=None)
+        model = self._state._replace(optimizer=None, memory=MethodState())
         for start, streamed, shared in self._spans(wanted.feed, wanted.rows, wanted.rows.shape[1]):
             if start:
                 jax.block_until_ready(wanted.logits)
@@ -272,21 +283,43 @@ def seed_key(seed: int, purpose: int) -> np.ndarray:
     return np.asarray(jax.random.fold_in(jax.random.PRNGKey(seed), purpose))
 
 
+def first_state(program: Program, job: Job | StepsJob, feed: Feed) -> State:
+    """`initial_state`, with the method's own."""
+    state = initial_state(program, job.task, feed.inputs.x.shape[1:])
+    return state._replace(memory=first_memory(program.method, job, feed))
+
+
+def first_memory(method: Method, job: Job | StepsJob, feed: Feed) -> MethodState:
+    """Calls `Method.start`. Rows that only pad a task are hidden from it."""
+    if method.start is None:
+        return MethodState()
+    task, is_trained = job.task, _is_trained(job)
+    count = feed.rows or len(is_trained)
+    labels = np.asarray(task.labels, np.float32) * is_trained[:, None]
+    rows = labels[:count], (task.weights * is_trained)[:count]
+    memory = method.start(TrainingSet(*rows, task.assumptions, job.seed, feed.features))  # type: ignore[arg-type]
+    if not isinstance(memory, MethodState) or any(
+        np.shape(leaf)[:1] != (count,) for leaf in jax.tree.leaves(memory.rows)
+    ):
+        raise InputError(
+            f"The start of {method.name} must give a MethodState, with {count:,} rows."
+        )
+    memory = jax.tree.map(as_device_type, memory)
+    padding = np.arange(len(is_trained))
+    return memory._replace(
+        rows=jax.tree.map(lambda a: a.take(padding, 0, mode="clip"), memory.rows)
+    )
+
+
+def _is_trained(job: Job | StepsJob) -> np.ndarray:
+    return np.bincount(job.train_rows, minlength=len(job.task.weights)) > 0
+
+
 def initial_state(program: Program, task: Task, example_shape: tuple[int, ...]) -> State:
     """One run's first state. It is made alone, so that it is the same in any stack."""
     # Without the rows, one compiled program serves data sets of any length.
     task = jax.tree.map(as_device_type, task._replace(labels=np.empty(0), weights=np.empty(0)))
     return _init_state(program, task, np.zeros((1, *example_shape), np.float32))
-
-
-def optimizer_fingerprint(
-    program: Program, assumptions: Assumptions, example_shape: tuple[int, ...]
-) -> str:
-    """`optimizers.fingerprint` for the parameters that the program trains."""
-    task = jax.tree.map(as_device_type, Task(seed_key(0, 0), None, np.empty(0), assumptions))
-    example = np.zeros((1, *example_shape), np.float32)
-    params, _ = jax.eval_shape(functools.partial(step.init_params, program), task, example)
-    return optimizers.fingerprint(program.optimizer, params)
 
 
 _init_state = jax.jit(step.init_state, static_argnums=0)

@@ -5,11 +5,10 @@ import functools
 import itertools
 import time
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from sklearn.linear_model import LogisticRegressionCV
 
 import cll_jax
@@ -40,34 +39,16 @@ ELEVEN = (
     *("ann_thyroid", "cardiotocography", "covertype_15k", "dry_bean", "krkopt", "satimage"),
     *("segment", "shuttle", "steel_plates", "texture", "wine_quality_white"),
 )
-# Each run of effort high is a data set, a kind of labels, and the epochs unless they are the usual.
-DEEP_RUNS: tuple[tuple[str, str, int | None], ...] = (
-    ("cifar10", "sym 0", None),
-    ("cifar10", "sym 0.6", 30),
-    ("fashion_mnist", "sym 0", 7),
-    ("fashion_mnist", "sym 0.6", 7),
-)
-
-_ENCODED_ROWS, _SPOILED_ROWS = 20_000, 4_000
-# The runs on unequal classes keep this share of each class. The rarest is then 4% of the rows.
-_KEPT = np.array([1, 0.2, 0.7, 0.3, 0.5, 1, 0.2, 0.7, 0.3, 0.5])
-
-Spoil = Callable[[pd.DataFrame, np.random.Generator], pd.DataFrame]
-SPOILED: dict[str, Spoil] = {
-    "as it is": lambda x, _: x,
-    "log-normal": lambda x, _: np.exp(2 * (x - x.mean()) / x.std()),
-    "2% of cells 999999": lambda x, generator: x.mask(generator.random(x.shape) < 0.02, 999_999),
-    "2% of cells −999": lambda x, generator: x.mask(generator.random(x.shape) < 0.02, -999),
-    "50 columns of noise": lambda x, generator: x.assign(
-        **{f"noise{index}": generator.normal(size=len(x)) for index in range(50)}
-    ),
-}
+# Each run of effort high is a data set and a kind of labels.
+DEEP_RUNS = [
+    (name, labels) for name in ("cifar10", "fashion_mnist") for labels in ("sym 0", "sym 0.6")
+]
 
 
 def noises(data: Data) -> dict[str, dict[str, Any]]:
     """The settings of `sweep` for each kind of simulated labels."""
     human = str(data.path("cl_labels/clcifar10_human_transition.csv"))
-    return NOISE | {"human": {"transition": human}}
+    return NOISE | {"human": {"transition": human, "assume": "uniform"}}
 
 
 def scratch(data: Data, name: str) -> Iterator[Trial]:
@@ -190,11 +171,11 @@ def causes(data: Data) -> Iterator[Trial]:
 
 
 def deep(data: Data) -> Iterator[Trial]:
-    """It takes about three hours of one core."""
+    """It takes about two hours of one core."""
 
-    def measure(name: str, labels: str, epochs: int | None) -> Record:
+    def measure(name: str, labels: str) -> Record:
         started = time.process_time()
-        settings: dict[str, Any] = {"epochs": epochs, "seed": data.seed, **NOISE[labels]}
+        settings: dict[str, Any] = {"seed": data.seed, **NOISE[labels]}
         (run,) = cll_jax.sweep(
             dataset=data.benchmark(name), data_dir=data.folder, effort="high", **settings
         )

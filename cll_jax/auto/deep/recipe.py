@@ -17,7 +17,7 @@ from cll_jax.auto.calibration import fit_inverse_temperature, share_offsets
 from cll_jax.auto.deep import training
 from cll_jax.auto.deep.checkpoints import EPOCHS_DONE, Checkpoint, in_cache
 from cll_jax.auto.deep.network import resized
-from cll_jax.auto.deep.targets import Targets, likely_shares
+from cll_jax.auto.deep.targets import Teaching, likely_shares
 from cll_jax.auto.deep.training import Budget
 from cll_jax.auto.deep.views import mirroring_keeps_classes
 from cll_jax.auto.label_models.contract import LabelFit
@@ -33,7 +33,7 @@ from cll_jax.training.predictor import Predictor
 _log = logging.getLogger("cll_jax")
 
 # Raise this whenever a change gives other results, so that no older checkpoint is resumed.
-VERSION = 1
+VERSION = 2
 
 # The ordinary fit takes about the first share of the time, and training ends at the second.
 _ORDINARY_SHARE, _TRAINED_SHARE = 0.03, 0.99
@@ -118,7 +118,7 @@ class DeepFit:
         beliefs = np.exp(ordinary.predictor.log_probabilities(self.images))
         network = self._trained(
             ordinary.predictor,
-            self._targets(beliefs, ordinary.label_fit.beside_teacher().log_evidence(seen)),
+            self._teaching(beliefs, ordinary.label_fit.beside_teacher().log_evidence(seen)),
             checkpoint,
             between(on_progress, _ORDINARY_SHARE, _TRAINED_SHARE),
         )
@@ -167,21 +167,25 @@ class DeepFit:
         )
         return self.learner.learn(labels, choices, lambda share, _: on_progress(share, "auto"))
 
-    def _targets(self, beliefs: np.ndarray, log_evidence: np.ndarray) -> Targets:
+    def _teaching(self, beliefs: np.ndarray, log_evidence: np.ndarray) -> Teaching:
         weights, shares = self.labels.weights, np.asarray(self.choices.assumptions.class_shares)
         log_evidence = log_evidence - log_evidence.max(1, keepdims=True)
         if not self.choices.match_shares:
             shares = likely_shares(beliefs, log_evidence, weights, shares)
-        return Targets(beliefs.astype(np.float32), log_evidence, weights, shares)
+        return Teaching(beliefs.astype(np.float32), log_evidence, weights, shares)
 
     def _trained(
-        self, ordinary: Predictor, targets: Targets, checkpoint: Checkpoint, on_progress: OnProgress
+        self,
+        ordinary: Predictor,
+        teaching: Teaching,
+        checkpoint: Checkpoint,
+        on_progress: OnProgress,
     ) -> Predictor:
         sample = self.images.select(sample_rows(len(self.images), _SAMPLE_ROWS))
         network = self._budget.network.clone(mirror=mirroring_keeps_classes(ordinary, sample))
         return training.train(
             self._small_images,
-            targets,
+            teaching,
             self._budget._replace(network=network),
             self.choices,
             self.execution,

@@ -1,30 +1,64 @@
-"""What the deep student is taught: beliefs about each row's class, which follow its own output."""
+"""What the deep student is taught: beliefs about each row's class, which follow its own output.
 
-import dataclasses
+    target ∝ belief² · P(what was said | class) · scales,
 
+where the scales hold the classes to their shares. Left free, a class would swallow those that it
+resembles. A target counts by the square of its largest chance. Under heavy noise half of the first
+beliefs are wrong, and the network then learns from the surer rows and corrects the others.
+"""
+
+import functools
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
 import numpy as np
-from scipy.special import logsumexp, softmax
+from scipy.special import logsumexp
 
-from cll_jax.auto.networks import Supervision
-from cll_jax.auto.numerics import class_scales
+from cll_jax.auto.deep import views
+from cll_jax.auto.networks import Supervision, likelihood_loss
+from cll_jax.methods import Context, Method, MethodState
+from cll_jax.training.devices import as_device_type
 
 # The targets take the beliefs to this power, since a network's output on a view is unsure.
-_SHARPNESS = 1.35
+_SHARPNESS = 2.0
+# The labels' likelihood has this weight beside the targets, as one label pulls only weakly.
+_LIKELIHOOD_WEIGHT = 4.0
 # A row's belief moves this share of the way to the output, each time that the row is trained on.
 _STEP = 0.6
+# The first beliefs keep a share, which is their mean confidence to this power. Where they are
+# mostly right, noisy labels could not mend what a young network spoils.
+_ANCHOR_POWER = 6
 _BALANCING_ITERATIONS = 10
 _SMALLEST_CHANCE = 1e-12
 
 
-@dataclasses.dataclass
-class Targets:
-    """targets ∝ beliefs^1.35 · P(what was said | class) · scales, where the scales keep the shares.
+class Balance(NamedTuple):
+    """The student's state for the run. Each row has its belief, and its first one.
 
     Attributes:
-        beliefs: [n, K] probabilities, at first the ordinary student's.
+        shares: [K], the classes'.
+        log_scales: [K], which give the targets those shares.
+        mean_trust: The mean of what the targets count for.
+        anchor: The share of the first beliefs in those that the targets are made of.
+        still_steps: The beliefs stay put for so many further steps, while the network knows less.
+    """
+
+    shares: jax.Array | np.ndarray
+    log_scales: jax.Array | np.ndarray
+    mean_trust: jax.Array | float
+    anchor: jax.Array | float
+    still_steps: jax.Array | int
+
+
+class Teaching(NamedTuple):
+    """What the student starts from.
+
+    Attributes:
+        beliefs: [n, K] probabilities, the ordinary student's.
         log_evidence: [n, K] log P(what was said | class), which is 0 for a row without labels.
         weights: [n].
-        shares: [K], the classes' shares. Left free, a class would swallow those that it resembles.
+        shares: [K].
     """
 
     beliefs: np.ndarray
@@ -32,22 +66,68 @@ class Targets:
     weights: np.ndarray
     shares: np.ndarray
 
-    def supervision(self) -> Supervision:
-        """What the network learns from until the beliefs next move."""
-        log_beliefs = np.log(self.beliefs + _SMALLEST_CHANCE)
-        posterior = softmax(_SHARPNESS * log_beliefs + self.log_evidence, axis=1)
-        posterior *= class_scales(
-            posterior[:, None] + _SMALLEST_CHANCE,
-            self.weights / self.weights.sum(),
-            self.shares[None],
-            np.ones((1, len(self.shares))),
-            iterations=_BALANCING_ITERATIONS,
-        )
-        return Supervision(self.log_evidence, posterior / posterior.sum(1, keepdims=True))
+    def first_memory(self, still_steps: int) -> MethodState:
+        anchor = float(np.average(self.beliefs.max(1), 0, self.weights)) ** _ANCHOR_POWER
+        balance = Balance(self.shares, 0 * self.shares, 1.0, anchor, still_steps)
+        memory = MethodState((self.beliefs, self.beliefs), balance)
+        return _balanced(*jax.tree.map(as_device_type, (self.log_evidence, self.weights, memory)))
 
-    def follow(self, rows: np.ndarray, logits: np.ndarray) -> None:
-        """Moves these rows' beliefs toward the network's [m, K] output on a view of each."""
-        self.beliefs[rows] += _STEP * (softmax(logits, axis=1) - self.beliefs[rows])
+
+@functools.cache  # An equal method reuses the compiled program.
+def method(mirror: bool) -> Method:
+    """Its labels are the `log_evidence`, and its first state is `Teaching.first_memory`."""
+    return Method(
+        "deep student",
+        _objective,
+        views=(functools.partial(views.view, mirror=mirror),),
+        after_step=_follow,
+        after_epoch=lambda log_evidence, weights, context: _balanced(
+            log_evidence, weights, context.state
+        ),
+    )
+
+
+def targets_of(log_evidence: jax.Array, memory: MethodState) -> jax.Array:
+    """[n, K] probabilities."""
+    (beliefs, first), anchor = memory.rows, memory.run.anchor
+    logits = _SHARPNESS * jnp.log(beliefs + anchor * (first - beliefs) + _SMALLEST_CHANCE)
+    return jax.nn.softmax(logits + log_evidence + memory.run.log_scales[None])
+
+
+def _objective(
+    logits: jax.Array, log_evidence: jax.Array, weights: jax.Array, context: Context
+) -> jax.Array:
+    targets = targets_of(log_evidence, context.state)
+    trust = targets.max(1, keepdims=True) ** 2 / context.state.run.mean_trust
+    # Less weight on the targets is more on the likelihood, as the optimiser ignores scale.
+    return likelihood_loss(
+        logits, Supervision(log_evidence, trust * targets / _LIKELIHOOD_WEIGHT), weights
+    )
+
+
+def _follow(
+    logits: jax.Array, log_evidence: jax.Array, weights: jax.Array, context: Context
+) -> MethodState:
+    (beliefs, first), balance = context.state
+    beliefs += jnp.where(balance.still_steps > 0, 0, _STEP) * (jax.nn.softmax(logits) - beliefs)
+    return MethodState(
+        (beliefs, first), balance._replace(still_steps=jnp.maximum(balance.still_steps - 1, 0))
+    )
+
+
+@jax.jit
+def _balanced(log_evidence: jax.Array, weights: jax.Array, memory: MethodState) -> MethodState:
+    """Sinkhorn's scaling, from the last scales."""
+
+    def rescale(_: int, balance: Balance) -> Balance:
+        targets = targets_of(log_evidence, memory._replace(run=balance))
+        found = jnp.average(targets, 0, weights) + _SMALLEST_CHANCE
+        return balance._replace(
+            log_scales=balance.log_scales + jnp.log(balance.shares / found + _SMALLEST_CHANCE),
+            mean_trust=jnp.average(targets.max(1) ** 2, 0, weights),
+        )
+
+    return memory._replace(run=jax.lax.fori_loop(0, _BALANCING_ITERATIONS, rescale, memory.run))
 
 
 def likely_shares(

@@ -1,4 +1,4 @@
-"""The deep student on the training loop: its size, its time, and new targets after each round."""
+"""The deep student on the training loop: its size, its time, and its optimiser."""
 
 import dataclasses
 import functools
@@ -7,37 +7,32 @@ import time
 from typing import NamedTuple, Self
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 import optax
 
 from cll_jax._base.errors import InputError
 from cll_jax._base.notices import OnProgress
-from cll_jax.auto.deep import views
+from cll_jax.auto.deep import targets
 from cll_jax.auto.deep.checkpoints import EPOCHS_DONE, Checkpoint
 from cll_jax.auto.deep.network import ConvNet, whitening
-from cll_jax.auto.deep.targets import Targets
-from cll_jax.auto.networks import Supervision, likelihood_loss
+from cll_jax.auto.deep.targets import Teaching
 from cll_jax.auto.numerics import sample_rows
 from cll_jax.maths.arguments import Scalar
-from cll_jax.methods import Context, Method
 from cll_jax.models.adapter import Network
 from cll_jax.training.choices import Choices
-from cll_jax.training.devices import stack
+from cll_jax.training.devices import stack, unstack
 from cll_jax.training.hardware import Execution
 from cll_jax.training.jobs import StepsJob
 from cll_jax.training.predictor import Predictor
-from cll_jax.training.step import Program, StoredInputs, Task, restored, state_arrays
+from cll_jax.training.step import Program, State, StoredInputs, Task, restored, state_arrays
 from cll_jax.training.trainer import Feed, Trainer, initial_state, seed_key
 
-# The labels' likelihood has this weight beside the targets, as one label pulls only weakly.
-_LIKELIHOOD_WEIGHT = 6.0
 # The convolutions' rate is this many times that of the other weights.
 _MUON_GAIN = 5.0
 # The rate rises over the first share of the steps. The beliefs stay put during the second, while
 # the network still knows less than they do.
 _WARM_UP, _COPYING = 0.1, 0.07
-# The rate and the targets change after each round, of which there are at least this many.
+# The rate and the classes' scales change after each round, of which there are at least this many.
 _ROUNDS_PER_EPOCH, _FEWEST_ROUNDS = 2, 40
 _WHITENING_IMAGES = 2000
 
@@ -98,7 +93,7 @@ class Budget(NamedTuple):
 
 def train(
     images: np.ndarray,
-    targets: Targets,
+    teaching: Teaching,
     budget: Budget,
     choices: Choices,
     execution: Execution,
@@ -106,14 +101,10 @@ def train(
     on_progress: OnProgress,
 ) -> Predictor:
     """Trains on images of the network's own size. The result is the same with any interruption."""
-    program, job = _program(budget), _job(targets, budget, choices)
-    state, first_round = initial_state(program, job.task, images.shape[1:]), 0
+    program, job = _program(budget), _job(teaching, budget, choices)
+    state, first_round = _first_state(program, job, teaching, images), 0
     if stored := checkpoint.stored:
-        state, first_round = restored(state, stored), int(stored["rounds_done"])
-        targets = dataclasses.replace(targets, beliefs=stored["beliefs"].copy())
-    else:
-        fixed = whitening(images[sample_rows(len(images), _WHITENING_IMAGES)])
-        state = stack([state._replace(collections={**state.collections, "fixed": fixed})])
+        state, first_round = restored(unstack(state, 0), stored), int(stored["rounds_done"])
     feed = Feed(StoredInputs(images), execution.keeps_resident(images.nbytes))
     trainer = Trainer(program, [job], feed, execution, state)
 
@@ -123,15 +114,10 @@ def train(
         on_progress(index / rounds, f"epoch {epochs_done + 1}/{budget.epochs}")
         if time.monotonic() - last_saved >= execution.checkpoint_seconds:
             done = {"rounds_done": np.array(index), EPOCHS_DONE: np.array(epochs_done)}
-            checkpoint.save(done | {"beliefs": targets.beliefs} | state_arrays(trainer.state()))
+            checkpoint.save(done | state_arrays(trainer.state()))
             last_saved = time.monotonic()
-        trainer.relabel([targets.supervision()])
-        means = trainer.train_epoch(index, keep_logits=True)
-        if not np.isfinite(means.loss).all():
+        if not np.isfinite(trainer.train_epoch(index).loss).all():
             raise InputError("Training diverged. Give a lower learning_rate.")
-        if index >= _COPYING * rounds:
-            rows = job.epoch(index, budget.batch_size).rows.ravel()
-            targets.follow(np.asarray(rows), np.asarray(means.logits).reshape(len(rows), -1))
     return Predictor.of(program, choices.assumptions, trainer.weights()[0])
 
 
@@ -141,40 +127,37 @@ def step_seconds(budget: Budget, channels: int, choices: Choices, execution: Exe
     generator, size = np.random.default_rng(0), network.num_classes
     images = generator.random((rows, network.rows, network.columns, channels), np.float32)
     beliefs = np.full((rows, size), 1 / size, np.float32)
-    targets = Targets(beliefs, np.zeros_like(beliefs), np.ones(rows), beliefs[0])
-    job = dataclasses.replace(_job(targets, budget, choices), steps=16, round_steps=16)
-    feed = Feed(StoredInputs(images.astype(np.float16)))
-    return Trainer(_program(budget), [job], feed, execution).probe()
+    teaching = Teaching(beliefs, np.zeros_like(beliefs), np.ones(rows), beliefs[0])
+    job = dataclasses.replace(_job(teaching, budget, choices), steps=16, round_steps=16)
+    program, feed = _program(budget), Feed(StoredInputs(images.astype(np.float16)))
+    return Trainer(
+        program, [job], feed, execution, _first_state(program, job, teaching, images)
+    ).probe()
+
+
+def _first_state(program: Program, job: StepsJob, teaching: Teaching, images: np.ndarray) -> State:
+    """A stack of one."""
+    state = initial_state(program, job.task, images.shape[1:])
+    fixed = whitening(images[sample_rows(len(images), _WHITENING_IMAGES)])
+    memory = teaching.first_memory(math.ceil(_COPYING * job.steps))
+    return stack([state._replace(collections={**state.collections, "fixed": fixed}, memory=memory)])
 
 
 def _program(budget: Budget) -> Program:
-    method, optimizer = _method(budget.network.mirror), _Muon(budget.weight_decay)
+    method, optimizer = targets.method(budget.network.mirror), _Muon(budget.weight_decay)
     return Program(Network(budget.network), method, None, optimizer, budget.batch_size)
 
 
-def _job(targets: Targets, budget: Budget, choices: Choices) -> StepsJob:
-    rows = len(targets.weights)
+def _job(teaching: Teaching, budget: Budget, choices: Choices) -> StepsJob:
+    rows = len(teaching.weights)
     steps = budget.steps(rows)
     round_steps = math.ceil(steps / max(_ROUNDS_PER_EPOCH * budget.epochs, _FEWEST_ROUNDS))
     rounds = math.ceil(steps / round_steps)
     done = (np.arange(rounds) + 0.5) / rounds
     rates = budget.learning_rate * np.minimum(done / _WARM_UP, (1 - done) / (1 - _WARM_UP))
     key = seed_key(choices.seed, 0)
-    task = Task(key, targets.supervision(), targets.weights, choices.assumptions)
+    task = Task(key, teaching.log_evidence, teaching.weights, choices.assumptions)
     return StepsJob(choices.seed, task, np.arange(rows), rounds * round_steps, round_steps, rates)
-
-
-@functools.cache  # An equal method reuses the compiled program.
-def _method(mirror: bool) -> Method:
-    def objective(
-        logits: jax.Array, supervision: Supervision, weights: jax.Array, context: Context
-    ) -> jax.Array:
-        # Less weight on the targets is more on the likelihood, as the optimiser ignores scale.
-        lighter = supervision._replace(targets=jnp.divide(supervision.targets, _LIKELIHOOD_WEIGHT))
-        return likelihood_loss(logits, lighter, weights)
-
-    view = functools.partial(views.view, mirror=mirror)
-    return Method("deep student", objective, views=(view,))  # type: ignore[arg-type]
 
 
 @dataclasses.dataclass(frozen=True)

@@ -3,13 +3,14 @@
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import lax
 
 from cll_jax.inputs.rows import Rows
 from cll_jax.training.predictor import Predictor
 
-# These are shares of a side: the longest shift, and the box that is blanked.
-_SHIFT, _CUTOUT = 0.1, 0.28
+# These are shares of a side: the longest shift, the most that a crop loses, and the blanked box.
+_SHIFT, _CROP, _CUTOUT = 0.1, 0.3, 0.28
+# This share of the views is grey, so that the classes cannot be told by their colours alone.
+_GREY = 0.25
 # Saturation and contrast change by up to these shares, and brightness by up to this much of white.
 _SATURATION, _CONTRAST, _BRIGHTNESS = 0.6, 0.4, 0.15
 # Every class must survive mirroring at least this share as often as it survives a small shift.
@@ -17,26 +18,34 @@ _LEAST_SURVIVAL = 0.7
 
 
 def view(key: jax.Array, image: jax.Array, mirror: bool) -> jax.Array:
-    """Shifts a [height, width, channels] image, may mirror it, recolours it and blanks a box."""
-    sides = np.array(image.shape[:2])
-    shift, box, (saturation, contrast), (brightness, coin) = jax.random.uniform(
-        key, (4, 2), minval=-1
+    """Crops, shifts and may mirror a [height, width, channels] image, recolours and masks it."""
+    sides = image.shape[:2]
+    shift, place, box, (saturation, contrast), (brightness, coin), (crop, colour) = (
+        jax.random.uniform(key, (6, 2), minval=-1)
     )
-    reach = np.round(_SHIFT * sides).astype(int)
-    padded = jnp.pad(image, (*zip(reach, reach, strict=True), (0, 0)), mode="reflect")
-    top, left = ((shift + 1) / 2 * (2 * reach + 1)).astype(int)
-    image = lax.dynamic_slice(padded, (top, left, jnp.zeros_like(top)), image.shape)
-    if mirror:
-        image = jnp.where(coin < 0, image[:, ::-1], image)
+    zoom = 1 - _CROP * (crop + 1) / 2
+    middles = 2 * _SHIFT * shift + (1 - zoom) * place
+    across = jnp.where(mirror & (coin < 0), -zoom, zoom)
+    image = jnp.tensordot(_resampling(sides[0], middles[0], zoom), image, 1)
+    image = jnp.einsum("vw,hwc->hvc", _resampling(sides[1], middles[1], across), image)
 
     grey, mean = image.mean(-1, keepdims=True), image.mean()
-    image = grey + (1 + _SATURATION * saturation) * (image - grey)
+    image = grey + (colour > 2 * _GREY - 1) * (1 + _SATURATION * saturation) * (image - grey)
     image = mean + (1 + _CONTRAST * contrast) * (image - mean) + _BRIGHTNESS * brightness
     in_rows, in_columns = (
         jnp.abs(jnp.linspace(-1, 1, side) - middle) < _CUTOUT
         for side, middle in zip(sides, box, strict=True)
     )
     return jnp.where(in_rows[:, None, None] & in_columns[None, :, None], mean, image)
+
+
+def _resampling(side: int, middle: jax.Array, zoom: jax.Array) -> jax.Array:
+    """[side, side] linear weights for a window of an axis from −1 to 1, with reflected edges."""
+    pixels = np.arange(side, dtype=np.float32)
+    wanted = middle + zoom * ((2 * pixels + 1) / side - 1)
+    wanted = jnp.where(abs(wanted) > 1, 2 * jnp.sign(wanted) - wanted, wanted)
+    positions = jnp.clip(((wanted + 1) * side - 1) / 2, 0, side - 1)
+    return jax.nn.relu(1 - abs(positions[:, None] - pixels[None]))
 
 
 def mirroring_keeps_classes(predictor: Predictor, images: Rows) -> bool:

@@ -95,6 +95,11 @@ def represent(inputs: Rows, tuning: Tuning = TUNING) -> Representation:
     return Representation(features, views, None if unchanged else fixed, columns, scales)
 
 
+def points_of(inputs: Rows) -> np.ndarray:
+    """[n, d] points that are near where rows are alike, for a method that clusters them."""
+    return np.hstack(represent(inputs).views(np.arange(len(inputs))))
+
+
 def features_of(inputs: Rows, fixed: dict[str, np.ndarray]) -> np.ndarray:
     """The [n, width] features that `Projected` gives its head."""
     return _in_batches(functools.partial(project, fixed), inputs, np.arange(len(inputs)))

@@ -38,7 +38,7 @@ from cll_jax.training.protocols import HIGH_EFFORT
 _UNUSED_SETTINGS = (
     *("loss", "beta", "gamma", "gce_q", "sl_alpha", "sl_a", "label_shares", "protocol", "model"),
     *("epochs", "batch_size", "optimizer", "learning_rate", "schedule", "weight_decay"),
-    *("validation_share", "precision", "hyperparameters"),
+    *("validation_share", "precision", "hyperparameters", "augment"),
 )
 # This is very roughly what the learner spends on a row.
 _FLOPS_PER_ROW = 1e8

@@ -10,6 +10,7 @@ from cll_jax._base.arrays import Arrays
 from cll_jax._base.notices import OnProgress
 from cll_jax.datasets import Dataset
 from cll_jax.inputs.rows import Rows
+from cll_jax.methods import MethodState
 from cll_jax.methods.registry import MethodLike
 from cll_jax.sweeps.labelling import Labelling
 from cll_jax.sweeps.records import Record
@@ -59,6 +60,10 @@ class RunKind(abc.ABC):
         """Hashes of the user's own code and objects that the run depends on."""
         return []
 
+    def code(self, settings: Settings) -> str | None:
+        """A hash of what that code computes, with its helpers. It is no part of the id."""
+        return None
+
     def recorded(self, settings: Settings) -> Record:
         """The settings that are recorded as something else than their own value or name."""
         return {}
@@ -93,6 +98,10 @@ class RunKind(abc.ABC):
     @abc.abstractmethod
     def predictor(self, settings: Settings, arrays: Arrays, index: int) -> Predictor:
         """The model of one run, from the arrays that its finished chunk saved."""
+
+    def method_state(self, settings: Settings, arrays: Arrays, index: int) -> MethodState:
+        """What the run's method remembered at the end, from the same arrays."""
+        return MethodState()
 
     @abc.abstractmethod
     def inputs(self, x: np.ndarray) -> Rows:

@@ -9,14 +9,17 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import flax.linen as nn
+import jax
 import numpy as np
 
 from cll_jax._base.arrays import Arrays
 from cll_jax._base.digests import digest
 from cll_jax._base.notices import OnProgress, between
 from cll_jax._base.plugins import source_digest
+from cll_jax.auto.features.representation import points_of
 from cll_jax.inputs.rows import Rows
-from cll_jax.methods import Assumptions, Method, registry
+from cll_jax.methods import Assumptions, Method, MethodState, registry
+from cll_jax.methods.contract import with_shares_of
 from cll_jax.models import build_model
 from cll_jax.models.adapter import Network
 from cll_jax.models.building import MODELS, as_given, definition_of, weights_digest
@@ -29,21 +32,26 @@ from cll_jax.sweeps.store import Chunk, Store
 from cll_jax.training import cluster, hardware, optimizers
 from cll_jax.training.devices import unstack
 from cll_jax.training.jobs import Job
+from cll_jax.training.own_code import OwnCode
 from cll_jax.training.predictor import Predictor
 from cll_jax.training.protocols import learning_rates
 from cll_jax.training.step import Program, State, StoredInputs, Task, Totals, restored, state_arrays
 from cll_jax.training.trainer import (
+    Features,
     Feed,
     ScoredRows,
     Trainer,
+    first_memory,
+    first_state,
     initial_state,
-    optimizer_fingerprint,
     seed_key,
 )
 
 _log = logging.getLogger("cll_jax")
 # A forward pass costs about this share of a training step.
 _EVALUATION_COST = 0.4
+# A method's state is taken to make the arrays of a run's rows this many times as large.
+_STATE_FACTOR = 6
 
 
 @dataclasses.dataclass(frozen=True)
@@ -80,16 +88,24 @@ class _Training:
 
 
 class EpochRuns(RunKind):
-    """Trains networks an epoch at a time, with scores and checkpoints in between."""
+    """Trains networks an epoch at a time, with scores and checkpoints in between.
 
-    def __init__(self, simulation: Labelling, execution: hardware.Execution) -> None:
+    If its runs are to be stored, it traces the user's own code to learn whether that has changed.
+    """
+
+    def __init__(
+        self, simulation: Labelling, execution: hardware.Execution, is_stored: bool = False
+    ) -> None:
         super().__init__(simulation, execution)
-        self._program = functools.cache(self._build_program)
-        self._fingerprints: dict[Program, str] = {}
+        self._is_stored = is_stored
+        self._given_program = functools.cache(self._build_program)
+        self._own_code: dict[Program, OwnCode] = {}
+        self._ready: dict[Program, Program] = {}
 
     @functools.cached_property
     def train_feed(self) -> Feed:
-        return self._feed(self.dataset.x_train)
+        x = self.dataset.x_train
+        return self._feed(x, functools.cache(lambda: points_of(self.dataset.rows(x))))
 
     @functools.cached_property
     def test_rows(self) -> ScoredRows:
@@ -115,6 +131,8 @@ class EpochRuns(RunKind):
         rows = len(self.dataset.y_train)
         batch_size = min(training.batch_size, rows - training.validation_size(rows))
         changes: dict[str, Any] = {"loss": loss, "batch_size": batch_size}
+        if registry.get_augmentation(settings.augment) is None:
+            changes["augment"] = None
         if not method.ascends:
             changes |= {"beta": None, "gamma": None}
         if loss_name != "gce":
@@ -130,11 +148,20 @@ class EpochRuns(RunKind):
         # Working out the rates refuses a schedule that gives none.
         _Training.of(settings).rates(rows)
         # Tracing the program refuses a model that does not fit the data.
-        self._footprint(self._program(settings))
+        self._footprint(self._given_program(settings))
+        self._own(settings).check_gamma(settings.gamma)
         return settings
 
+    def code(self, settings: Settings) -> str | None:
+        program = self._program(settings)
+        if program.code is None or program.method.start is None:
+            return program.code
+        # The first state is made on the host, so only its values show what that code does.
+        first = first_memory(program.method, self.job(settings), self.train_feed)
+        return digest(program.code, [np.asarray(a, float).round(4) for a in jax.tree.leaves(first)])
+
     def code_digests(self, settings: Settings) -> list[str]:
-        module = self._program(settings).network.module
+        module = self._given_program(settings).network.module
         return [*_code_digests(settings, module), *self._optax_digests(settings).values()]
 
     def recorded(self, settings: Settings) -> Record:
@@ -159,7 +186,8 @@ class EpochRuns(RunKind):
         task_bytes = 3 * len(self.dataset.y_train) * (self.dataset.num_classes + 16)
         chunks = []
         for (program, *_), group in groups.items():
-            size = hardware.chunk_size(self._footprint(program), task_bytes, self.execution)
+            own_bytes = task_bytes * (1 if program.method.start is None else _STATE_FACTOR)
+            size = hardware.chunk_size(self._footprint(program), own_bytes, self.execution)
             for start in range(0, len(group), size):
                 ids = group[start : start + size]
                 chunks.append(Chunk(ids, outcomes=[figures.new_outcome() for _ in ids]))
@@ -179,6 +207,7 @@ class EpochRuns(RunKind):
                 program.network,
                 program.batch_size,
                 program.method.views,
+                program.augment,
                 program.optimizer,
                 len(runs),
             )
@@ -195,6 +224,8 @@ class EpochRuns(RunKind):
         assumptions = self.simulation.assumptions(settings)
         if settings.label_shares == "observed":
             assumptions = _with_observed_shares(assumptions, labels[train_rows])
+        elif settings.class_shares is None and not registry.get_method(settings.method).supervised:
+            assumptions = with_shares_of(labels[train_rows], assumptions)
         task = Task(
             seed_key(settings.seed, FOR_LEARNER),
             labels,
@@ -220,8 +251,14 @@ class EpochRuns(RunKind):
         state = None
         if chunk.epochs_done:
             arrays = cluster.arrays_from_leader(lambda: store.arrays(chunk))
-            state = restored(self._blank_state(runs[0]), arrays)
+            state = restored(
+                first_state(self._program(runs[0]), self.job(runs[0]), self.train_feed), arrays
+            )
         trainer = self.trainer(runs, state)
+        for outcome, job, settings in zip(chunk.outcomes, trainer.jobs, runs, strict=True):
+            shares = np.asarray(job.task.assumptions.class_shares)
+            if settings.class_shares is None and np.ptp(shares):
+                outcome["estimated_shares"] = shares.round(4).tolist()
         epochs, last_saved = _Training.of(runs[0]).epochs, time.monotonic()
         epochs_left = range(chunk.epochs_done + 1, epochs + 1)
         for done, epoch in enumerate(epochs_left):
@@ -242,11 +279,14 @@ class EpochRuns(RunKind):
         return figures.summarise(outcome, settings.protocol)
 
     def predictor(self, settings: Settings, arrays: Arrays, index: int) -> Predictor:
-        program = self._program(settings)
-        stacked = restored(self._blank_state(settings)._replace(optimizer=None), arrays)
-        return Predictor.of(
-            program, self.simulation.assumptions(settings), unstack(stacked, index).weights()
-        )
+        program, task = self._program(settings), self.job(settings).task
+        blank = initial_state(program, task, self.dataset.x_train.shape[1:])
+        stacked = restored(blank._replace(optimizer=None), arrays)
+        return Predictor.of(program, task.assumptions, unstack(stacked, index).weights())
+
+    def method_state(self, settings: Settings, arrays: Arrays, index: int) -> MethodState:
+        blank = first_state(self._program(settings), self.job(settings), self.train_feed)
+        return unstack(restored(blank._replace(optimizer=None), arrays).memory, index)
 
     def inputs(self, x: np.ndarray) -> Rows:
         shift, scale = self.dataset.scaling
@@ -278,19 +318,29 @@ class EpochRuns(RunKind):
         )
         network = Network(build_model(training.model, self.dataset.num_classes), settings.precision)
         optimizer = optimizers.imported(training.optimizer)
-        return Program(network, method, loss, optimizer, training.batch_size)
+        augment = registry.get_augmentation(settings.augment, has_images)
+        return Program(network, method, loss, optimizer, training.batch_size, augment)
+
+    def _own(self, settings: Settings) -> OwnCode:
+        if (program := self._given_program(settings)) not in self._own_code:
+            assumptions, shape = self.simulation.assumptions(settings), self.dataset.x_train.shape
+            self._own_code[program] = OwnCode(program, assumptions, shape[1:])
+        return self._own_code[program]
+
+    def _program(self, settings: Settings) -> Program:
+        if (program := self._given_program(settings)) not in self._ready:
+            own = self._own(settings)
+            is_traced = self._is_stored and own.has_code
+            self._ready[program] = (
+                own.with_code(self.job(settings), self.train_feed) if is_traced else own.program
+            )
+        return self._ready[program]
 
     def _optax_digests(self, settings: Settings) -> dict[str, str]:
         """Hashes of the optimiser and of the schedule, where those are the user's own."""
-        program, digests = self._program(settings), {}
-        if not isinstance(program.optimizer, str):
-            if program not in self._fingerprints:
-                assumptions, shape = (
-                    self.simulation.assumptions(settings),
-                    self.dataset.x_train.shape,
-                )
-                self._fingerprints[program] = optimizer_fingerprint(program, assumptions, shape[1:])
-            digests["optimizer"] = self._fingerprints[program]
+        digests = {}
+        if not isinstance(self._given_program(settings).optimizer, str):
+            digests["optimizer"] = self._own(settings).optimizer_fingerprint
         if callable(schedule := optimizers.imported(settings.schedule)):
             digests["schedule"] = optimizers.schedule_fingerprint(schedule)
         return digests
@@ -298,16 +348,13 @@ class EpochRuns(RunKind):
     def _footprint(self, program: Program) -> hardware.Footprint:
         return hardware.footprint(program, self.dataset.x_train.shape[1:], self.dataset.num_classes)
 
-    def _feed(self, x: np.ndarray) -> Feed:
+    def _feed(self, x: np.ndarray, features: Features | None = None) -> Feed:
         input_bytes = self.dataset.x_train.nbytes + self.dataset.x_test.nbytes
         return Feed(
-            StoredInputs(x, *self.dataset.scaling), self.execution.keeps_resident(input_bytes)
+            StoredInputs(x, *self.dataset.scaling),
+            self.execution.keeps_resident(input_bytes),
+            features,
         )
-
-    def _blank_state(self, settings: Settings) -> State:
-        """A state of the shape that the run has."""
-        example_shape = self.dataset.x_train.shape[1:]
-        return initial_state(self._program(settings), self.job(settings).task, example_shape)
 
     def _steps_left(self, chunk: Chunk, settings: Settings) -> float:
         """The work that one of a chunk's runs has left, in training steps, with its scoring."""

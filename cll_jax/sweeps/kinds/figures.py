@@ -92,6 +92,7 @@ def summarise(outcome: Record, protocol: str | None) -> Record:
     """A finished run's figures. One that diverged has only its history up to then."""
     history = outcome["history"]
     figures = _no_figures() | {"history": history}
+    figures["estimated_shares"] = outcome.get("estimated_shares")
     if outcome["diverged_at_epoch"] is not None:
         return figures | {"diverged": True, "diverged_at_epoch": outcome["diverged_at_epoch"]}
     accuracies, epochs = history["test_accuracy"], history["epoch"]

@@ -14,7 +14,7 @@ from cll_jax.datasets.label_files import LabelTable
 from cll_jax.methods import Assumptions
 from cll_jax.sweeps.labelling import labellers
 from cll_jax.sweeps.labelling.labellers import FunctionLabeller, arguments_of
-from cll_jax.sweeps.labelling.matrices import one_matrix, stack_of
+from cll_jax.sweeps.labelling.matrices import assumed_matrix, stack_of
 from cll_jax.sweeps.settings import (
     MATRIX_NOISES,
     MATRIX_SETTINGS,
@@ -54,8 +54,10 @@ class Labelling:
         """What the learner is told, with the implied label shares."""
         if is_named(settings.assume, "true"):
             t_hat = self.labeller(settings).true_matrix()
+        elif is_named(settings.assume, "measured"):
+            t_hat = self.labeller(settings).measured_matrix
         else:
-            t_hat = one_matrix(settings.assumed, self.dataset.num_classes, settings)
+            t_hat = assumed_matrix(settings, self.dataset.num_classes)
         assumptions = Assumptions.of(t_hat, settings.class_shares)
         return assumptions._replace(
             **settings.given("gce_q", "sl_alpha", "sl_a", "hyperparameters")
@@ -89,6 +91,8 @@ class Labelling:
         """
         noise, noises = settings.noise, grid.get("noise", [settings.noise])
         changes: dict[str, Any] = {"assume": settings.assumed}
+        if stack_of(settings.assumed) is not None:
+            changes["assume"] = "uniform"
         changes |= {name: None for of, name in NOISE_SETTINGS.items() if not is_named(noise, of)}
         if settings.labels_file is not None:
             is_clean = is_named(noise, *MATRIX_NOISES) and not settings.noise_rate

@@ -3,6 +3,7 @@
 import abc
 import functools
 import inspect
+import logging
 from collections.abc import Callable
 
 import jax
@@ -33,6 +34,7 @@ from cll_jax.sweeps.records import Record
 from cll_jax.sweeps.settings import MATRIX_NOISES, NOISE_NAMES, Settings, is_named
 from cll_jax.training.trainer import seed_key
 
+_log = logging.getLogger("cll_jax")
 # People who agree with the true classes hardly more than chance have labelled other rows.
 _LEAST_AGREEMENT_ABOVE_CHANCE = 0.05
 
@@ -53,6 +55,15 @@ class Labeller(abc.ABC):
     @abc.abstractmethod
     def true_matrix(self) -> np.ndarray:
         """The [K, K] chances of each label for each class, averaged over the class's rows."""
+
+    @functools.cached_property
+    def measured_matrix(self) -> np.ndarray:
+        """The [K, K] shares of the labels that each true class was given, as libcll counts them."""
+        counts = self._true_classes().T @ self.labels.astype(float)
+        if not counts.any(1).all():
+            raise InputError(f"No row of class {counts.any(1).argmin()} has a label to measure by.")
+        _log.info("With assume=measured the runs see true labels: the matrix is counted from them.")
+        return counts / counts.sum(1, keepdims=True)
 
     @property
     def recorded(self) -> Record:
@@ -229,7 +240,7 @@ class FileLabeller(Labeller):
         return counts
 
     def true_matrix(self) -> np.ndarray:
-        raise InputError("Labels from a file have no true matrix to assume.")
+        raise InputError("Labels from a file have no true matrix to assume. Try assume=measured.")
 
     @functools.cached_property
     def recorded(self) -> Record:

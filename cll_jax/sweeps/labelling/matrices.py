@@ -26,7 +26,13 @@ def assumed_matrix(settings: Settings, num_classes: int) -> np.ndarray:
     """T̂, which is T only when the user asks for an oracle."""
     if is_named(settings.assume, "true"):
         return true_matrix(settings, num_classes)
-    return one_matrix(settings.assumed, num_classes, settings)
+    if is_named(settings.assume, "measured"):
+        raise InputError(
+            "assume=measured counts a data set's labels, so it has no matrix without one."
+        )
+    # Matrices for each example could be averaged only with the true classes.
+    source = settings.assumed if stack_of(settings.assumed) is None else "uniform"
+    return one_matrix(source, num_classes, settings)
 
 
 def label_noise(settings: Settings, num_classes: int) -> np.ndarray:
@@ -47,7 +53,9 @@ def label_noise(settings: Settings, num_classes: int) -> np.ndarray:
 def implied_num_classes(settings: Settings) -> int:
     """The size of the first matrix that has one. Names stand for the papers' 10 classes."""
     for source in (settings.transition, settings.assume, settings.noise):
-        is_name = is_named(source, "uniform", "true", *NOISE_NAMES) or is_function(source)
+        is_name = is_named(source, "uniform", "true", "measured", *NOISE_NAMES) or is_function(
+            source
+        )
         if source is not None and not is_name:
             return len(one_matrix(source, None, settings))
     return 10

@@ -10,8 +10,8 @@ import scipy.stats
 
 from cll_jax.sweeps.records import Record
 from cll_jax.sweeps.report.grouping import (
+    always_shown,
     describe,
-    encoder_setting,
     group_by,
     percent,
     shown,
@@ -62,7 +62,7 @@ def compare(
     records: Sequence[Record], figure: str, paper: str | None, ignore: Sequence[str] = ()
 ) -> Comparison:
     """Groups trials into cells. Settings to `ignore` may differ within a cell."""
-    always = ["dataset", *encoder_setting(records), "method", "loss"]
+    always = ["dataset", *always_shown(records), "method", "loss"]
     extra = varying_settings(records, ("seed", *ignore), [*always, *_COLUMN_SETTINGS])
     row_settings = [*always, *extra]
     heading = _heading_settings(records)

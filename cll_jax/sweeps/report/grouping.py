@@ -70,6 +70,12 @@ def encoder_setting(records: Iterable[Record]) -> list[str]:
     return ["encoder"] if any(run.get("encoder") for run in records) else []
 
 
+def always_shown(records: Sequence[Record]) -> list[str]:
+    """`encoder_setting`, and "assume" if any run's matrix was measured with true labels."""
+    is_measured = any(run.get("assume") == "measured" for run in records)
+    return [*encoder_setting(records), *["assume"] * is_measured]
+
+
 def has_epochs(record: Record) -> bool:
     """Whether the run was scored by epochs. Those of method auto are not."""
     return record["optimizer"] is not None
@@ -144,7 +150,7 @@ def _label(record: Record, name: str) -> str:
 
 def summary_table(records: Sequence[Record]) -> tuple[list[str], list[list[str]], int]:
     """The header, one row for each group of seeds, and how many columns are settings."""
-    always = [*encoder_setting(records), "method", "loss", "noise", "noise_rate"]
+    always = [*always_shown(records), "method", "loss", "noise", "noise_rate"]
     names = [*always, *varying_settings(records, ("seed",), always)]
     rows = []
     for runs in group_by(records, names):

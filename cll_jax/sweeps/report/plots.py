@@ -1,7 +1,6 @@
 """Accuracy plots: a line is the mean over seeds, and its band one standard deviation."""
 
 import io
-import itertools
 import math
 from collections.abc import Sequence
 from pathlib import Path
@@ -25,7 +24,9 @@ from cll_jax.sweeps.report.grouping import (
 
 # These are Okabe and Ito's colours, which stay distinct for colour-blind readers.
 _COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
-_STYLES = list(itertools.product(("-", "--", "-.", ":"), _COLOURS))
+# Their numbers share no factor with the colours', so neighbouring lines differ in all three.
+_DASHES, _MARKERS = ("-", "--", "-.", ":"), "os^Dv"
+_MARKS_OF_A_LINE = 6
 _AXIS_LABELS = {"epoch": "Epoch", "noise_rate": "Noise rate η"}
 _PANEL_SETTINGS = ("dataset", "transition", "noise", "noise_rate")
 _MAX_PANELS = 24
@@ -66,7 +67,6 @@ def accuracy_plot(
     if "transition" not in panel_names:
         title_names = [name for name in title_names if name != "transition"]
     labels = list(dict.fromkeys(describe(record, line_names) for record in records))
-    styles = dict(zip(labels, itertools.cycle(_STYLES)))
     panels = group_by(records, panel_names)
     figure, axes = _grid(len(panels), labels)
     for axis, panel in zip(axes, panels, strict=True):
@@ -74,7 +74,7 @@ def accuracy_plot(
         for runs in group_by(panel, line_names):
             label = describe(runs[0], line_names)
             points = _by_epoch(runs, last_epoch) if x == "epoch" else _by_noise(runs, figure_name)
-            _draw(axis, points, label, styles[label], marked=x != "epoch" or len(points) == 1)
+            _draw(axis, points, label, labels.index(label), len(labels), x == "epoch")
         axis.set_title(describe(panel[0], title_names), fontsize=9.5, parse_math=False)
         axis.set_xlabel(_AXIS_LABELS[x])
         if x == "epoch":
@@ -170,19 +170,24 @@ def _by_noise(runs: list[Record], figure_name: str) -> _Points:
     return points
 
 
-def _draw(axis: Axes, points: _Points, label: str, style: tuple[str, str], marked: bool) -> None:
-    x, (dashes, colour) = sorted(points), style
+def _draw(axis: Axes, points: _Points, label: str, number: int, lines: int, is_curve: bool) -> None:
+    """Lines that coincide stay visible: later ones are thinner, and their marks are hollow."""
+    x, colour, later = sorted(points), _COLOURS[number % len(_COLOURS)], number / lines
+    # On a curve the lines take turns to be marked.
+    spacing = max(1, len(x) // _MARKS_OF_A_LINE) if is_curve else 1
     percents = [100 * np.array(points[position]) for position in x]
     mean = np.array([values.mean() for values in percents])
     spread = np.array([values.std(ddof=1) if len(values) > 1 else 0 for values in percents])
     axis.plot(
         x,
         mean,
-        linestyle=dashes,
+        linestyle=_DASHES[number % len(_DASHES)],
         color=colour,
-        linewidth=1.4,
+        linewidth=2 - later,
         label=label,
-        marker="o" if marked else "",
-        markersize=4,
+        marker=_MARKERS[number % len(_MARKERS)],
+        markevery=(int(later * spacing), spacing),
+        markersize=8 - 5 * later,
+        markerfacecolor="none",
     )
     axis.fill_between(x, mean - spread, mean + spread, color=colour, alpha=0.18, linewidth=0)

@@ -15,6 +15,7 @@ _FIXED = {
     "noise_pairs": None,
     "label_shares": "implied",
     "class_shares": None,
+    "augment": None,
     "beta": 0,
     "gamma": 1,
     "gce_q": 0.7,
@@ -63,7 +64,8 @@ def _held_fixed(run: Record) -> Record:
     on_cifar = run["dataset"] == "cifar10"
     ishiguro_model = "cnn" if on_cifar else "mlp"
     return _FIXED | {
-        "assume": "perturbed" if run["transition"] == "perturbed" else "uniform",
+        # The exclusion paper's method takes no matrix.
+        "assume": run["assume"] if run["method"] == "exclusion" else run["transition"],
         "sl_alpha": 0.1 if on_cifar else 0.01,
         "model": "exclusion_net" if run["protocol"] == "exclusion" else ishiguro_model,
     }

@@ -120,6 +120,11 @@ def _caveats(records: Sequence[Record]) -> list[str]:
             "A pretrained encoder has learned from other data, so figures with one are not like "
             "for like with figures from scratch."
         )
+    if any(run.get("assume") == "measured" for run in records):
+        sentences.append(
+            "A matrix that is assumed as measured was counted from the true classes of the "
+            "training rows, so those runs saw true labels."
+        )
     if sizes := [run["train_size"] for run in records if run["train_size"]]:
         sentences.append(f"Only the first {_listed(sizes)} training rows were used.")
     return sentences

@@ -12,14 +12,14 @@ from cll_jax.auto.calibration import fit_inverse_temperature
 from cll_jax.auto.deep import recipe, views
 from cll_jax.auto.deep.checkpoints import Checkpoint, in_cache
 from cll_jax.auto.deep.network import whitening
-from cll_jax.auto.deep.targets import Targets, likely_shares
+from cll_jax.auto.deep.targets import Teaching, likely_shares, method, targets_of
 from cll_jax.auto.deep.training import Budget
 from cll_jax.auto.label_models.contract import LabelFit
 from cll_jax.auto.tuning import TUNING
 from cll_jax.classifier.assessment import assess
 from cll_jax.inputs.rows import Rows
 from cll_jax.labels.statements import Labels
-from cll_jax.methods import Assumptions
+from cll_jax.methods import Assumptions, Context
 from cll_jax.training.choices import Choices
 
 UNIFORM = (1 - np.eye(4)) / 3
@@ -102,15 +102,18 @@ def test_targets_obey_the_labels_and_the_shares_and_follow_the_output():
     evidence = np.zeros_like(beliefs)
     evidence[:100, 0] = -30
     shares, weights = np.array([0.1, 0.2, 0.3, 0.4]), np.linspace(0.5, 1.5, 400)
-    targets = Targets(beliefs.copy(), evidence, weights, shares)
-    taught = targets.supervision().targets
+    memory = Teaching(beliefs, evidence, weights, shares).first_memory(still_steps=1)
+    taught = np.asarray(targets_of(evidence, memory))
     np.testing.assert_allclose(np.average(taught, 0, weights), shares, atol=0.005)
     np.testing.assert_allclose(taught.sum(1), 1, rtol=1e-5)
     assert taught[:100, 0].max() < 1e-6
 
-    targets.follow(np.array([3]), np.array([[0.0, 50, 0, 0]]))
-    np.testing.assert_allclose(targets.beliefs[3], 0.4 * beliefs[3] + [0, 0.6, 0, 0], atol=1e-6)
-    np.testing.assert_array_equal(targets.beliefs[4:], beliefs[4:])
+    context, sure = Context(None, state=memory), np.tile([0.0, 50, 0, 0], (400, 1))
+    for moved in (0, 0.6):
+        context = context._replace(state=method(False).after_step(sure, evidence, weights, context))
+        np.testing.assert_allclose(
+            context.state.rows[0], (1 - moved) * beliefs + moved * sure / 50, atol=1e-6
+        )
 
 
 @pytest.mark.parametrize("truth", [[0.25] * 4, [0.55, 0.15, 0.15, 0.15]])
