@@ -298,12 +298,11 @@ def _left_out(mask: np.ndarray, classes: list[object], shares: np.ndarray, what:
     """
     counts, other = mask.sum(0), other_index(classes)
     p_values = stats.binom.cdf(counts, len(mask), shares) * len(classes)
+    # A list starts with two classes, and a small shortfall only says that a class is common.
+    p_values[(len(classes) == 2) | (counts > len(mask) * shares / 2)] = 1
     if other >= 0 and not counts[other] and shares[other]:
         p_values[other] = 0
-    if (
-        p_values.min() >= _LEVEL
-        or counts[rarest := p_values.argmin()] > len(mask) * shares[rarest] / 2
-    ):
+    if p_values[rarest := p_values.argmin()] >= _LEVEL:
         return None
     return f"{counts[rarest]:,} of the {mask.sum():,} {what} are about {classes[rarest]!r}"
 

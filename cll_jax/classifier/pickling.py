@@ -99,5 +99,10 @@ def _with_classes(fitted: FittedModel, classes: np.ndarray) -> FittedModel:
         classes=tuple(renamed.values()),
         suspects=tuple(s._replace(label=renamed[s.label]) for s in report.suspects),
         class_scores=tuple(s._replace(name=renamed[s.name]) for s in report.class_scores),
+        class_estimates=tuple(e._replace(name=renamed[e.name]) for e in report.class_estimates),
+        confusions=tuple(
+            pair._replace(name=renamed[pair.name], predicted=renamed[pair.predicted])
+            for pair in report.confusions
+        ),
     )
     return fitted._replace(classes=classes, report=report)

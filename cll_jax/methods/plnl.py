@@ -25,15 +25,15 @@ def objective(
     logits: jax.Array, labels: jax.Array, weights: jax.Array, context: Context
 ) -> jax.Array:
     (history, added), settings = context.state.rows, context.hyperparameters
-    ruled_out = (labels > 0) | added
-    is_guess = jax.nn.one_hot(history.argmax(2), logits.shape[1], dtype=bool).all(1) & ~ruled_out
+    labels += added
+    is_guess = jax.nn.one_hot(history.argmax(2), logits.shape[1], dtype=bool).all(1) & (labels == 0)
     is_guess &= jax.nn.softmax(history).mean(1) > settings["confidence"]
     is_confident = is_guess.any(1) & (context.epoch >= settings["warm_up"])
-    positive = jnp.mean(jax.nn.softplus(logits) - is_guess * logits, 1)
-    negative = pocr(
-        logits, ruled_out, context.view_logits, jnp.minimum(context.epoch / settings["ramp"], 1)
-    )
-    return weights @ (is_confident * positive + negative) / jnp.maximum(weights.sum(), 1e-30)
+    positive = jax.nn.softplus(jnp.where(is_guess, -logits, logits)).mean(1)
+    consistency = jnp.minimum(context.epoch / settings["ramp"], 1)
+    negative = pocr(logits, labels, context.view_logits, consistency)
+    losses = jnp.where(is_confident, positive, 0) + negative
+    return jnp.sum(weights * losses, where=weights > 0) / jnp.maximum(weights.sum(), 1e-30)
 
 
 def after_step(

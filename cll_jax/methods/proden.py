@@ -19,12 +19,12 @@ def start(rows: TrainingSet) -> MethodState:
 def objective(
     logits: jax.Array, labels: jax.Array, weights: jax.Array, context: Context
 ) -> jax.Array:
-    beliefs = context.state.rows * (labels == 0)
+    beliefs = context.state.rows * (1 - jnp.minimum(labels, 1))
     beliefs /= jnp.maximum(beliefs.sum(1, keepdims=True), 1e-30)
-    losses = -jnp.sum(beliefs * jax.nn.log_softmax(logits), 1, where=beliefs > 0)
+    losses = -jnp.sum(beliefs * jax.nn.log_softmax(logits), 1, where=beliefs != 0)
     # A row that rules out no class, or all of them, says nothing.
-    weights *= (labels > 0).any(1) & (labels == 0).any(1)
-    return weights @ losses / jnp.maximum(weights.sum(), 1e-30)
+    weights *= (labels != 0).any(1) & ~(labels > 0).all(1)
+    return jnp.sum(weights * losses, where=weights > 0) / jnp.maximum(weights.sum(), 1e-30)
 
 
 def after_step(

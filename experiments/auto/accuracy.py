@@ -5,10 +5,11 @@ import functools
 import itertools
 import time
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from sklearn.linear_model import LogisticRegressionCV
 
 import cll_jax
@@ -43,6 +44,21 @@ ELEVEN = (
 DEEP_RUNS = [
     (name, labels) for name in ("cifar10", "fashion_mnist") for labels in ("sym 0", "sym 0.6")
 ]
+
+_ENCODED_ROWS, _SPOILED_ROWS = 20_000, 4_000
+# The runs on unequal classes keep this share of each class. The rarest is then 4% of the rows.
+_KEPT = np.array([1, 0.2, 0.7, 0.3, 0.5, 1, 0.2, 0.7, 0.3, 0.5])
+
+Spoil = Callable[[pd.DataFrame, np.random.Generator], pd.DataFrame]
+SPOILED: dict[str, Spoil] = {
+    "as it is": lambda x, _: x,
+    "log-normal": lambda x, _: np.exp(2 * (x - x.mean()) / x.std()),
+    "2% of cells 999999": lambda x, generator: x.mask(generator.random(x.shape) < 0.02, 999_999),
+    "2% of cells −999": lambda x, generator: x.mask(generator.random(x.shape) < 0.02, -999),
+    "50 columns of noise": lambda x, generator: x.assign(
+        **{f"noise{index}": generator.normal(size=len(x)) for index in range(50)}
+    ),
+}
 
 
 def noises(data: Data) -> dict[str, dict[str, Any]]:

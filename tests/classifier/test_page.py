@@ -7,7 +7,14 @@ import pytest
 
 from cll_jax import InputError, write_report
 from cll_jax.classifier.assessment import assess
-from cll_jax.classifier.figures import ColumnEffect, Estimate, Source, Threshold
+from cll_jax.classifier.figures import (
+    ClassEstimate,
+    ColumnEffect,
+    Confusion,
+    Estimate,
+    Source,
+    Threshold,
+)
 from cll_jax.inputs.columns import Column
 from cll_jax.labels.statements import Labels
 
@@ -62,8 +69,6 @@ def test_the_page_has_every_part_and_users_text_stays_text(tmp_path):
     assert {"</title><svg>", "<b>model", report.assumption, *report.warnings} <= page.texts
     for row in (
         [NAMES[1], "0", "0", "3", "75.0%"],
-        [NAMES[0], "1", "100.0%", "50.0%"],
-        [NAMES[2], "1", "0.0%", "–"],
         [NAMES[0], "4", "25%", "75%", "0%"],
         [NAMES[1], "0", "–", "–", "–"],
         ["label", "probability", "where", "<u>", "n", "f", "cut"],
@@ -75,7 +80,7 @@ def test_the_page_has_every_part_and_users_text_stays_text(tmp_path):
 
 def test_the_page_shows_thresholds_sources_and_columns_only_where_there_are_some(tmp_path):
     plain, path = report_on(NAMES, [1, 0, 1, 1]), tmp_path / "report.html"
-    headings = {"Accuracy against coverage", "Sources", "Which columns matter"}
+    headings = {"Accuracy against coverage", "Sources", "Which columns matter", "Each class"}
     write_report(path, plain)
     assert not headings & Page(path).texts and "What to do next" in path.read_text("utf-8")
     accuracy = Estimate(0.8, 0.7, 0.9)
@@ -85,10 +90,14 @@ def test_the_page_shows_thresholds_sources_and_columns_only_where_there_are_some
         thresholds=(Threshold(0, 1, accuracy), Threshold(0.9, 0.25, Estimate(1, 0.9496, 1))),
         sources=(Source(NAMES[0], 0.04, "answers", 0.5, True),),
         column_effects=(ColumnEffect(NAMES[0], 0.125),),
+        class_estimates=(ClassEstimate(NAMES[0], accuracy, None),),
+        confusions=(Confusion(NAMES[0], NAMES[1], 3, 4),),
     )
     write_report(path, full)
     page = Page(path)
-    assert headings <= page.texts and not page.tags & {"script", "pre"}
+    assert headings <= page.texts and "script" not in page.tags
+    assert [NAMES[0], "80.0% (70.0% to 90.0%)", "–"] in page.rows
+    assert [NAMES[0], NAMES[1], "3", "4"] in page.rows
     assert ["0.9", "25.0%", "100.0%", "94.9% to 100.0%"] in page.rows
     assert [NAMES[0], "answers", "50.0%", "4%", "spammer"] in page.rows
     assert [NAMES[0], "12.5%"] in page.rows

@@ -90,6 +90,7 @@ def test_a_column_of_texts_is_found_shown_and_named_for_fit(cli):
         "body",
         "question_key",
         "fingerprint",
+        "class_list",
     ]
     assert {"--text_column=body", "--encoder=tfidf"} <= set(printed("fit", out))
 

@@ -193,7 +193,7 @@ def test_ask_then_fit_from_the_answers(ok, cli, id_column):
     flags = ["--id_column=tag"] if id_column == "Tag" else []
     ok("ask", "data.csv", SPECIES, *flags)
     sheet = cells("questions.csv")
-    assert sheet.columns.tolist() == ["id", "class", "answer", "fingerprint"]
+    assert sheet.columns.tolist() == ["id", "class", "answer", "fingerprint", "class_list"]
     assert set(sheet.answer) == {""}
     yes = sheet["class"].to_numpy() == truth
     sheet["answer"] = np.where(yes, "Yes ", "n")

@@ -135,7 +135,7 @@ def test_lists_of_labels_are_read_from_every_format_as_text(tmp_path, suffix):
         ({"not_column": "x", "known_column": "X"}, "must name different columns"),
         ({"answers": 3}, "answers must be a file, a DataFrame or a list"),
         ({"answers": sheet("7,a", columns="id,class")}, "sheet 1 has no column 'answer'"),
-        ({"answers": sheet("7,a,maybe")}, "'maybe' in row 0 of sheet 1 must be yes, no, empty"),
+        ({"answers": sheet("7,a,maybe")}, "'maybe' in row 0 of sheet 1 must be yes, no, other"),
         ({"answers": sheet("7,a,no", ",b,no")}, "row 1 of sheet 1 has no id"),
         ({"answers": sheet("7,a,no", "8, ,no")}, "row 1 of sheet 1 has no class"),
         ({"answers": sheet("7,a,a|b", "8,b,no")}, "row 0 of sheet 1 names several classes"),

@@ -94,3 +94,21 @@ def test_misuse_is_named():
         cll.gradient_ascent(optax.sgd(1)).update(1.0, ())
     with pytest.raises(cll.InputError, match="beta"):
         cll.gradient_ascent(optax.sgd(1), beta=-1)
+
+
+@pytest.mark.parametrize("risks", [(-1.0, 1.0), (1.0, -1.0)])
+def test_accumulated_gradients_each_keep_their_sign(risks):
+    optimizer = cll.gradient_ascent(optax.MultiSteps(optax.sgd(1.0), 2))
+    state = optimizer.init(jnp.zeros(1))
+    for gradient, risk in zip((1.0, 3.0), risks, strict=True):
+        step, state = optimizer.update(jnp.array([gradient]), state, class_risks=jnp.array([risk]))
+    assert_allclose(step, -(risks[0] + 3 * risks[1]) / 2)
+
+
+def test_an_accumulation_that_would_take_a_wrong_step_is_refused():
+    with pytest.raises(cll.InputError, match="Put it inside"):
+        optax.MultiSteps(cll.gradient_ascent(optax.sgd(1.0)), 2).init(jnp.zeros(1))
+    with pytest.raises(cll.InputError, match="Leave gamma at 1"):
+        cll.gradient_ascent(optax.MultiSteps(optax.sgd(1.0), 2), gamma=0.1).init(jnp.zeros(1))
+    with pytest.raises(cll.InputError, match="Leave gamma at 1"):
+        cll.sweep(model="linear", optimizer=optax.MultiSteps(optax.sgd(1.0), 2), gamma=[1, 0.1])

@@ -33,9 +33,9 @@ LOSS_OF = {
 }
 
 
-def test_every_other_method_is_one_of_the_papers_corrections():
+def test_every_other_method_is_one_of_the_papers_corrections_or_keeps_state():
     others = {"backward_ga", "backward", "forward", "exclusion", "supervised"}
-    assert set(METHODS) - set(LOSS_OF) == others
+    assert set(METHODS) - set(LOSS_OF) == others | {"proden", "plnl", "icm"}
     assert get_method(baselines.mcl_log) is METHODS["mcl_log"]
 
 

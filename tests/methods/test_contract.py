@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import cll_jax as cll
 from cll_jax.maths.counts import NO_LABEL, label_counts
-from cll_jax.methods import Assumptions, Context, get_loss
+from cll_jax.methods import Assumptions, Context, MethodState, TrainingSet, get_loss
 from cll_jax.methods.registry import BASE_LOSSES, METHODS
 
 T_HAT = np.array([[0, 0.7, 0.3], [0.4, 0, 0.6], [0.5, 0.5, 0]])
@@ -28,10 +28,15 @@ every_method = pytest.mark.parametrize(("name", "loss"), CASES)
 
 
 def context(name, loss, t_hat, logits):
-    assumptions = jax.tree.map(jnp.asarray, Assumptions.of(t_hat))
-    views = (0.5 * logits,) * (len(METHODS[name].views) - 1)
+    method, state = METHODS[name], MethodState()
+    assumptions = Assumptions.of(t_hat)._replace(hyperparameters=method.hyperparameters)
+    if method.after_step:
+        blank = np.zeros(logits.shape)
+        state = method.start(TrainingSet(blank, blank[:, 0] + 1, assumptions, 0, lambda: blank))
+    assumptions, state = jax.tree.map(jnp.asarray, (assumptions, state))
+    views = (0.5 * logits,) * (len(method.views) - 1)
     return Context(
-        assumptions, loss and get_loss(loss), METHODS[name].init(assumptions), 100, views
+        assumptions, loss and get_loss(loss), method.init(assumptions), 100, views, state
     )
 
 

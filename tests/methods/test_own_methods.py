@@ -107,7 +107,7 @@ def test_the_estimator_keeps_its_decode(blobs, tmp_path, monkeypatch, request):
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
-        ({"hyperparameters": {"tau": 1}}, "Only a Method of your own"),
+        ({"hyperparameters": {"tau": 1}}, "No method that was chosen"),
         ({"method": REVEALING, "hyperparameters": {"tua": 1}}, "Did you mean 'tau'"),
         ({"method": REVEALING, "hyperparameters": {"tau": "big"}}, "tau must be a number"),
         ({"method": REVEALING, "hyperparameters": {"tau": []}}, "empty list"),

@@ -33,7 +33,7 @@ def test_an_answered_sheet_gives_the_labels_whatever_its_copied_columns_are_name
     table = pd.DataFrame({"Tag": list("uvwxyz"), "class": truth, "annotator": "x", "answer": "x"})
     shown = ["class", "annotator", "answer"]
     sheet = make_questions(table, range(3), id_column="tag", per_row=3, show=shown)
-    assert sheet.columns[3:].tolist() == ["class_2", "annotator_2", "answer_2", "fingerprint"]
+    assert sheet.columns[3:7].tolist() == ["class_2", "annotator_2", "answer_2", "fingerprint"]
     sheet["answer"] = sheet["class"] == sheet["class_2"]
     labels = read_labels(table[::-1], answers=sheet, id_column="tag")
     assert labels.known.tolist() == truth[::-1].tolist()

@@ -100,7 +100,8 @@ def test_the_report_and_the_plots_take_auto(mixed, tmp_path, first):
 
 
 def test_the_learner_gets_all_the_labels_and_neither_the_truth_nor_the_noise(blobs, calls):
-    runs = cll_jax.sweep(dataset=blobs, method="auto", transition="random", noise_rate=[0, 0.3])
+    hidden = {"transition": "random", "assume": "uniform", "noise_rate": [0, 0.3]}
+    runs = cll_jax.sweep(dataset=blobs, method="auto", **hidden)
     for run, (inputs, labels, choices, learner, learned) in zip(runs, calls, strict=True):
         assert len(inputs) == 600
         assert np.array_equal(labels.counts, run.labels)

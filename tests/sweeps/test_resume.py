@@ -113,9 +113,10 @@ def test_losses_from_one_factory_are_never_taken_for_each_other(tmp_path):
     settings = {"model": "linear", "epochs": 1, "out": tmp_path}
     with pytest.raises(cll.InputError, match="both called <lambda>"):
         cll.sweep(**settings, loss=[scaled(1), scaled(2)])
-    cll.sweep(**settings, loss=scaled(1))
-    with pytest.raises(cll.InputError, match="your own code has changed"):
-        cll.sweep(**settings, loss=scaled(2))
+    once, twice = (cll.sweep(**settings, loss=scaled(factor))[0] for factor in (1, 2))
+    assert twice.history["train_loss"] == pytest.approx(
+        2 * np.array(once.history["train_loss"]), rel=0.01
+    )
 
 
 @pytest.mark.parametrize(
@@ -157,7 +158,8 @@ def test_a_format_1_folder_still_resumes(tmp_path):
     results, trained = resume(tmp_path, **SETTINGS)
     assert trained == 4
     newer_settings = dict.fromkeys(["encoder", "effort", "candidate_rate", "human_labels"])
-    newer_settings["precision"] = "float32"
+    newer_settings |= dict.fromkeys(["code", "estimated_shares"])
+    newer_settings |= {"precision": "float32", "augment": "none", "saw_true_labels": False}
     stored = [run | newer_settings | {"validation_brier": None} for run in stored_figures(STORED)]
     assert figures(run.record for run in results)[:2] == stored
     assert results[0].params["Dense_0"]["kernel"].shape == (10, 64)

@@ -2,6 +2,7 @@
 
 import functools
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
@@ -140,3 +141,19 @@ def test_a_mistake_is_named(blobs, settings, message):
 def test_auto_refuses_them(blobs):
     with pytest.raises(cll.InputError, match="auto chooses its own precision"):
         cll.ComplementaryClassifier(precision="bfloat16").fit(blobs["x_train"], blobs["y_train"])
+
+
+@pytest.mark.parametrize("axes", [None, optax.contrib.MuonDimensionNumbers(1, 0)])
+def test_muon_knows_which_axis_of_a_kernel_is_the_input(axes):
+    """Its step has singular values of about √max(1, out/in), which is 1 for 64 inputs."""
+
+    def muon(rate):
+        by_leaf = axes and (
+            lambda tree: jax.tree.map(lambda a: axes if a.ndim == 2 else None, tree)
+        )
+        return optax.contrib.muon(rate, muon_weight_dimension_numbers=by_leaf)
+
+    one_step = {"model": "linear", "epochs": 1, "batch_size": 2000, "schedule": "constant"}
+    still, moved = cll.sweep(optimizer=muon, learning_rate=[1e-12, 1], weight_decay=0, **one_step)
+    step = moved.params["Dense_0"]["kernel"] - still.params["Dense_0"]["kernel"]
+    assert 0.7 < np.linalg.norm(step, 2) < 1.3
