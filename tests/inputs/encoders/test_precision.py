@@ -93,11 +93,11 @@ def test_a_model_whose_differences_are_rounded_away_stays_in_float32(tmp_path, m
 def test_a_model_that_gives_nan_in_bfloat16_stays_in_float32(vit, monkeypatch):
     import torch
 
-    def run(pictures):
+    def run(network, recipe, pictures):
         corners = np.concatenate(pictures)[:, 0, 0]
         return corners * (np.nan if torch.is_autocast_enabled("cpu") else 1.0)
 
-    monkeypatch.setattr(inference, "load_picture_model", lambda checkpoint, recipe: run)
+    monkeypatch.setattr(inference, "embed_pictures", run)
     monkeypatch.setattr(devices, "best_device", lambda: torch.device("cpu"))
     Path(vit, "own.json").write_text("{}")  # This gives it a revision that no other test loads.
     assert fitted(IMAGES, vit).encoders[0].precision == "float32"

@@ -198,11 +198,11 @@ def test_a_folders_own_code_and_pickles_are_never_loaded(tiny, tmp_path):
     config |= dict.fromkeys(["attn_implementation", "_attn_implementation_internal"], "no kernel")
     (tiny / "config.json").write_text(json.dumps(config))
     recipe = PictureRecipe.of(checkpoints.locate(str(tiny)))
-    run = inference.load_picture_model(checkpoints.locate(str(tiny)), recipe)
-    assert run([np.zeros((1, 28, 28, 3), np.uint8)]).shape == (1, 8)
+    run = inference.picture_network(checkpoints.locate(str(tiny)), recipe).run
+    assert run({"pixel_values": np.zeros((1, 3, 28, 28), np.float32)}).shape == (1, 8)
     (tiny / "config.json").write_text(json.dumps(config | {"model_type": "own"}))
     with pytest.raises(InputError, match="without code from the model's own files"):
-        inference.load_picture_model(checkpoints.locate(str(tiny)), recipe)
+        inference.picture_network(checkpoints.locate(str(tiny)), recipe)
     assert not (tmp_path / "ran").exists()
     (tiny / "model.safetensors").rename(tiny / "pytorch_model.bin")
     with pytest.raises(InputError, match=r"has no model\.safetensors"):

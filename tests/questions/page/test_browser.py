@@ -5,6 +5,7 @@ import shutil
 import signal
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 from PIL import Image
@@ -142,10 +143,11 @@ def test_the_keyboard_alone_answers_skips_names_and_undoes(page, visit, on_disk)
     tab.keyboard.press("/")
     tab.keyboard.press("Enter")
     tab.keyboard.type("yn")
-    expect(tab.get_by_role("listbox")).to_have_text("No such class")
+    expect(tab.get_by_role("listbox")).to_have_text("Add “yn” as a new class")
+    tab.keyboard.press("Enter")  # A typo is no class until someone picks it.
     tab.keyboard.press("Escape")
     tab.keyboard.type("/G")
-    expect(tab.get_by_role("option")).to_have_text(["gull", "goose"])
+    expect(tab.get_by_role("option")).to_have_text(["gull", "goose", "Add “G” as a new class"])
     tab.keyboard.press("ArrowDown")
     press(tab, "Enter", 3)
     assert [line["answer"] for line in on_disk()] == ["yes", "no", "skip", "goose"]
@@ -286,7 +288,7 @@ def test_no_answer_is_lost_to_an_older_copy_or_a_deleted_sheet(page, visit, on_d
 def test_a_double_click_on_a_class_answers_once_and_tab_does_not_lead_to_undo(page, visit, on_disk):
     tab = visit(page.url)
     tab.keyboard.type("/g")
-    tab.get_by_role("option").last.dblclick(delay=60)
+    tab.get_by_role("option", name="goose").dblclick(delay=60)
     expect(tab.locator("#count")).to_have_text("1")
     tab.keyboard.press("Tab")
     expect(tab.get_by_role("button", name="Yes")).to_be_focused()
@@ -318,3 +320,46 @@ def test_a_wide_row_keeps_its_question_in_view_and_a_picture_can_be_enlarged(vis
         expect(tab.locator("#question")).to_be_in_viewport(ratio=1)
         tab.locator("#item img").click()
         expect(tab.locator("#zoom img")).to_have_js_property("width", 2000)
+
+
+def test_other_has_a_key_and_a_new_class_outlives_a_restart(questioner, visit, on_disk):
+    with cll_jax.LabellingPage(asker := questioner(), "answers.csv", choose="random") as page:
+        tab, second = visit(page.url), visit(page.url)
+        press(tab, "o", 1)
+        for name, count in (("<b>crow", 2), ("rook", 3)):
+            tab.keyboard.type(f"/{name}")
+            tab.keyboard.press("ArrowDown")
+            press(tab, "Enter", count)
+        press(tab, "u", 2)
+        expect(second.locator("#found")).to_have_text("1 of 4")
+        second.keyboard.type("/<b>crow")
+        expect(second.get_by_role("option")).to_have_text(["<b>crow"])
+    assert [line["answer"] for line in on_disk()] == ["other", "<b>crow"]
+    classes = ["wren", "gull", "goose", "other", "<b>crow"]
+    assert sorted(asker.classes) == sorted(classes)
+    with cll_jax.LabellingPage(again := questioner(), "answers.csv", choose="random") as page:
+        expect(visit(page.url).locator("#found")).to_have_text("1 of 4")
+    # The row that was "other" may now be a crow.
+    labels, row = again.labels, int(on_disk()[0]["id"][1:])
+    assert set(labels.classes[labels.counts[row] == 0]) == {"other", "<b>crow"}
+
+
+def test_a_group_of_other_rows_is_offered_and_named(visit, on_disk):
+    truth = np.tile(["a", "b", "other"], 30)
+    x = 6 * pd.get_dummies(truth) + np.random.default_rng(0).normal(0, 0.3, (90, 3))
+    asker = cll_jax.Questioner(x.add_prefix("x"), ["a", "b"])
+    asker.tell(pd.DataFrame({"id": asker.ids[:30], "answer": truth[:30]}))
+    with cll_jax.LabellingPage(asker, "answers.csv", focus="a") as page:
+        tab = visit(page.url)
+        expect(tab.get_by_role("button", name="See them")).to_be_visible()
+        tab.keyboard.press("g")
+        boxes = tab.get_by_role("dialog").get_by_role("checkbox")
+        boxes.first.uncheck()
+        named = boxes.count() - 1
+        tab.get_by_label("The name of the class").fill("young")
+        tab.keyboard.press("Enter")
+        expect(tab.locator("#count")).to_have_text(str(30 + named))
+        expect(tab.locator("#found")).to_have_text("3 of 3")
+        expect(tab.get_by_role("button", name="See them")).to_be_hidden()
+    assert named >= 2 and [line["answer"] for line in on_disk()] == ["young"] * named
+    assert set(truth[np.isin(asker.ids, [line["id"] for line in on_disk()])]) == {"other"}
