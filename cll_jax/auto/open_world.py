@@ -74,7 +74,7 @@ class LikenessFit(NamedTuple):
 
 def _centres(points: np.ndarray, targets: np.ndarray) -> np.ndarray:
     """The directions of some rows, each together with the nearest others of its class."""
-    seeds = sample_rows(len(points), min(_MOST_CENTRES, math.ceil(len(points) / 2)))
+    seeds = sample_rows(len(points), min(_MOST_CENTRES, math.ceil(len(points) * 3 / 4)))
     cosines = points[seeds] @ points.T + 2 * targets[seeds] @ targets.T
     count = min(_ROWS_OF_A_CENTRE, len(points))
     return _unit(points[np.argpartition(-cosines, count - 1)[:, :count]].sum(1))

@@ -73,6 +73,9 @@ class Tuning:
     linear_weight: float = 2.0
     # A table's columns are scaled to this mean length for those same precisions.
     linear_column_length: float = 12.0
+    # A row's first chosen question starts level with one walk.
+    question_weight: float = 1.0
+
     # Spreading starts from the blend of all the others, so it starts at about half their weight.
     spread_weight: float = 8.0
     # A few short rounds settle a cluster. More would let it swallow its neighbours.
@@ -170,7 +173,7 @@ class Tuning:
     network_share: float = 0.4
     likeness_ridge: float = 0.03
     # Strays that nobody was asked about teach a listed class, so `other` starts above 1.
-    other_start: float = 1.15
+    other_start: float = 1.17
 
     # ---- The label model of complementary labels
 

@@ -251,8 +251,14 @@ def read_sheet(
     both = np.flatnonzero(is_asked & is_named)
     yes[both] = [identify(asked[line]) == identify(named[line]) for line in both]
 
+    is_filled, key_cells = _tidied(answers) != "", _cells(table, header, KEY)
+    keys = functools.cache(lambda: list(map(QuestionKey.read, key_cells)))
     # A name also answers the question.
     lines, is_name = np.nonzero(np.stack([speaks & is_asked, is_named], axis=1))
+    if (origins == Origin.CHOSEN).any():
+        # The learner goes by a row's first question, however the sheet has been sorted.
+        order = np.argsort([keys()[line].turn for line in lines], kind="stable")
+        lines, is_name = lines[order], is_name[order]
     said = Mentions(
         row=lines,
         name=np.where(is_name, named[lines], asked[lines]),
@@ -262,8 +268,6 @@ def read_sheet(
         place=table_place(style, table.index[lines]),
         offered=None if (lists := class_lists(table)) is None else lists[lines],
     )
-    is_filled, key_cells = _tidied(answers) != "", _cells(table, header, KEY)
-    keys = functools.cache(lambda: list(map(QuestionKey.read, key_cells)))
 
     def replies() -> list[Reply]:
         given = np.where(is_named, [f"is {fold(each)}" for each in named], meanings)

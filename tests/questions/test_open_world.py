@@ -124,3 +124,25 @@ def test_random_questions_that_could_not_ask_about_other_measure_nothing(world):
     assert report.accuracy is None and "0 of the 600 questions are about 'other'" in str(
         report.doubts
     )
+
+
+def test_the_yeses_that_chosen_questions_get_are_not_taken_for_mistakes():
+    """The asker knows what no column shows: it is right about nine rows in ten."""
+    generator = np.random.default_rng(0)
+    truth = generator.integers(3, size=600)
+    x = pd.DataFrame(1.5 * np.eye(3)[truth] + generator.normal(size=(600, 3))).add_prefix("x")
+    asked = (truth + (generator.random(600) < 0.1)) % 3
+    sheet = pd.DataFrame({"id": cll_jax.Questioner(x, range(3)).ids, "class": asked})
+    sheet = sheet.assign(answer=np.where(asked == truth, "yes", "no"), chosen="informative")
+    model = cll_jax.ComplementaryClassifier().fit(x, cll_jax.read_labels(x, answers=sheet))
+    assert model.report_.sources[0].reliability > 0.85
+
+
+def test_a_sorted_sheet_gives_the_same_statements(world):
+    questioner = cll_jax.Questioner(world[0], LISTED)
+    sheet = answered(questioner.ask(60), world[1])
+    given, shuffled = (
+        cll_jax.read_labels(world[0], answers=lines, classes=LISTED).statements
+        for lines in (sheet, sheet.sort_values("answer"))
+    )
+    np.testing.assert_array_equal(given, shuffled)

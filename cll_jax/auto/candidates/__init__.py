@@ -29,6 +29,7 @@ class Candidate(NamedTuple):
 CANDIDATES = (
     Candidate("pooled", 0, pooled.propose_pooled),
     Candidate("first guess", 0, linear.propose_names),
+    Candidate("questions", 0, linear.propose_questions),
     Candidate("trees", 1, trees.propose_trees, cost=4),
     Candidate("relevant", 1, pooled.propose_relevant),
     Candidate("vote", 2, vote.propose_vote),

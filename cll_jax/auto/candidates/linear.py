@@ -1,4 +1,4 @@
-"""Linear scores: logistic regressions, and each row's likeness to the classes' names.
+"""Linear scores: logistic regressions, a row's likeness to the classes' names, and its question.
 
 A regression is fitted to the labels' likelihood, and so lets the model decide what a statement
 means: a "no" to one of two likely classes is nearly a "yes" to the other.
@@ -12,6 +12,7 @@ from cll_jax._base.notices import OnProgress
 from cll_jax.auto.blend import Blend
 from cll_jax.auto.numerics import given_labels, minimise, sample_rows, softmax
 from cll_jax.auto.problem import Problem, Proposal, standardised
+from cll_jax.labels.statements import Origin
 
 # More labelled rows than these would cost time, and are left to the student.
 _MOST_ROWS = 30_000
@@ -80,3 +81,20 @@ def propose_names(
         scores = problem.guess_scores[:, None].repeat(len(problem.fold_weights), 1)
         weight = problem.tuning.guess_weight * (1 - problem.label_share)
         yield Proposal("the classes' names", scores, weight)
+
+
+def propose_questions(
+    problem: Problem, earlier: Blend | None, on_progress: OnProgress
+) -> Iterator[Proposal]:
+    """The class that a row was first asked about, where a model chose it for being likely.
+
+    That model knew more than a fold does. Without these scores, the many "yes" answers that it got
+    would pass for an annotator's mistakes.
+    """
+    said, size = problem.labels.statements, len(problem.labels.classes)
+    # A later question depends on the row's own answers, which are to weigh the scores.
+    first = said.where(np.unique(said.row, return_index=True)[1])
+    if len((first := first.where(first.origin == Origin.CHOSEN)).row):
+        scores = np.zeros((len(problem.labels), len(problem.fold_weights), size), np.float32)
+        scores[first.row] = (np.eye(size)[first.label, None] - 1 / size) * np.sqrt(size)
+        yield Proposal("the choice of questions", scores, problem.tuning.question_weight)
