@@ -12,7 +12,7 @@ import cll_jax
 from cll_jax.cli.main import guarded
 from cll_jax.sweeps.records import Record
 from experiments.data import TEXT_ENCODER, Data, not_labels
-from experiments.tables import markdown, percent, spread
+from experiments.tables import markdown, spread
 from experiments.trials import Part, Results, Trial, part_flags, run_parts
 
 _TEXTS = ("banking77", "hwu64")
@@ -122,13 +122,18 @@ def tables(results: Results) -> Iterator[str]:
         )
         yield markdown(["data", "answers until the offer, by seed"], rows)
     if (runs := results.get("focus")) is not None:
-        runs["reach"] = np.maximum(runs.high - runs.value, runs.value - runs.low)
+        runs["reach"] = (runs.high - runs.low) / 2
         runs["holds"] = runs.precision.between(runs.low, runs.high)
         rows = (
-            [str(name), percent(some.reach.max()), f"{some.holds.sum()} of {len(some)}"]
+            [
+                str(name),
+                spread(some.precision),
+                spread(some.reach),
+                f"{some.holds.sum()} of {len(some)}",
+            ]
             for name, some in runs.groupby("data")
         )
-        yield markdown(["data", "farthest end, in points", "intervals that hold"], rows)
+        yield markdown(["data", "true precision", "half the interval", "intervals that hold"], rows)
 
 
 def _part(measure: Callable[[Data, str], Record], names: Sequence[str]) -> Part:
@@ -141,7 +146,7 @@ def _part(measure: Callable[[Data, str], Record], names: Sequence[str]) -> Part:
 PARTS = {
     "strays": _part(strays, _TEXTS),
     "offer": _part(offer, _TEXTS),
-    "focus": _part(focus, ("covertype_15k", "dry_bean")),
+    "focus": _part(focus, ("covertype_15k", "dry_bean", "satimage")),
 }
 
 

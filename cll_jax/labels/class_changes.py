@@ -174,7 +174,8 @@ class ClassMap:
         """The mentions under the present names.
 
         A "no" to one part of a merged class leaves the other parts open. So it is set aside, unless
-        its source has ruled out all of them.
+        its source has ruled out all of them. Random "not" labels are refused instead: those that
+        were left would spare the merged class, and so favour it.
         """
         if not (self and len(said.row)):
             return said
@@ -203,6 +204,12 @@ class ClassMap:
         if is_partial.any():
             merged = listed(pd.unique(renamed[codes[nos.index[is_partial]]]))
             count = counted(int(is_partial.sum()), "label")
+            if (origin[nos.index[is_partial]] == Origin.GIVEN).any():
+                raise InputError(
+                    f'The class map merges {merged}, but a "not" label rules out only one part, '
+                    "and would then say more than it meant. Fit without the merge, and add up the "
+                    "parts' probabilities."
+                )
             warn(f"Set aside {count} that rule out only a part of a merged class: {merged}.")
 
         changes: dict[str, Any] = {"name": renamed[codes]}

@@ -234,7 +234,8 @@ class Round:
     def _audit(self, question: Question, model: str, turn: int, number: int) -> Asked:
         """The audit of a prediction, or a control in its place."""
         (row, label), size = question, len(self._labels.classes)
-        if is_control := self._falls_on(number, TUNING.control_every):
+        every = TUNING.focused_control_every if self.focus else TUNING.control_every
+        if is_control := self._falls_on(number, every):
             label = (label + int(self._generator.integers(1, size))) % size
         mark = model + FOCUSED * bool(self.focus)
         return Asked((row, label), AUDIT, QuestionKey(mark, turn, is_control))

@@ -66,10 +66,10 @@ class QuestionTuning:
     # ---- A class that was left off the list
 
     # Rows of a group are as alike as this quantile of the pairs within the listed classes.
-    group_likeness: float = 0.7
+    group_likeness: float = 0.4
     # It is offered once so many of its rows were answered `other`, if it holds this share of all.
     group_answers: int = 3
-    least_group_share: float = 0.02
+    least_group_share: float = 0.035
     group_shown: int = 5
 
     # ---- Progress
@@ -78,6 +78,8 @@ class QuestionTuning:
     audit_every: int = 12
     # One audit in this many is a control, which shows whether the answers are lenient.
     control_every: int = 10
+    # A class in focus is often a weak one, and leniency hides more where there are more errors.
+    focused_control_every: int = 5
     # This share of the rows, or this many if that is fewer, is kept for audits.
     reserved_share: float = 0.15
     most_reserved: int = 1000

@@ -90,7 +90,9 @@ def test_true_labels_stay_true_under_a_merge(merge, seed):
     asked = names[(truth + asked * (asked < 4)) % 5]
     answers = pd.DataFrame({"id": range(60), "class": asked, "answer": asked == names[truth]})
     with pytest.warns(InputWarning, match="only a part of a merged class"):
-        labels = read_labels(table, not_column="not", answers=answers, class_map=merge)
+        labels = read_labels(table, rule_columns="not", answers=answers, class_map=merge)
+    with pytest.raises(InputError, match="would then say more than it meant"):
+        read_labels(table, not_column="not", class_map=merge)
     merged = [merge.get(name, name) for name in names[truth]]
     assert sorted(labels.classes) == sorted(set(merged))
     assert all(name in left for name, left in zip(merged, open_classes(labels), strict=True))
