@@ -46,10 +46,12 @@ from cll_jax.classifier.scoring import complementary_scorer
 from cll_jax.inputs import arrays
 from cll_jax.inputs.column_kinds import ColumnKinds, Names
 from cll_jax.inputs.encoders.devices import leave_room_for_encoders
+from cll_jax.inputs.encoders.pretrained import Pretrained
 from cll_jax.inputs.preprocessing import as_inputs, fit_preprocessor, without_bad_pictures
 from cll_jax.labels.arrays import as_later_labels
 from cll_jax.labels.descriptions import DescriptionsLike, class_texts, read_descriptions
 from cll_jax.labels.statements import Labels, Origin
+from cll_jax.labels.vocabulary import other_index
 from cll_jax.maths.transition import uniform_matrix
 from cll_jax.methods.registry import AUTO, LossFunction, MethodLike
 from cll_jax.serving.guards import Reach
@@ -308,6 +310,10 @@ class ComplementaryClassifier(ClassifierMixin, BaseEstimator):
         rows = labels.labelled_rows
         held_out = np.zeros((len(rows), len(labels.classes)), np.float32)
         held_out[np.searchsorted(rows, learned.judged_rows(labels))] = np.exp(learned.log_p)
+        # With `other`, the learner itself sends far rows there.
+        is_tight = other_index(labels.classes) < 0 and any(
+            isinstance(encoder, Pretrained) for encoder in preprocessor.encoders
+        )
         were_chosen = bool((labels.statements.origin == Origin.CHOSEN).any())
         taught = TrainingRows.of(
             copies, np.searchsorted(kept, rows), held_out, were_chosen, learned.candidates
@@ -321,7 +327,7 @@ class ComplementaryClassifier(ClassifierMixin, BaseEstimator):
                 has_names,
                 noise,
                 taught,
-                Reach.fit(inputs.select(kept)) if self.method == AUTO else None,
+                Reach.fit(inputs.select(kept), is_tight) if self.method == AUTO else None,
             )
         )
         self._descriptions = descriptions or None  # Their file may be gone by the time of `save`.

@@ -18,7 +18,7 @@ import pandas as pd
 
 from cll_jax._base.errors import InputError
 from cll_jax._base.notices import counted, listed, warn
-from cll_jax.labels.mentions import Mentions, QuestionKey, object_array
+from cll_jax.labels.mentions import AuditLine, Mentions, QuestionKey, object_array
 from cll_jax.labels.statements import Origin
 from cll_jax.labels.vocabulary import OTHER, SEPARATOR, Vocabulary
 from cll_jax.tables import Table
@@ -220,6 +220,13 @@ class ClassMap:
             changes["origin"] = np.where(origin == Origin.ASKED, Origin.CHOSEN, origin)
         kept = np.delete(frame.index, nos.index[is_partial | is_repeat])
         return dataclasses.replace(said, **changes).take(np.asarray(kept))
+
+    def audit(self, line: AuditLine, in_use: tuple[str, ...]) -> AuditLine:
+        """The audit under the present name. A "no" to a part of that class leaves it open."""
+        name = self(line.name)
+        is_part = fold(line.name) in self._targets or line.key.model == ""
+        is_open = not line.yes and is_part and len(self._parts_of(name, set(in_use))) > 1
+        return line._replace(name=name, is_skipped=line.is_skipped or is_open)
 
     def _parts_of(self, name: Hashable, then: set[str]) -> set[str]:
         """The folded names that made up a present class, at a time when `then` were the classes."""

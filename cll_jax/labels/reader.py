@@ -234,7 +234,7 @@ class LabelReader:
             _refuse_rules_that_name_no_class(mentions)
         asked = [*map(self._map, self._asked()), *self._map.new_names(mentions)]
         mentions = [self._map.applied(said, in_use) for said in mentions]
-        audits = [audit._replace(name=self._map(audit.name)) for audit in audits]
+        audits = [self._map.audit(audit, in_use) for audit in audits]
         vocabulary = vocabulary or gather_vocabulary(mentions, asked)
         return to_labels(
             mentions, vocabulary, weights, table_place(self._style, table.index), audits

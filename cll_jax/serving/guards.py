@@ -26,7 +26,7 @@ _FOLDER = "reach/"
 
 
 class Reach(NamedTuple):
-    """Balls that hold every training row. Trust in the network fades outside them.
+    """Balls around the training rows. Trust in the network fades outside them.
 
     Attributes:
         centres: [m, d], in the space of the network's inputs.
@@ -39,8 +39,12 @@ class Reach(NamedTuple):
     margin: np.ndarray
 
     @classmethod
-    def fit(cls, inputs: Rows) -> "Reach | None":
-        """Gives None for too few rows, or too wide ones, to say what is far."""
+    def fit(cls, inputs: Rows, is_tight: bool = False) -> "Reach | None":
+        """Gives None for too few rows, or too wide ones, to say what is far.
+
+        Among an encoder's vectors, any two unrelated rows are about equally far apart. Balls that
+        held the oddest training rows would then hold everything, so tight ones leave those out.
+        """
         if len(inputs) < _FEWEST_ROWS or math.prod(inputs.shape[1:]) > _MOST_VALUES:
             return None
         rows = np.random.default_rng(0).permutation(len(inputs))[:_SAMPLE_ROWS]
@@ -51,7 +55,10 @@ class Reach(NamedTuple):
             members = _distances(points, centres).argmin(1) == np.arange(len(centres))[:, None]
             members = members[members.sum(1) >= _FEWEST_MEMBERS].astype(np.float32)
             centres = members @ points / members.sum(1, keepdims=True)
-        usual, far = np.quantile(_distances(fresh, centres).min(1), [0.5, 0.99])
+        usual, edge, far = np.quantile(_distances(fresh, centres).min(1), [0.5, 0.97, 0.99])
+        if is_tight:
+            margin = max((edge - usual) / 3, edge / 30, 1e-3)
+            return cls(centres, np.full(len(centres), edge + 1e-3), np.array(margin))
         radii = np.full(len(centres), far)
         for distances in _in_batches(inputs, centres):
             np.maximum.at(radii, distances.argmin(1), distances.min(1))

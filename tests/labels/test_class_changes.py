@@ -125,3 +125,10 @@ def test_a_map_that_would_change_an_answer_is_refused(tmp_path, pairs, message):
     pd.DataFrame(pairs, columns=["From", "To"]).to_csv(tmp_path / "map.csv", index=False)
     with pytest.raises(InputError, match=message):
         read_labels(TABLE, known=[*"abca"], class_map=tmp_path / "map.csv")
+
+
+def test_an_audit_that_rejects_a_part_of_a_merged_class_is_left_open():
+    lines = sheet((1, "a", "no", ""), (2, "a", "yes", ""), (3, "c", "no", ""))
+    with pytest.warns(InputWarning, match="Set aside 1 label"):
+        labels = read_labels(TABLE, answers=lines.assign(chosen="audit"), class_map=MERGE)
+    assert labels.audits.is_skipped.tolist() == [True, False, False]

@@ -1,5 +1,7 @@
 """A job in which some rows fit no class, a class was left out, and one class matters most."""
 
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -146,3 +148,16 @@ def test_a_sorted_sheet_gives_the_same_statements(world):
         for lines in (sheet, sheet.sort_values("answer"))
     )
     np.testing.assert_array_equal(given, shuffled)
+
+
+@pytest.mark.extras
+def test_texts_on_another_subject_get_no_class_with_confidence():
+    examples = Path(__file__).parents[2] / "examples"
+    tickets = cll_jax.read_table(examples / "tickets.csv")
+    topics = pd.read_csv(examples.parent / "tests/files/ticket-topics.csv", dtype=str).to_numpy()
+    known = tickets["id"].astype(str).map(dict(topics))
+    model = cll_jax.ComplementaryClassifier(text_column="text").fit(tickets[["text"]], None, known)
+    strays = ["Whisk the eggs with the sugar", "Saturn's rings are ice", "The striker scored twice"]
+    assert model.predict_proba(pd.DataFrame({"text": strays})).max() < 0.5
+    new = cll_jax.read_table(examples / "new_tickets.csv")[["text"]]
+    assert np.median(model.predict_proba(new).max(1)) > 0.7
