@@ -18,8 +18,10 @@ nav:
           - guide/collecting-labels.md
           - guide/asking.md
           - guide/labelling-page.md
+          - guide/classes.md
           - guide/estimator.md
           - guide/report.md
+          - guide/export.md
           - guide/auto.md
           - guide/deep.md
       - Research:
