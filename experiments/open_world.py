@@ -69,8 +69,9 @@ def strays(data: Data, name: str) -> Record:
     job = make_job(data, name)
     *_, asker = _answering(job, _ANSWERS, data.seed)
     figures: Record = {"rows": len(job.pool)}
-    for kind, given in {"answers": (asker.labels,), "true": (None, job.pool.truth)}.items():
-        model = cll_jax.ComplementaryClassifier(**_READING).fit(job.pool[["text"]], *given)
+    true = cll_jax.read_labels(job.pool[["text"]], known=job.pool.truth)
+    for kind, labels in {"answers": asker.labels, "true": true}.items():
+        model = cll_jax.ComplementaryClassifier(**_READING).fit(job.pool[["text"]], labels)
         is_right = model.predict(job.test[["text"]]) == job.test.truth
         figures[kind] = float(np.average(is_right, weights=job.test.weight))
         figures[f"{kind}_strays"] = float(is_right[job.test.truth == _OTHER].mean())

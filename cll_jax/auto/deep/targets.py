@@ -5,6 +5,9 @@
 where the scales hold the classes to their shares. Left free, a class would swallow those that it
 resembles. A target counts by the square of its largest chance. Under heavy noise half of the first
 beliefs are wrong, and the network then learns from the surer rows and corrects the others.
+
+Following its own output also lets a network drift, and only labels or better beliefs pull it back.
+So where the first beliefs are sure and the labels weak, it copies those beliefs instead.
 """
 
 import functools
@@ -20,10 +23,6 @@ from cll_jax.auto.networks import Supervision, likelihood_loss
 from cll_jax.methods import Context, Method, MethodState
 from cll_jax.training.devices import as_device_type
 
-# The targets take the beliefs to this power, since a network's output on a view is unsure.
-_SHARPNESS = 2.0
-# The labels' likelihood has this weight beside the targets, as one label pulls only weakly.
-_LIKELIHOOD_WEIGHT = 4.0
 # A row's belief moves this share of the way to the output, each time that the row is trained on.
 _STEP = 0.6
 # The first beliefs keep a share, which is their mean confidence to this power. Where they are
@@ -31,6 +30,28 @@ _STEP = 0.6
 _ANCHOR_POWER = 6
 _BALANCING_ITERATIONS = 10
 _SMALLEST_CHANCE = 1e-12
+# Beliefs are sure above this mean confidence. Labels are weak if they leave a row's least likely
+# class more than this share of its likeliest one's chance.
+_SURE, _WEAK = 0.75, 0.3
+
+
+class Lesson(NamedTuple):
+    """How the targets are made and learned.
+
+    Attributes:
+        sharpness: The targets take the beliefs to this power.
+        trust_power: A target counts by its largest chance to this power.
+        likelihood_weight: The labels' weight beside the targets, as one label pulls only weakly.
+        view_strength: How far the views depart from the image.
+    """
+
+    sharpness: float
+    trust_power: float
+    likelihood_weight: float
+    view_strength: float
+
+
+SELF_TRAINING, COPYING = Lesson(2.0, 2, 4.0, 1.0), Lesson(1.0, 0, 8.0, 0.5)
 
 
 class Balance(NamedTuple):
@@ -66,43 +87,53 @@ class Teaching(NamedTuple):
     weights: np.ndarray
     shares: np.ndarray
 
+    @property
+    def lesson(self) -> Lesson:
+        spans = np.ptp(self.log_evidence, axis=1)
+        are_weak = not spans.any() or np.exp(-spans[spans > 0]).mean() > _WEAK
+        return COPYING if are_weak and self._confidence > _SURE else SELF_TRAINING
+
     def first_memory(self, still_steps: int) -> MethodState:
-        anchor = float(np.average(self.beliefs.max(1), 0, self.weights)) ** _ANCHOR_POWER
+        anchor = 1.0 if self.lesson is COPYING else self._confidence**_ANCHOR_POWER
         balance = Balance(self.shares, 0 * self.shares, 1.0, anchor, still_steps)
         memory = MethodState((self.beliefs, self.beliefs), balance)
-        return _balanced(*jax.tree.map(as_device_type, (self.log_evidence, self.weights, memory)))
+        given = jax.tree.map(as_device_type, (self.log_evidence, self.weights, memory))
+        return _balanced(self.lesson, *given)
+
+    @property
+    def _confidence(self) -> float:
+        return float(np.average(self.beliefs.max(1), 0, self.weights))
 
 
 @functools.cache  # An equal method reuses the compiled program.
-def method(mirror: bool) -> Method:
+def method(mirror: bool, lesson: Lesson) -> Method:
     """Its labels are the `log_evidence`, and its first state is `Teaching.first_memory`."""
     return Method(
         "deep student",
-        _objective,
-        views=(functools.partial(views.view, mirror=mirror),),
+        functools.partial(_objective, lesson),
+        views=(functools.partial(views.view, mirror=mirror, strength=lesson.view_strength),),
         after_step=_follow,
         after_epoch=lambda log_evidence, weights, context: _balanced(
-            log_evidence, weights, context.state
+            lesson, log_evidence, weights, context.state
         ),
     )
 
 
-def targets_of(log_evidence: jax.Array, memory: MethodState) -> jax.Array:
+def targets_of(lesson: Lesson, log_evidence: jax.Array, memory: MethodState) -> jax.Array:
     """[n, K] probabilities."""
     (beliefs, first), anchor = memory.rows, memory.run.anchor
-    logits = _SHARPNESS * jnp.log(beliefs + anchor * (first - beliefs) + _SMALLEST_CHANCE)
+    logits = lesson.sharpness * jnp.log(beliefs + anchor * (first - beliefs) + _SMALLEST_CHANCE)
     return jax.nn.softmax(logits + log_evidence + memory.run.log_scales[None])
 
 
 def _objective(
-    logits: jax.Array, log_evidence: jax.Array, weights: jax.Array, context: Context
+    lesson: Lesson, logits: jax.Array, log_evidence: jax.Array, weights: jax.Array, context: Context
 ) -> jax.Array:
-    targets = targets_of(log_evidence, context.state)
-    trust = targets.max(1, keepdims=True) ** 2 / context.state.run.mean_trust
+    targets = targets_of(lesson, log_evidence, context.state)
+    trust = targets.max(1, keepdims=True) ** lesson.trust_power / context.state.run.mean_trust
     # Less weight on the targets is more on the likelihood, as the optimiser ignores scale.
-    return likelihood_loss(
-        logits, Supervision(log_evidence, trust * targets / _LIKELIHOOD_WEIGHT), weights
-    )
+    supervision = Supervision(log_evidence, trust * targets / lesson.likelihood_weight)
+    return likelihood_loss(logits, supervision, weights)
 
 
 def _follow(
@@ -115,16 +146,18 @@ def _follow(
     )
 
 
-@jax.jit
-def _balanced(log_evidence: jax.Array, weights: jax.Array, memory: MethodState) -> MethodState:
+@functools.partial(jax.jit, static_argnums=0)
+def _balanced(
+    lesson: Lesson, log_evidence: jax.Array, weights: jax.Array, memory: MethodState
+) -> MethodState:
     """Sinkhorn's scaling, from the last scales."""
 
     def rescale(_: int, balance: Balance) -> Balance:
-        targets = targets_of(log_evidence, memory._replace(run=balance))
+        targets = targets_of(lesson, log_evidence, memory._replace(run=balance))
         found = jnp.average(targets, 0, weights) + _SMALLEST_CHANCE
         return balance._replace(
             log_scales=balance.log_scales + jnp.log(balance.shares / found + _SMALLEST_CHANCE),
-            mean_trust=jnp.average(targets.max(1) ** 2, 0, weights),
+            mean_trust=jnp.average(targets.max(1) ** lesson.trust_power, 0, weights),
         )
 
     return memory._replace(run=jax.lax.fori_loop(0, _BALANCING_ITERATIONS, rescale, memory.run))

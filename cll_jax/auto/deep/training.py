@@ -101,7 +101,7 @@ def train(
     on_progress: OnProgress,
 ) -> Predictor:
     """Trains on images of the network's own size. The result is the same with any interruption."""
-    program, job = _program(budget), _job(teaching, budget, choices)
+    program, job = _program(budget, teaching.lesson), _job(teaching, budget, choices)
     state, first_round = _first_state(program, job, teaching, images), 0
     if stored := checkpoint.stored:
         state, first_round = restored(unstack(state, 0), stored), int(stored["rounds_done"])
@@ -129,10 +129,10 @@ def step_seconds(budget: Budget, channels: int, choices: Choices, execution: Exe
     beliefs = np.full((rows, size), 1 / size, np.float32)
     teaching = Teaching(beliefs, np.zeros_like(beliefs), np.ones(rows), beliefs[0])
     job = dataclasses.replace(_job(teaching, budget, choices), steps=16, round_steps=16)
-    program, feed = _program(budget), Feed(StoredInputs(images.astype(np.float16)))
-    return Trainer(
-        program, [job], feed, execution, _first_state(program, job, teaching, images)
-    ).probe()
+    program = _program(budget, teaching.lesson)
+    feed = Feed(StoredInputs(images.astype(np.float16)))
+    state = _first_state(program, job, teaching, images)
+    return Trainer(program, [job], feed, execution, state).probe()
 
 
 def _first_state(program: Program, job: StepsJob, teaching: Teaching, images: np.ndarray) -> State:
@@ -143,8 +143,8 @@ def _first_state(program: Program, job: StepsJob, teaching: Teaching, images: np
     return stack([state._replace(collections={**state.collections, "fixed": fixed}, memory=memory)])
 
 
-def _program(budget: Budget) -> Program:
-    method, optimizer = targets.method(budget.network.mirror), _Muon(budget.weight_decay)
+def _program(budget: Budget, lesson: targets.Lesson) -> Program:
+    method, optimizer = targets.method(budget.network.mirror, lesson), _Muon(budget.weight_decay)
     return Program(Network(budget.network), method, None, optimizer, budget.batch_size)
 
 

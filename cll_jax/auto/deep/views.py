@@ -17,14 +17,17 @@ _SATURATION, _CONTRAST, _BRIGHTNESS = 0.6, 0.4, 0.15
 _LEAST_SURVIVAL = 0.7
 
 
-def view(key: jax.Array, image: jax.Array, mirror: bool) -> jax.Array:
-    """Crops, shifts and may mirror a [height, width, channels] image, recolours and masks it."""
+def view(key: jax.Array, image: jax.Array, mirror: bool, strength: float = 1.0) -> jax.Array:
+    """Crops, shifts and may mirror a [height, width, channels] image, recolours and masks it.
+
+    `strength` scales the crop, the shift and the mask.
+    """
     sides = image.shape[:2]
     shift, place, box, (saturation, contrast), (brightness, coin), (crop, colour) = (
         jax.random.uniform(key, (6, 2), minval=-1)
     )
-    zoom = 1 - _CROP * (crop + 1) / 2
-    middles = 2 * _SHIFT * shift + (1 - zoom) * place
+    zoom = 1 - strength * _CROP * (crop + 1) / 2
+    middles = 2 * strength * _SHIFT * shift + (1 - zoom) * place
     across = jnp.where(mirror & (coin < 0), -zoom, zoom)
     image = jnp.tensordot(_resampling(sides[0], middles[0], zoom), image, 1)
     image = jnp.einsum("vw,hwc->hvc", _resampling(sides[1], middles[1], across), image)
@@ -33,7 +36,7 @@ def view(key: jax.Array, image: jax.Array, mirror: bool) -> jax.Array:
     image = grey + (colour > 2 * _GREY - 1) * (1 + _SATURATION * saturation) * (image - grey)
     image = mean + (1 + _CONTRAST * contrast) * (image - mean) + _BRIGHTNESS * brightness
     in_rows, in_columns = (
-        jnp.abs(jnp.linspace(-1, 1, side) - middle) < _CUTOUT
+        jnp.abs(jnp.linspace(-1, 1, side) - middle) < strength * _CUTOUT
         for side, middle in zip(sides, box, strict=True)
     )
     return jnp.where(in_rows[:, None, None] & in_columns[None, :, None], mean, image)

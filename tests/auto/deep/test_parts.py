@@ -12,7 +12,7 @@ from cll_jax.auto.calibration import fit_inverse_temperature
 from cll_jax.auto.deep import recipe, views
 from cll_jax.auto.deep.checkpoints import Checkpoint, in_cache
 from cll_jax.auto.deep.network import whitening
-from cll_jax.auto.deep.targets import Teaching, likely_shares, method, targets_of
+from cll_jax.auto.deep.targets import SELF_TRAINING, Teaching, likely_shares, method, targets_of
 from cll_jax.auto.deep.training import Budget
 from cll_jax.auto.label_models.contract import LabelFit
 from cll_jax.auto.tuning import TUNING
@@ -103,17 +103,33 @@ def test_targets_obey_the_labels_and_the_shares_and_follow_the_output():
     evidence[:100, 0] = -30
     shares, weights = np.array([0.1, 0.2, 0.3, 0.4]), np.linspace(0.5, 1.5, 400)
     memory = Teaching(beliefs, evidence, weights, shares).first_memory(still_steps=1)
-    taught = np.asarray(targets_of(evidence, memory))
+    taught = np.asarray(targets_of(SELF_TRAINING, evidence, memory))
     np.testing.assert_allclose(np.average(taught, 0, weights), shares, atol=0.005)
     np.testing.assert_allclose(taught.sum(1), 1, rtol=1e-5)
     assert taught[:100, 0].max() < 1e-6
 
     context, sure = Context(None, state=memory), np.tile([0.0, 50, 0, 0], (400, 1))
     for moved in (0, 0.6):
-        context = context._replace(state=method(False).after_step(sure, evidence, weights, context))
+        context = context._replace(
+            state=method(False, SELF_TRAINING).after_step(sure, evidence, weights, context)
+        )
         np.testing.assert_allclose(
             context.state.rows[0], (1 - moved) * beliefs + moved * sure / 50, atol=1e-6
         )
+
+
+@pytest.mark.parametrize(
+    ("confidence", "chance", "copies"), [(0.9, 0.6, True), (0.6, 0.6, False), (0.9, 0.1, False)]
+)
+def test_only_sure_beliefs_beside_weak_labels_are_copied(confidence, chance, copies):
+    beliefs = np.float32([[confidence, 1 - confidence], [1 - confidence, confidence]])
+    evidence = np.log(np.float32([[1, chance], [chance, 1]]))
+    teaching = Teaching(beliefs, evidence, np.ones(2), np.full(2, 0.5))
+    memory = teaching.first_memory(still_steps=0)
+    swayed = memory._replace(rows=(beliefs[::-1], beliefs))
+    by_bayes = confidence / (confidence + (1 - confidence) * chance)
+    taught = targets_of(teaching.lesson, evidence, swayed)[0, 0]
+    assert (taught == pytest.approx(by_bayes, abs=1e-4)) == copies
 
 
 @pytest.mark.parametrize("truth", [[0.25] * 4, [0.55, 0.15, 0.15, 0.15]])
