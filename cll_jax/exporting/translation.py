@@ -37,7 +37,7 @@ _REWRITTEN: dict[str, Callable[..., jax.Array]] = {
     "rsqrt": lambda x, **_: 1 / jax.lax.sqrt(x),
     "log1p": lambda x, **_: jax.lax.log(1 + x),
     "expm1": lambda x, **_: jax.lax.exp(x) - 1,
-    "erfc": lambda x: 1 - jax.lax.erf(x),
+    "erfc": lambda x, **_: 1 - jax.lax.erf(x),
     "is_finite": lambda x: abs(x) < np.inf,
     "clamp": lambda low, x, high: jax.lax.min(jax.lax.max(x, low), high),
     "stack": lambda *xs, axis: jax.lax.concatenate(
@@ -123,6 +123,8 @@ class _Graph:
         if not primitive.multiple_results and 0 in out.shape:
             # To ONNX, a length of 0 in a shape means the length that there was before.
             return [np.zeros(out.shape, out.dtype)]
+        if name == "scan":
+            return self._unrolled(equation, inputs)
         if name in _SAME:
             return [self.add(_SAME[name], *inputs)]
         if name in _REDUCTIONS:
@@ -142,7 +144,7 @@ class _Graph:
     def on_squeeze(self, out: Any, x: Node, **_: Any) -> Node:
         return self.on_reshape(out, x)
 
-    def on_transpose(self, out: Any, x: Node, permutation: Sequence[int]) -> Value:
+    def on_transpose(self, out: Any, x: Node, permutation: Sequence[int], **_: Any) -> Value:
         return self._moved(x, permutation)
 
     def on_broadcast_in_dim(self, out: Any, x: Node, broadcast_dimensions: Any, **_: Any) -> Node:
@@ -227,18 +229,21 @@ class _Graph:
         means = self._pooled("AveragePool", x, params, count_include_pad=1)
         return self.add("Mul", means, np.array(np.prod(params["window_dimensions"]), out.dtype))
 
-    def on_scan(
-        self, out: Any, *inputs: Value, jaxpr: ClosedJaxpr, length: int, **params: Any
-    ) -> list:
-        """The loop is unrolled."""
-        fixed, carried = params["num_consts"], params["num_carry"]
-        carry, steps = list(inputs[fixed : fixed + carried]), {}
-        for step in range(length)[:: -1 if params["reverse"] else 1]:
+    def _unrolled(self, scan: JaxprEqn, inputs: list[Value]) -> list[Value]:
+        """What is scanned over, or stacked, has one more axis outside the loop than inside."""
+        jaxpr, length = scan.params["jaxpr"], scan.params["length"]
+        whole, carried = (
+            sum(outer.aval.shape == inner.shape for outer, inner in zip(*pair, strict=True))
+            for pair in ((scan.invars, jaxpr.in_avals), (scan.outvars, jaxpr.out_avals))
+        )
+        fixed = whole - carried
+        carry, steps = list(inputs[fixed:whole]), {}
+        for step in range(length)[:: -1 if scan.params["reverse"] else 1]:
             sliced = [
                 Node(self.add("Gather", x, np.array(step)).name, x.shape[1:])
                 if isinstance(x, Node)
                 else np.asarray(x[step])
-                for x in inputs[fixed + carried :]
+                for x in inputs[whole:]
             ]
             results = self.run(jaxpr, [*inputs[:fixed], *carry, *sliced])
             carry = results[:carried]
