@@ -1,13 +1,14 @@
 """What the deep student is taught: beliefs about each row's class, which follow its own output.
 
-    target ∝ belief² · P(what was said | class) · scales,
+    target ∝ belief^sharpness · P(what was said | class) · scales,
 
 where the scales hold the classes to their shares. Left free, a class would swallow those that it
-resembles. A target counts by the square of its largest chance. Under heavy noise half of the first
-beliefs are wrong, and the network then learns from the surer rows and corrects the others.
+resembles. The `Lesson` depends on what there is to learn from:
 
-Following its own output also lets a network drift, and only labels or better beliefs pull it back.
-So where the first beliefs are sure and the labels weak, it copies those beliefs instead.
+- Strong labels correct the network themselves, so its targets stay soft and its views mild.
+- With weak labels and unsure beliefs, of which half may be wrong, it learns from the surer rows,
+  under stronger views, and so corrects the others.
+- With weak labels and sure beliefs it could only drift, so it copies those beliefs.
 """
 
 import functools
@@ -25,9 +26,6 @@ from cll_jax.training.devices import as_device_type
 
 # A row's belief moves this share of the way to the output, each time that the row is trained on.
 _STEP = 0.6
-# The first beliefs keep a share, which is their mean confidence to this power. Where they are
-# mostly right, noisy labels could not mend what a young network spoils.
-_ANCHOR_POWER = 6
 _BALANCING_ITERATIONS = 10
 _SMALLEST_CHANCE = 1e-12
 # Beliefs are sure above this mean confidence. Labels are weak if they leave a row's least likely
@@ -42,16 +40,20 @@ class Lesson(NamedTuple):
         sharpness: The targets take the beliefs to this power.
         trust_power: A target counts by its largest chance to this power.
         likelihood_weight: The labels' weight beside the targets, as one label pulls only weakly.
-        view_strength: How far the views depart from the image.
+        anchor_power: The first beliefs keep a share, which is their mean confidence to this power.
+        changes: Those of the views.
     """
 
     sharpness: float
     trust_power: float
     likelihood_weight: float
-    view_strength: float
+    anchor_power: float
+    changes: views.Changes
 
 
-SELF_TRAINING, COPYING = Lesson(2.0, 2, 4.0, 1.0), Lesson(1.0, 0, 8.0, 0.5)
+FROM_LABELS = Lesson(1.35, 0, 6.0, np.inf, views.Changes())
+SELF_TRAINING = Lesson(2.0, 2, 4.0, 6, views.Changes(crop=0.3, grey=0.25))
+COPYING = Lesson(1.0, 0, 8.0, 0, views.Changes(shift=0.05, crop=0.15, cutout=0.14, grey=0.25))
 
 
 class Balance(NamedTuple):
@@ -90,11 +92,12 @@ class Teaching(NamedTuple):
     @property
     def lesson(self) -> Lesson:
         spans = np.ptp(self.log_evidence, axis=1)
-        are_weak = not spans.any() or np.exp(-spans[spans > 0]).mean() > _WEAK
-        return COPYING if are_weak and self._confidence > _SURE else SELF_TRAINING
+        if spans.any() and np.exp(-spans[spans > 0]).mean() <= _WEAK:
+            return FROM_LABELS
+        return COPYING if self._confidence > _SURE else SELF_TRAINING
 
     def first_memory(self, still_steps: int) -> MethodState:
-        anchor = 1.0 if self.lesson is COPYING else self._confidence**_ANCHOR_POWER
+        anchor = min(self._confidence, 1 - 1e-9) ** self.lesson.anchor_power
         balance = Balance(self.shares, 0 * self.shares, 1.0, anchor, still_steps)
         memory = MethodState((self.beliefs, self.beliefs), balance)
         given = jax.tree.map(as_device_type, (self.log_evidence, self.weights, memory))
@@ -111,7 +114,7 @@ def method(mirror: bool, lesson: Lesson) -> Method:
     return Method(
         "deep student",
         functools.partial(_objective, lesson),
-        views=(functools.partial(views.view, mirror=mirror, strength=lesson.view_strength),),
+        views=(functools.partial(views.view, mirror=mirror, changes=lesson.changes),),
         after_step=_follow,
         after_epoch=lambda log_evidence, weights, context: _balanced(
             lesson, log_evidence, weights, context.state

@@ -1,5 +1,7 @@
 """Random changes to an image that keep its class, and the test of whether mirroring is one."""
 
+from typing import NamedTuple
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -7,36 +9,47 @@ import numpy as np
 from cll_jax.inputs.rows import Rows
 from cll_jax.training.predictor import Predictor
 
-# These are shares of a side: the longest shift, the most that a crop loses, and the blanked box.
-_SHIFT, _CROP, _CUTOUT = 0.1, 0.3, 0.28
-# This share of the views is grey, so that the classes cannot be told by their colours alone.
-_GREY = 0.25
 # Saturation and contrast change by up to these shares, and brightness by up to this much of white.
 _SATURATION, _CONTRAST, _BRIGHTNESS = 0.6, 0.4, 0.15
 # Every class must survive mirroring at least this share as often as it survives a small shift.
 _LEAST_SURVIVAL = 0.7
 
 
-def view(key: jax.Array, image: jax.Array, mirror: bool, strength: float = 1.0) -> jax.Array:
-    """Crops, shifts and may mirror a [height, width, channels] image, recolours and masks it.
+class Changes(NamedTuple):
+    """How far a view departs from its image.
 
-    `strength` scales the crop, the shift and the mask.
+    Attributes:
+        shift: The longest, as a share of a side.
+        crop: The most that it loses of a side.
+        cutout: The side of the blanked box, as such a share.
+        grey: The share of the views that have no colours, so that those alone tell no class.
     """
+
+    shift: float = 0.1
+    crop: float = 0.0
+    cutout: float = 0.28
+    grey: float = 0.0
+
+
+def view(key: jax.Array, image: jax.Array, mirror: bool, changes: Changes) -> jax.Array:
+    """Crops, shifts and may mirror a [height, width, channels] image, recolours and masks it."""
     sides = image.shape[:2]
     shift, place, box, (saturation, contrast), (brightness, coin), (crop, colour) = (
         jax.random.uniform(key, (6, 2), minval=-1)
     )
-    zoom = 1 - strength * _CROP * (crop + 1) / 2
-    middles = 2 * strength * _SHIFT * shift + (1 - zoom) * place
+    zoom = 1 - changes.crop * (crop + 1) / 2
+    middles = 2 * changes.shift * shift + (1 - zoom) * place
+    if not changes.crop:  # A shift by whole pixels leaves the image sharp.
+        middles = jnp.round(middles * np.array(sides) / 2) * 2 / np.array(sides)
     across = jnp.where(mirror & (coin < 0), -zoom, zoom)
     image = jnp.tensordot(_resampling(sides[0], middles[0], zoom), image, 1)
     image = jnp.einsum("vw,hwc->hvc", _resampling(sides[1], middles[1], across), image)
 
     grey, mean = image.mean(-1, keepdims=True), image.mean()
-    image = grey + (colour > 2 * _GREY - 1) * (1 + _SATURATION * saturation) * (image - grey)
+    image = grey + (colour > 2 * changes.grey - 1) * (1 + _SATURATION * saturation) * (image - grey)
     image = mean + (1 + _CONTRAST * contrast) * (image - mean) + _BRIGHTNESS * brightness
     in_rows, in_columns = (
-        jnp.abs(jnp.linspace(-1, 1, side) - middle) < strength * _CUTOUT
+        jnp.abs(jnp.linspace(-1, 1, side) - middle) < changes.cutout
         for side, middle in zip(sides, box, strict=True)
     )
     return jnp.where(in_rows[:, None, None] & in_columns[None, :, None], mean, image)

@@ -77,7 +77,8 @@ def test_whitened_patches_are_uncorrelated_and_blank_images_do_no_harm():
 def test_a_view_is_mirrored_only_if_that_is_allowed(mirror):
     brighter_right = np.tile(np.float32(np.linspace(0, 1, 20))[None, :, None], (12, 1, 5))
     keys = jax.random.split(jax.random.key(0), 200)
-    seen = jax.jit(jax.vmap(lambda key: views.view(key, brighter_right, mirror)))(keys)
+    changes = SELF_TRAINING.changes
+    seen = jax.jit(jax.vmap(lambda key: views.view(key, brighter_right, mirror, changes)))(keys)
     seen = np.asarray(seen)
     turned = seen[:, :, :10].mean((1, 2, 3)) > seen[:, :, 10:].mean((1, 2, 3))
     assert turned.mean() == pytest.approx(0.5 * mirror, abs=0.1 * mirror)
@@ -102,8 +103,9 @@ def test_targets_obey_the_labels_and_the_shares_and_follow_the_output():
     evidence = np.zeros_like(beliefs)
     evidence[:100, 0] = -30
     shares, weights = np.array([0.1, 0.2, 0.3, 0.4]), np.linspace(0.5, 1.5, 400)
-    memory = Teaching(beliefs, evidence, weights, shares).first_memory(still_steps=1)
-    taught = np.asarray(targets_of(SELF_TRAINING, evidence, memory))
+    teaching = Teaching(beliefs, evidence, weights, shares)
+    memory = teaching.first_memory(still_steps=1)
+    taught = np.asarray(targets_of(teaching.lesson, evidence, memory))
     np.testing.assert_allclose(np.average(taught, 0, weights), shares, atol=0.005)
     np.testing.assert_allclose(taught.sum(1), 1, rtol=1e-5)
     assert taught[:100, 0].max() < 1e-6
@@ -208,3 +210,10 @@ def test_a_damaged_or_foreign_checkpoint_is_not_resumed(tmp_path, monkeypatch, c
         assert checkpoint.stored is None
     assert "damaged" in caplog.text
     assert not path.exists()
+
+
+def test_a_view_without_a_crop_moves_whole_pixels():
+    stripes = np.tile(np.float32([0.3, 0.7])[:, None], (32, 16, 1))
+    view = jax.vmap(lambda key: views.view(key, stripes, True, views.Changes(cutout=0)))
+    for seen in np.asarray(view(jax.random.split(jax.random.key(0), 20))):
+        assert np.ptp(seen) > 0.2 and np.ptp(seen[seen > seen.mean()]) < 1e-4
