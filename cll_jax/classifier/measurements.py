@@ -102,7 +102,7 @@ def screen(
     given_no, asked = (said.origin == Origin.GIVEN) & ~said.yes, said.origin == Origin.ASKED
     doubts = []
 
-    bias = complementary_bias(held_out, _only(labels, given_no), t_hat) if given_no.any() else None
+    bias = _given_bias(held_out, _only(labels, given_no), t_hat) if given_no.any() else None
     if asked.any() and (doubt := _sheet_bias(held_out, _only(labels, asked))):
         doubts.append(f"The questions were not random, so they measure nothing: {doubt}.")
         asked = np.zeros_like(asked)
@@ -132,6 +132,14 @@ def screen(
 
 def _only(labels: Labels, kept: np.ndarray) -> Labels:
     return dataclasses.replace(labels, statements=labels.statements.where(kept))
+
+
+def _given_bias(held_out: HeldOutPredictions, given: Labels, t_hat: np.ndarray) -> str | None:
+    rows = one_of_each_group(given.labelled_rows, given)
+    # A class that most rows have is seldom ruled out, and the model's shares allow for that.
+    expected = np.minimum(t_hat[held_out.probabilities[rows].argmax(1)].mean(0), t_hat.mean(0))
+    late = _left_out(given.counts[rows] > 0, given.classes.tolist(), expected, "labels")
+    return complementary_bias(held_out, given, t_hat) or late
 
 
 def _sheet_bias(held_out: HeldOutPredictions, asked: Labels) -> str | None:
@@ -260,11 +268,7 @@ def complementary_bias(
             f"{part[:, label].sum() / part.sum():.0%} of the labels{among} rule out "
             f"{classes[label]!r}, where chance allows about {largest_share[label]:.0%}"
         )
-    # A class that most rows have is seldom ruled out, and the model's shares allow for that.
-    expected = np.minimum(t_hat[predictions].mean(0), t_hat.mean(0))
-    return _left_out(mask, classes, expected, "labels") or _bias_by_guessing(
-        held_out, rows, mask, largest_share, "a label"
-    )
+    return _bias_by_guessing(held_out, rows, mask, largest_share, "a label")
 
 
 def question_bias(held_out: HeldOutPredictions, labels: Labels) -> str | None:

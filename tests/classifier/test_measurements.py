@@ -235,3 +235,11 @@ def test_with_two_classes_rejections_measure_nothing_but_a_whole_column_does():
     world = World(2, 1000, 0.8, seed=0)
     accuracy = world.report(worlds.not_labels(world)).accuracy
     assert accuracy.value == pytest.approx(np.mean(world.predictions == world.truth))
+
+
+def test_labels_that_were_drawn_before_a_class_was_added_measure_nothing():
+    world = World(10, 300, 0.8, seed=0)
+    said = worlds.not_labels(world)
+    assert world.report(said).accuracy
+    report = world.report(said.where(said.label < 9))
+    assert report.accuracy is None and "labels are about 9" in report.bias

@@ -158,8 +158,8 @@ def test_a_format_1_folder_still_resumes(tmp_path):
     results, trained = resume(tmp_path, **SETTINGS)
     assert trained == 4
     newer_settings = dict.fromkeys(["encoder", "effort", "candidate_rate", "human_labels"])
-    newer_settings |= dict.fromkeys(["code", "estimated_shares"])
-    newer_settings |= {"precision": "float32", "augment": "none", "saw_true_labels": False}
+    newer_settings |= dict.fromkeys(["code", "estimated_shares", "augment"])
+    newer_settings |= {"precision": "float32", "saw_true_labels": False}
     stored = [run | newer_settings | {"validation_brier": None} for run in stored_figures(STORED)]
     assert figures(run.record for run in results)[:2] == stored
     assert results[0].params["Dense_0"]["kernel"].shape == (10, 64)

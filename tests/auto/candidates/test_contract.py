@@ -12,9 +12,11 @@ from cll_jax.auto.tuning import TUNING
 from cll_jax.labels.statements import Labels
 
 UNIFORM = (1 - np.eye(4)) / 3
+# The choice of questions is no fit to the inputs, and has tests of its own.
+FITTED = [candidate for candidate in CANDIDATES if candidate.name != "questions"]
 
 
-@pytest.mark.parametrize("candidate", CANDIDATES, ids=lambda candidate: candidate.name)
+@pytest.mark.parametrize("candidate", FITTED, ids=lambda candidate: candidate.name)
 def test_scores_know_the_classes_and_never_their_own_folds_labels(
     candidate, pose, draw_labels, blobs
 ):

@@ -7,6 +7,7 @@ from cll_jax._base.notices import quietly
 from cll_jax.auto.candidates import CANDIDATES, linear, pooled, trees, vote
 from cll_jax.auto.features.graph import steps
 from cll_jax.auto.recipe import teach
+from cll_jax.labels.statements import Labels, Origin, Statements
 
 UNIFORM = (1 - np.eye(4)) / 3
 FIRST_STAGE = [candidate for candidate in CANDIDATES if candidate.stage == 0]
@@ -65,3 +66,15 @@ def test_the_second_graph_ignores_columns_of_noise(pose, draw_labels):
         np.sum(classes * steps(g, classes, 1)) / 6000 for g in (*problem.graphs, second)
     )
     assert before < 0.7 and after > 0.97
+
+
+def test_the_choice_of_questions_scores_a_rows_first_question_whatever_its_answer(pose, blobs):
+    """Row 0 is asked about 2 and then 1, row 1 about 3, and the others at random."""
+    row, label = np.r_[0, np.arange(600)], np.r_[2, 1, 3, np.arange(598) % 4]
+    origin = np.where(row < 2, Origin.CHOSEN, Origin.ASKED)
+    expected = np.zeros((600, 6, 4))
+    expected[0], expected[1] = [-0.5, -0.5, 1.5, -0.5], [-0.5, -0.5, -0.5, 1.5]
+    for yes in (label == 1, label == 3):
+        labels = Labels(np.arange(4), Statements(row, label, yes, 0 * row, origin), np.ones(600))
+        (proposal,) = linear.propose_questions(pose(blobs["x_train"], labels), None, quietly)
+        np.testing.assert_allclose(proposal.scores, expected)
