@@ -10,6 +10,7 @@ from pathlib import Path
 
 import hypothesis
 import jax
+import jax.extend
 import numpy as np
 import pytest
 
@@ -41,6 +42,13 @@ hypothesis.settings.register_profile(
     "quick", max_examples=20, deadline=None, derandomize=True, database=None
 )
 hypothesis.settings.load_profile("quick")
+
+
+@pytest.fixture(autouse=True, scope="module")
+def _bounded_programs():
+    """A compiled program holds dozens of memory mappings, and Linux allows a process 65,530."""
+    if len(jax.extend.backend.get_backend().live_executables()) > 1000:
+        jax.clear_caches()
 
 
 @pytest.fixture
