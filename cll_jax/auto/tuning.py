@@ -145,8 +145,8 @@ class Tuning:
     # Where labels say much, the teacher's logits are multiplied by this, so that the student spends
     # itself on the borders between classes. Calibration then sets how sure it is.
     target_sharpness: float = 1.5
-    # The teacher has already weighed every label. The student also hears a source directly only if
-    # it is this reliable, since a network learns the mistakes of any other by heart.
+    # The teacher has already weighed every label. Beside chosen questions, the student hears only
+    # a source this reliable, since a network learns the mistakes of any other by heart.
     first_hand_reliability: float = 0.9
     # One hidden layer of this width can copy the teacher, and trains in seconds on a CPU.
     hidden_units: int = 128

@@ -15,7 +15,7 @@ from scipy.special import expit, softmax
 from cll_jax.auto.label_models.contract import LabelModel, SourceRates, Start
 from cll_jax.auto.numerics import log_normal
 from cll_jax.auto.tuning import RatePrior, Tuning
-from cll_jax.labels.statements import Labels, Statements
+from cll_jax.labels.statements import Labels, Origin, Statements
 from cll_jax.maths.chances import Chances
 from cll_jax.training.choices import Choices
 
@@ -57,7 +57,7 @@ class BySource(LabelModel):
     """A subclass says which statements it covers, their chances, and the priors of its rates.
 
     Attributes:
-        least_reliability: sources below this are not heard.
+        least_reliability: sources below this are heard only where a question was chosen.
     """
 
     classes: int
@@ -129,6 +129,8 @@ class BySource(LabelModel):
         """`log_evidence` for given rates."""
         rates = {name: values[said.source] for name, values in rates.items()}
         is_heard = self.reliability(rates) >= self.least_reliability
+        # A question was chosen because the model was in doubt, so even a careless answer adds much.
+        is_heard |= said.origin == Origin.CHOSEN
         said = said._replace(share=said.share * is_heard)
         if_class, otherwise = self.chances(said, rates)
         named_share = said.set_size / self.classes

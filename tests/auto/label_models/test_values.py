@@ -2,9 +2,9 @@ import numpy as np
 
 from cll_jax.auto.label_models import contract
 from cll_jax.auto.label_models.by_class import ByClass, MatrixParams, exact_log_evidence
-from cll_jax.auto.label_models.sources import Known
+from cll_jax.auto.label_models.sources import Answers, Known
 from cll_jax.auto.tuning import TUNING
-from cll_jax.labels.statements import Labels
+from cll_jax.labels.statements import Labels, Origin, Statements
 
 T = np.array([[0.0, 0.7, 0.3], [0.4, 0.1, 0.5], [0.2, 0.8, 0.0]])
 UNIFORM = (1 - np.eye(4)) / 3
@@ -55,3 +55,13 @@ def test_a_given_matrix_points_each_classs_labels_at_that_class(draw_labels):
     model = ByClass(TUNING, BIASED, may_be_biased=False)
     signal = model.signal(draw_labels(classes, BIASED).counts, np.ones(4000))
     assert [signal[classes == index].mean(0).argmax() for index in range(4)] == [0, 1, 2, 3]
+
+
+def test_beside_a_teacher_a_careless_source_is_heard_only_on_chosen_questions():
+    zeros, origin = np.zeros(2, int), np.array([Origin.CHOSEN, Origin.ASKED])
+    said = Statements(np.arange(2), zeros, np.ones(2, bool), zeros, origin)
+    labels = Labels(np.arange(3), said, np.ones(2))
+    model = Answers.of(labels, TUNING).beside_teacher()
+    rates = {"miss": np.array([0.2]), "false_yes": np.array([0.1])}
+    evidence = model.log_evidence_at(rates, model.observe(labels), 2)
+    assert np.allclose(np.exp(evidence), [[0.8, 0.1, 0.1], [1, 1, 1]])
