@@ -135,11 +135,12 @@ def _only(labels: Labels, kept: np.ndarray) -> Labels:
 
 
 def _given_bias(held_out: HeldOutPredictions, given: Labels, t_hat: np.ndarray) -> str | None:
+    if doubt := complementary_bias(held_out, given, t_hat):
+        return doubt
     rows = one_of_each_group(given.labelled_rows, given)
     # A class that most rows have is seldom ruled out, and the model's shares allow for that.
     expected = np.minimum(t_hat[held_out.probabilities[rows].argmax(1)].mean(0), t_hat.mean(0))
-    late = _left_out(given.counts[rows] > 0, given.classes.tolist(), expected, "labels")
-    return complementary_bias(held_out, given, t_hat) or late
+    return _left_out(given.counts[rows] > 0, given.classes.tolist(), expected, "labels")
 
 
 def _sheet_bias(held_out: HeldOutPredictions, asked: Labels) -> str | None:

@@ -97,11 +97,13 @@ class Teaching(NamedTuple):
         return COPYING if self._confidence > _SURE else SELF_TRAINING
 
     def first_memory(self, still_steps: int) -> MethodState:
-        anchor = min(self._confidence, 1 - 1e-9) ** self.lesson.anchor_power
+        lesson = self.lesson
+        # An infinite power means no anchor, which holds only for a confidence below 1.
+        anchor = min(self._confidence, 1 - 1e-9) ** lesson.anchor_power
         balance = Balance(self.shares, 0 * self.shares, 1.0, anchor, still_steps)
         memory = MethodState((self.beliefs, self.beliefs), balance)
         given = jax.tree.map(as_device_type, (self.log_evidence, self.weights, memory))
-        return _balanced(self.lesson, *given)
+        return _balanced(lesson, *given)
 
     @property
     def _confidence(self) -> float:
